@@ -1,0 +1,21 @@
+"""The two ways in which a command can end badly."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in what the user asked for. The message names the cause and the fix; commands exit with 2."""
+
+
+class RunError(RuntimeError):
+    """A run that started properly and cannot go on. Commands exit with 1."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest of `choices`, or lists them all when none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    if nearest:
+        return f"Did you mean {by_lower_case[nearest[0]]}?"
+    return f"Choose from: {', '.join(by_lower_case.values())}."

@@ -1,0 +1,195 @@
+"""Frozen dataclasses as schemas: one conversion and one kind of error message for flags, files and keywords."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Mapping
+from decimal import Decimal, DecimalException
+from typing import Any, Literal, TypeVar
+
+from mappo_tf.core.errors import UserError, suggest
+
+T = TypeVar("T")
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_MULTIPLIERS = {"k": 1_000, "m": 1_000_000}
+
+
+def setting(
+    default: T, help: str, *, least: float | None = None, above: float | None = None, most: float | None = None
+) -> T:
+    """Declare a field with its line of help and the range of its values."""
+    return dataclasses.field(default=default, metadata={"help": help, "least": least, "above": above, "most": most})
+
+
+@functools.cache
+def fields_of(cls: type) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
+    """Map each field's name to the field and its type."""
+    hints = typing.get_type_hints(cls)
+    return {field.name: (field, hints[field.name]) for field in dataclasses.fields(cls)}
+
+
+def build(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+    """Make a `cls` from values that a user wrote, or raise a `UserError` that says what is wrong and where."""
+    checked = check(cls, values, prefix)
+    for name, (field, _) in fields_of(cls).items():
+        if name not in checked and field.default is field.default_factory is dataclasses.MISSING:
+            raise UserError(f"{prefix}{name} is missing. Add it.")
+    return cls(**{name: _complete(fields_of(cls)[name][1], value) for name, value in checked.items()})
+
+
+def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Convert some of a schema's values. Sections stay partial dicts, so that several sources can be merged.
+
+    Keys may have hyphens for underscores, and `a.b: 1` stands for `a: {b: 1}`.
+    """
+    fields = fields_of(cls)
+    checked: dict[str, Any] = {}
+    for key, value in values.items():
+        name, _, rest = str(key).strip().lower().replace("-", "_").partition(".")
+        try:
+            if name not in fields or (rest and not is_section(fields[name][1])):
+                raise UserError(f"{prefix}{key} is not a known setting. {suggest(prefix + key, names(cls, prefix))}")
+            field, hint = fields[name]
+            if is_section(hint):
+                section = check(hint, _mapping({rest: value} if rest else value, prefix + name), f"{prefix}{name}.")
+                repeated = [f"{name}.{inner}" for inner in section if inner in checked.get(name, {})]
+                value = {**checked.get(name, {}), **section}
+            else:
+                repeated = [name] if name in checked else []
+                value = convert(hint, value, prefix + name)
+                _check_range(field, value, prefix + name)
+            if repeated:
+                raise UserError(f"{prefix}{repeated[0]} is given twice. Keep one of them.")
+            checked[name] = value
+        except UserError as error:
+            if isinstance(error, _PlacedError) or not hasattr(key, "origin"):
+                raise
+            raise _PlacedError(f"{key.origin}: {error}") from None
+    return checked
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Overlay results of `check`; later layers win."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            merged[name] = merge(merged.get(name, {}), value) if isinstance(value, dict) else value
+    return merged
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn `{"a": {"b": 1}}` into `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+    return flat
+
+
+def names(cls: type, prefix: str = "") -> list[str]:
+    """The dotted name of every setting of a schema."""
+    return [
+        dotted
+        for name, (_, hint) in fields_of(cls).items()
+        for dotted in (names(hint, f"{prefix}{name}.") if is_section(hint) else [prefix + name])
+    ]
+
+
+def is_section(hint: Any) -> bool:
+    return isinstance(hint, type) and dataclasses.is_dataclass(hint)
+
+
+def convert(hint: Any, value: Any, name: str) -> Any:
+    """Convert one value, typed or still text, to the type `hint`."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        return _convert_union(arguments, value, name)
+    if origin is Literal:
+        return _convert_choice(arguments, value, name)
+    if origin is tuple:
+        return _convert_tuple(arguments, value, name)
+    if origin is dict:
+        return {str(key): convert(arguments[1], item, f"{name}.{key}") for key, item in _mapping(value, name).items()}
+    if is_section(hint):
+        return value if isinstance(value, hint) else build(hint, _mapping(value, name), f"{name}.")
+    if hint is bool:
+        if (word := str(value).strip().lower()) not in _BOOLEANS:
+            raise _wrong(name, "true or false", value)
+        return _BOOLEANS[word]
+    if hint is str:
+        if not isinstance(value, str | os.PathLike):
+            raise _wrong(name, "text", value)
+        return str(value)
+    return _convert_number(hint, value, name)
+
+
+class _PlacedError(UserError):
+    """An error that already names its file and line."""
+
+
+def _complete(hint: Any, value: Any) -> Any:
+    return build(hint, value) if is_section(hint) else value
+
+
+def _wrong(name: str, wanted: str, value: Any) -> UserError:
+    return UserError(f"{name} must be {wanted}, not {'empty' if value is None else repr(value)[:80]}.")
+
+
+def _mapping(value: Any, name: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise _wrong(name, "a group of `key: value` settings", value)
+    return value or {}
+
+
+def _convert_union(options: tuple[Any, ...], value: Any, name: str) -> Any:
+    """`X | None`, or `X | tuple[...]`, told apart by the shape of the value."""
+    if value is None and types.NoneType in options:
+        return None
+    is_list = isinstance(value, list | tuple)
+    fitting = [option for option in options if (typing.get_origin(option) is tuple) == is_list]
+    return convert(fitting[0] if fitting and fitting[0] is not types.NoneType else options[0], value, name)
+
+
+def _convert_choice(choices: tuple[str, ...], value: Any, name: str) -> str:
+    for choice in choices:
+        if str(value).strip().lower().replace("-", "_") == choice.replace("-", "_"):
+            return choice
+    raise _wrong(name, f"one of {', '.join(choices)}", value)
+
+
+def _convert_tuple(hints: tuple[Any, ...], value: Any, name: str) -> tuple[Any, ...]:
+    any_length = hints[-1] is Ellipsis
+    if not isinstance(value, list | tuple) or not (any_length or len(value) == len(hints)):
+        raise _wrong(name, "a list" if any_length else f"a list of {len(hints)} values", value)
+    return tuple(convert(hints[0 if any_length else i], item, f"{name}[{i}]") for i, item in enumerate(value))
+
+
+def _convert_number(kind: type, value: Any, name: str) -> int | float:
+    """Accept `5e-4`, `1e6`, `2_000_000`, `250k` and `2M`."""
+    wanted = "a whole number" if kind is int else "a number"
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+        raise _wrong(name, wanted, value)
+    text = str(value).strip().lower()
+    try:
+        number = Decimal(text[:-1]) * _MULTIPLIERS[text[-1]] if text[-1:] in _MULTIPLIERS else Decimal(text)
+    except DecimalException:
+        raise _wrong(name, wanted, value) from None
+    if not number.is_finite() or math.isinf(number) or (kind is int and number != number.to_integral_value()):
+        raise _wrong(name, wanted, value)
+    return int(number) if kind is int else float(number)
+
+
+def _check_range(field: dataclasses.Field[Any], value: Any, name: str) -> None:
+    if value is None:
+        return
+    least, above, most = (field.metadata.get(bound) for bound in ("least", "above", "most"))
+    if least is not None and value < least:
+        raise _wrong(name, f"at least {least}", value)
+    if above is not None and value <= above:
+        raise _wrong(name, f"above {above}", value)
+    if most is not None and value > most:
+        raise _wrong(name, f"at most {most}", value)

@@ -1,0 +1,108 @@
+"""The unit types, as `data/units.yaml` gives them: in cells, degrees and normal-speed seconds."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from mappo_tf.core import schema
+from mappo_tf.core.yaml_files import read_yaml
+
+DATA = Path(__file__).parent / "data"
+
+Attribute = Literal["light", "armoured", "biological", "structure"]
+
+
+@dataclass(frozen=True)
+class Beams:
+    """Two beams that sweep, in opposite directions, a strip through the target and across the line of fire."""
+
+    length: float
+    half_width: float
+    sweep_time: float
+    delay: float
+    """From a beam's touch to its damage."""
+    target_delay: float
+    """From the shot to the damage of the target itself, which cannot dodge."""
+
+
+@dataclass(frozen=True)
+class Melee:
+    """What replaces a missile at close quarters."""
+
+    range: float
+    period: float
+    damage_point: float
+
+
+@dataclass(frozen=True)
+class Weapon:
+    damage: float
+    range: float
+    """Edge to edge."""
+    period: float
+    damage_point: float = 0
+    """From the start of a shot to its release."""
+    range_slop: float = 1
+    """How far beyond `range` a target may get before a begun shot is given up."""
+    scan_range: float = 5
+    """How far an enemy looks for targets, if that is beyond `range`."""
+    bonus: float = 0
+    bonus_against: Attribute | None = None
+    structure_damage: float = 0
+    """Replaces `damage` against a structure, and ignores its armour."""
+    hits_air: bool = False
+    second_hit_after: float = 0
+    missile_speed: float = 0
+    """Zero for a weapon that hits at once."""
+    missile_acceleration: float = 0
+    burst_radius: float = 0
+    """The unit attacks by dying, and whenever it dies it damages all foes this near."""
+    beams: Beams | None = None
+    melee: Melee | None = None
+
+
+@dataclass(frozen=True)
+class Healing:
+    rate: float
+    range: float
+    cost: float
+    """Energy for each point of health."""
+    energy: float
+    max_energy: float
+    energy_regen: float
+    scan_range: float
+    """How far an enemy healer looks for patients."""
+    min_energy: float
+    """What an enemy healer waits for before it starts."""
+
+
+@dataclass(frozen=True)
+class UnitType:
+    letter: str
+    """Its abbreviation in a name such as `3s5z_vs_3s6z`."""
+    health: float
+    attributes: tuple[Attribute, ...]
+    radius: float
+    speed: float
+    cooldown_scale: float
+    """What SMAC's state divides the weapon's cooldown by, or a healer's energy."""
+    shield: float = 0
+    armour: float = 0
+    health_regen: float = 0
+    movement: Literal["walk", "stride", "fly"] = "walk"
+    """A strider crosses cliffs, steps over walkers, and can be hit by any weapon."""
+    inner_radius: float | None = None
+    """Its radius against terrain, if not `radius`."""
+    turn_rate: float = 1000
+    acceleration: float = 1000
+    enemy_speed: float | None = None
+    """SMAC's maps define their own copy of each unit for the agents, and some copies differ from the game's."""
+    enemy_acceleration: float | None = None
+    weapon: Weapon | None = None
+    healing: Healing | None = None
+
+
+@functools.cache
+def unit_types() -> dict[str, UnitType]:
+    return schema.convert(dict[str, UnitType], read_yaml(DATA / "units.yaml"), "units")

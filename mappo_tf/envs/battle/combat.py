@@ -1,0 +1,203 @@
+"""Weapons, damage, healing and regeneration."""
+
+import numpy as np
+
+from mappo_tf.envs.battle.compiled import Record, random, rule
+from mappo_tf.envs.battle.geometry import distance, gap, length
+from mappo_tf.envs.battle.movement import turn
+from mappo_tf.envs.battle.records import (
+    BEAM,
+    BIOLOGICAL,
+    BURST,
+    FLY,
+    LOOPS_PER_SECOND,
+    MISSILE,
+    NOBODY,
+    OTHER_BEAM,
+    SECOND_HIT,
+    STRUCTURE,
+)
+
+MINIMUM_DAMAGE = 0.5
+SHIELD_REGEN = 2 / LOOPS_PER_SECOND
+SHIELD_DELAY = 10 * LOOPS_PER_SECOND
+HELP_RADIUS = 4
+
+
+@rule
+def can_hit(unit: Record, other: Record) -> bool:
+    return unit.damage > 0 and (unit.hits_air or other.movement != FLY)
+
+
+@rule
+def can_heal(unit: Record, other: Record) -> bool:
+    return unit.heal_rate > 0 and other.attributes & BIOLOGICAL != 0 and 0 < other.health < other.max_health
+
+
+@rule
+def recover(unit: Record) -> None:
+    """What one loop's time does. A weapon that is kept busy carries the fraction of a loop over to its next shot."""
+    unit.cooldown = unit.cooldown - 1 if unit.cooldown > 0 or unit.aimed_at != NOBODY else 0
+    unit.health = min(unit.health + unit.health_regen, unit.max_health)
+    unit.energy = min(unit.energy + unit.energy_regen, unit.max_energy)
+    if unit.since_hit < SHIELD_DELAY:
+        unit.since_hit += 1
+    else:
+        unit.shield = min(unit.shield + SHIELD_REGEN, unit.max_shield)
+
+
+@rule
+def attack(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
+    """One loop of unit i standing in range of its target: face it, begin a shot, and release that in due time."""
+    unit = units[i]
+    target = units[unit.target]
+    if unit.aimed_at == NOBODY:
+        if not turn(unit, target.x - unit.x, target.y - unit.y) or unit.cooldown > 0:
+            return
+        unit.aimed_at, unit.windup = unit.target, 0
+    melee = unit.melee_range > 0 and target.movement != FLY and gap(unit, target) <= unit.melee_range
+    if unit.windup < (unit.melee_damage_point if melee else unit.damage_point):
+        unit.windup += 1
+        return
+    unit.aimed_at = NOBODY
+    unit.cooldown += (unit.melee_period if melee else unit.period) + 3 * random(battle) - 1
+    if unit.burst_radius > 0:
+        _kill(battle, units, hits, i)
+    elif unit.beam_length > 0:
+        _start_beams(battle, units, hits, i)
+    elif unit.missile_speed > 0 and not melee:
+        _send(battle, units, hits, MISSILE, i, unit.target, 0)
+    else:
+        _strike(battle, units, hits, i, unit.target)
+        if unit.second_hit_after > 0:
+            _send(battle, units, hits, SECOND_HIT, i, unit.target, unit.second_hit_after)
+
+
+@rule
+def heal(unit: Record, patient: Record) -> None:
+    amount = min(unit.heal_rate, patient.max_health - patient.health, unit.energy / unit.heal_cost)
+    patient.health += amount
+    unit.energy = max(unit.energy - amount * unit.heal_cost, 0)
+
+
+@rule
+def sweep_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
+    """Move unit i's two beams on by one loop, and burn each foe that either touches for the first time."""
+    unit = units[i]
+    start = unit.beam_length * ((unit.sweep - 1) / unit.sweep_time - 0.5)
+    end = unit.beam_length * (min(unit.sweep / unit.sweep_time, 1.0) - 0.5)
+    unit.sweep = unit.sweep + 1 if unit.sweep < unit.sweep_time else 0
+    for j in range(len(units)):
+        other = units[j]
+        if other.health > 0 and other.enemy != unit.enemy and can_hit(unit, other):
+            dx, dy = other.x - unit.shot_x, other.y - unit.shot_y
+            depth, across = dx * unit.aim_x + dy * unit.aim_y, dx * unit.aim_y - dy * unit.aim_x
+            for beam, along in ((BEAM, across), (OTHER_BEAM, -across)):
+                touched = length(depth, along - min(max(along, start), end)) <= other.radius + unit.beam_half_width
+                if touched and not _under_way(battle, hits, beam, i, j):
+                    _send(battle, units, hits, beam, i, j, unit.beam_delay)
+
+
+@rule
+def land_hits(battle: Record, units: np.ndarray, hits: np.ndarray) -> None:
+    """Move every hit under way on by one loop. A burst that kills a baneling sets that one off in the same loop."""
+    k = 0
+    while k < battle.hits:
+        hit = hits[k]
+        kind, source, target = hit.kind, hit.source, hit.target
+        if not _arrives(hit, units[source], units[target]):
+            k += 1
+            continue
+        battle.hits -= 1
+        hits[k] = hits[battle.hits]
+        if kind == BURST:
+            _burst(battle, units, hits, source)
+        elif kind != SECOND_HIT or units[source].health > 0:
+            _strike(battle, units, hits, source, target)
+
+
+@rule
+def _arrives(hit: Record, source: Record, target: Record) -> bool:
+    if hit.kind != MISSILE:
+        hit.delay -= 1
+        return hit.delay < 0
+    hit.speed += source.missile_acceleration
+    remaining = length(target.x - hit.x, target.y - hit.y)
+    if remaining - target.radius <= hit.speed:
+        return True
+    hit.x += (target.x - hit.x) * hit.speed / remaining
+    hit.y += (target.y - hit.y) * hit.speed / remaining
+    return False
+
+
+@rule
+def _send(battle: Record, units: np.ndarray, hits: np.ndarray, kind: int, source: int, target: int, delay: int) -> None:
+    """Queue a hit. `Simulator` makes room for as many as the units could ever have under way."""
+    hit, unit = hits[battle.hits], units[source]
+    hit.kind, hit.source, hit.target, hit.delay = kind, source, target, delay
+    hit.x, hit.y, hit.speed = unit.x, unit.y, unit.missile_speed
+    battle.hits += 1
+
+
+@rule
+def _under_way(battle: Record, hits: np.ndarray, kind: int, source: int, target: int) -> bool:
+    for k in range(battle.hits):  # noqa: SIM110 (numba compiles no generator expressions)
+        if hits[k].kind == kind and hits[k].source == source and hits[k].target == target:
+            return True
+    return False
+
+
+@rule
+def _start_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
+    unit = units[i]
+    target = units[unit.target]
+    unit.shot_x, unit.shot_y, unit.sweep = target.x, target.y, 1
+    unit.aim_x, unit.aim_y = np.cos(unit.facing), np.sin(unit.facing)
+    for beam in (BEAM, OTHER_BEAM):
+        _send(battle, units, hits, beam, i, unit.target, unit.beam_target_delay)
+
+
+@rule
+def _burst(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
+    unit = units[i]
+    for j in range(len(units)):
+        other = units[j]
+        if other.enemy != unit.enemy and can_hit(unit, other):
+            if distance(unit, other) <= unit.burst_radius + other.radius:
+                _strike(battle, units, hits, i, j)
+
+
+@rule
+def _strike(battle: Record, units: np.ndarray, hits: np.ndarray, source: int, target: int) -> None:
+    """Shields absorb a hit first and have no armour; armour is taken off whatever gets through them."""
+    unit, victim = units[source], units[target]
+    if victim.health <= 0:
+        return
+    damage = unit.damage + (unit.bonus if victim.attributes & unit.bonus_against else 0)
+    if unit.structure_damage > 0 and victim.attributes & STRUCTURE:
+        damage = unit.structure_damage + victim.armour
+    absorbed = min(damage, victim.shield)
+    victim.shield -= absorbed
+    victim.since_hit = 0
+    if damage > absorbed:
+        victim.health -= max(damage - absorbed - victim.armour, MINIMUM_DAMAGE)
+    if victim.enemy:
+        _call_for_help(units, victim, source)
+    if victim.health <= 0:
+        _kill(battle, units, hits, target)
+
+
+@rule
+def _call_for_help(units: np.ndarray, victim: Record, attacker: int) -> None:
+    for j in range(len(units)):
+        friend = units[j]
+        if friend.enemy and friend.target == NOBODY and distance(friend, victim) <= HELP_RADIUS:
+            friend.attacker = attacker
+
+
+@rule
+def _kill(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
+    unit = units[i]
+    unit.health, unit.shield, unit.sweep, unit.target, unit.aimed_at = 0, 0, 0, NOBODY, NOBODY
+    if unit.burst_radius > 0:
+        _send(battle, units, hits, BURST, i, i, 0)

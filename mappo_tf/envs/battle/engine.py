@@ -1,0 +1,150 @@
+"""A batch of battles, run game loop by game loop."""
+
+import numpy as np
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.state import State
+from mappo_tf.core.streams import stream_states
+from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.combat import land_hits, recover, sweep_beams
+from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
+from mappo_tf.envs.battle.geometry import fill_buckets
+from mappo_tf.envs.battle.orders import act, give_order
+from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, UNIT, roster
+from mappo_tf.envs.battle.scenario import Scenario
+from mappo_tf.envs.battle.spawning import MAX_SPREAD, list_units, order_enemies, pack, shuffle
+from mappo_tf.envs.battle.terrain import build_terrain
+from mappo_tf.envs.battle.threads import Threads
+
+_ENEMY_ORDERS = {"attack_move": ATTACK_MOVE, "hunt": HUNT, "hold": IDLE}
+
+
+class Simulator:
+    """The game's part: units and what happens to them. It knows nothing of observations, rewards or time limits."""
+
+    def __init__(self, scenario: Scenario, size: int, threads: Threads | None = None) -> None:
+        self.scenario = scenario
+        self._threads = threads or Threads(1)
+        self._roster = roster(scenario)
+        self._terrain = build_terrain(scenario.rows)
+        self._n_agents = scenario.n_agents
+        self._order = _ENEMY_ORDERS[scenario.order.kind]
+        self._destinations = np.array(scenario.destinations, np.float64)
+
+        # A unit has one hit under way and a burst to come; each of two beams can have touched everybody.
+        n_units, beam_weapons = len(self._roster), np.count_nonzero(self._roster["beam_length"])
+        self.battles = np.zeros(size, BATTLE)
+        self.units = np.zeros((size, n_units), UNIT)
+        self.hits = np.zeros((size, 2 * n_units * (1 + beam_weapons)), HIT)
+        self.battles["widest"] = self._roster["radius"].max()
+
+    def seed(self, seed: int) -> None:
+        self.battles["stream"] = stream_states(seed, "battle", range(len(self.battles)))
+
+    def respawn(self, which: np.ndarray) -> None:
+        """Start new battles where `which` ([B] bool) is true."""
+        shared = (self._terrain, self._roster, self._n_agents, self._order, self._destinations)
+        placed = _respawn(self.battles, self.units, self.hits, which, *shared)
+        if placed < len(self._roster):
+            unit = self._roster[placed]
+            raise UserError(
+                f"There is no room for every {list(unit_types())[unit['kind']]} within {MAX_SPREAD} cells of "
+                f"({unit['x']:g}, {unit['y']:g}). Use fewer units, split the group, or move it to open ground."
+            )
+
+    def advance(self, actions: np.ndarray, loops: int = 8, move_amount: float = 2.0) -> None:
+        """Give the agents their `[B, N]` int64 actions as orders, then let `loops` game loops pass."""
+        batched = (self.battles, self.units, self.hits, actions)
+        self._threads.run(_advance, batched, (self._terrain, loops, move_amount))
+
+    def get_state(self) -> State:
+        return {
+            f"{name}/{field}": array[field].copy() for name, array in self._arrays().items() for field in _fields(array)
+        }
+
+    def set_state(self, state: State) -> None:
+        for name, array in self._arrays().items():
+            for field in _fields(array):
+                array[field] = state[f"{name}/{field}"]
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {"battles": self.battles, "units": self.units, "hits": self.hits}
+
+
+def _fields(array: np.ndarray) -> tuple[str, ...]:
+    return array.dtype.names or ()
+
+
+@rule
+def _loop(
+    battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, scratch: np.ndarray
+) -> None:
+    """One game loop, a sixteenth of a second, in which the living act in random order."""
+    turns, near, living = scratch[0], scratch[1], 0
+    for i in range(len(units)):
+        if units[i].health > 0:
+            turns[living] = i
+            living += 1
+            recover(units[i])
+    shuffle(battle, turns, living)
+    fill_buckets(battle, units)
+    for k in range(living):
+        i = turns[k]
+        if units[i].health > 0:
+            act(battle, units, hits, terrain, n_agents, i, near)
+            if units[i].sweep:
+                sweep_beams(battle, units, hits, i)
+    land_hits(battle, units, hits)
+
+
+@kernel
+def _advance(
+    battles: np.ndarray,
+    units: np.ndarray,
+    hits: np.ndarray,
+    actions: np.ndarray,
+    terrain: np.ndarray,
+    loops: int,
+    move_amount: float,
+) -> None:
+    n_agents = actions.shape[1]
+    scratch = np.empty((2, units.shape[1]), np.int64)
+    for b in range(len(battles)):
+        for i in range(n_agents):
+            give_order(units[b], n_agents, i, actions[b, i], move_amount)
+        for _ in range(loops):
+            _loop(battles[b], units[b], hits[b], terrain[0], n_agents, scratch)
+
+
+@kernel
+def _respawn(
+    battles: np.ndarray,
+    units: np.ndarray,
+    hits: np.ndarray,
+    which: np.ndarray,
+    terrain: np.ndarray,
+    roster: np.ndarray,
+    n_agents: int,
+    order: int,
+    destinations: np.ndarray,
+) -> int:
+    """Returns how many units there was room for."""
+    created = np.empty_like(roster)
+    scratch = np.empty((2, len(roster)), np.int64)
+    for b in range(len(battles)):
+        if not which[b]:
+            continue
+        battle = battles[b]
+        battle.steps = battle.hits = 0
+        for i in range(len(roster)):
+            created[i] = roster[i]
+        placed = pack(battle, created, terrain[0], scratch[0])
+        if placed < len(roster):
+            return placed
+        list_units(battle, created, units[b], n_agents)
+        along = random(battle)
+        x = destinations[0, 0] + along * (destinations[1, 0] - destinations[0, 0])
+        y = destinations[0, 1] + along * (destinations[1, 1] - destinations[0, 1])
+        order_enemies(units[b], terrain[0], n_agents, order, x, y)
+        _loop(battle, units[b], hits[b], terrain[0], n_agents, scratch)  # the enemy's head start in the real game
+    return len(roster)

@@ -1,0 +1,301 @@
+"""The compiled writers of SMAC's and the MAPPO paper's inputs.
+
+Each fills rows of zeros from left to right. A helper takes the column to write at and returns the next one; with
+`show` false it only steps over its columns, which is how a unit that is dead or out of sight stays all zeros.
+"""
+
+import numpy as np
+
+from mappo_tf.envs.battle.compiled import Record, kernel, rule
+from mappo_tf.envs.battle.orders import heading
+from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP, NORTH, STOP
+
+SIGHT_RANGE = 9.0
+SHOOT_RANGE = 6.0
+MOVES = FIRST_TARGET - NORTH
+SURROUNDINGS = ((0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (-1, -1), (1, -1), (-1, 1))
+
+OPTIONS = (
+    *("death_masking", "add_center_xy", "add_distance_state", "add_xy_state", "add_visible_state"),
+    *("add_enemy_action_state", "add_move_state", "obs_all_health", "obs_own_health", "obs_last_action"),
+    *("obs_pathing_grid", "state_last_action"),
+)
+LAYOUT = np.dtype(
+    [(name, "?") for name in (*OPTIONS, "ally_shields", "enemy_shields")]
+    + [(name, "i8") for name in ("n_agents", "n_actions", "type_bits")]
+    + [(name, "f8") for name in ("move_amount", "centre_x", "centre_y", "extent_x", "extent_y")],
+    align=True,
+)
+
+
+@rule
+def _value(row: np.ndarray, at: int, value: float, show: bool) -> int:
+    if show:
+        row[at] = value
+    return at + 1
+
+
+@rule
+def _one_hot(row: np.ndarray, at: int, index: int, width: int, show: bool) -> int:
+    if show and 0 <= index < width:
+        row[at + index] = 1
+    return at + width
+
+
+@rule
+def _apart(me: Record, unit: Record) -> float:
+    """In double precision, as in SMAC: a unit exactly at the edge of a range must fall on the same side of it."""
+    dx, dy = np.float64(unit.x) - me.x, np.float64(unit.y) - me.y
+    return np.sqrt(dx * dx + dy * dy)
+
+
+@rule
+def _offset(row: np.ndarray, at: int, me: Record, unit: Record, show: bool) -> int:
+    at = _value(row, at, (unit.x - me.x) * (1 / SIGHT_RANGE), show)
+    return _value(row, at, (unit.y - me.y) * (1 / SIGHT_RANGE), show)
+
+
+@rule
+def _relation(row: np.ndarray, at: int, flag: bool, apart: float, me: Record, unit: Record, show: bool) -> int:
+    """A flag, then the distance and the offset from `me`."""
+    at = _value(row, at, flag, show)
+    at = _value(row, at, apart * (1 / SIGHT_RANGE), show)
+    return _offset(row, at, me, unit, show)
+
+
+@rule
+def _centre(row: np.ndarray, at: int, layout: Record, unit: Record, show: bool) -> int:
+    at = _value(row, at, (unit.x - layout.centre_x) / layout.extent_x, show)
+    return _value(row, at, (unit.y - layout.centre_y) / layout.extent_y, show)
+
+
+@rule
+def _shield(row: np.ndarray, at: int, layout: Record, unit: Record, show: bool) -> int:
+    if not (layout.enemy_shields if unit.enemy else layout.ally_shields):
+        return at
+    return _value(row, at, unit.shield / unit.max_shield, show and unit.max_shield > 0)
+
+
+@rule
+def _health(row: np.ndarray, at: int, layout: Record, unit: Record, wanted: bool, show: bool) -> int:
+    if not wanted:
+        return at
+    at = _value(row, at, unit.health / unit.max_health, show)
+    return _shield(row, at, layout, unit, show)
+
+
+@rule
+def _cooldown(row: np.ndarray, at: int, unit: Record, show: bool) -> int:
+    return _value(row, at, (unit.energy if unit.heal_rate > 0 else max(unit.cooldown, 0)) / unit.cooldown_scale, show)
+
+
+@rule
+def _type(row: np.ndarray, at: int, layout: Record, unit: Record, show: bool) -> int:
+    return _one_hot(row, at, unit.type_bit, layout.type_bits, show)
+
+
+@rule
+def _last_action(row: np.ndarray, at: int, layout: Record, unit: Record, wanted: bool, show: bool) -> int:
+    return _one_hot(row, at, unit.last_action, layout.n_actions, show) if wanted else at
+
+
+@rule
+def _moves(row: np.ndarray, at: int, mask: np.ndarray) -> int:
+    for move in range(MOVES):
+        row[at + move] = mask[NORTH + move]
+    return at + MOVES
+
+
+@rule
+def _cell(walkable: np.ndarray, x: float, y: float, outside: bool) -> bool:
+    column, row = int(x), int(y)
+    return walkable[column, row] if 0 <= column < walkable.shape[0] and 0 <= row < walkable.shape[1] else outside
+
+
+@rule
+def _surroundings(row: np.ndarray, at: int, layout: Record, me: Record, walkable: np.ndarray) -> int:
+    if layout.obs_pathing_grid:
+        for dx, dy in SURROUNDINGS:
+            x, y = int(me.x) + dx * layout.move_amount, int(me.y) + dy * layout.move_amount
+            at = _value(row, at, _cell(walkable, x, y, True), True)
+    return at
+
+
+@rule
+def _seen_enemies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, me: Record, mask: np.ndarray) -> int:
+    for j in range(layout.n_agents, len(units)):
+        unit = units[j]
+        apart = _apart(me, unit)
+        show = unit.health > 0 and apart < SIGHT_RANGE
+        at = _relation(row, at, mask[FIRST_TARGET + j - layout.n_agents], apart, me, unit, show)
+        at = _health(row, at, layout, unit, layout.obs_all_health, show)
+        at = _type(row, at, layout, unit, show)
+    return at
+
+
+@rule
+def _seen_allies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, i: int) -> int:
+    for j in range(layout.n_agents):
+        if j != i:
+            unit = units[j]
+            apart = _apart(units[i], unit)
+            show = unit.health > 0 and apart < SIGHT_RANGE
+            at = _relation(row, at, True, apart, units[i], unit, show)
+            at = _health(row, at, layout, unit, layout.obs_all_health, show)
+            at = _type(row, at, layout, unit, show)
+            at = _last_action(row, at, layout, unit, layout.obs_last_action, show)
+    return at
+
+
+@rule
+def _global_unit(row: np.ndarray, at: int, layout: Record, unit: Record, centre: bool) -> int:
+    """A unit as SMAC's state has it."""
+    show = unit.health > 0
+    at = _value(row, at, unit.health / unit.max_health, show)
+    if not unit.enemy:
+        at = _cooldown(row, at, unit, show)
+    if centre:
+        at = _centre(row, at, layout, unit, show)
+    at = _shield(row, at, layout, unit, show)
+    return _type(row, at, layout, unit, show)
+
+
+@rule
+def is_legal_target(units: np.ndarray, i: int, j: int) -> bool:
+    healers = units[i].heal_rate > 0 and units[j].heal_rate > 0 and not units[j].enemy
+    return units[j].health > 0 and not healers and _apart(units[i], units[j]) <= SHOOT_RANGE
+
+
+@kernel
+def write_masks(units: np.ndarray, masks: np.ndarray, layouts: np.ndarray, walkable: np.ndarray) -> None:
+    layout = layouts[0]
+    for b in range(len(units)):
+        team = units[b]
+        for i in range(layout.n_agents):
+            me, mask = team[i], masks[b, i]
+            if me.health <= 0:
+                mask[NO_OP] = True
+                continue
+            mask[STOP] = True
+            for move in range(NORTH, FIRST_TARGET):
+                dx, dy = heading(move)
+                reach = layout.move_amount / 2
+                mask[move] = _cell(walkable, me.x + dx * reach, me.y + dy * reach, False)
+            first, end = (0, layout.n_agents) if me.heal_rate > 0 else (layout.n_agents, len(team))
+            for j in range(first, end):
+                mask[FIRST_TARGET + j - first] = is_legal_target(team, i, j)
+
+
+@kernel
+def write_smac_obs(
+    units: np.ndarray, masks: np.ndarray, obs: np.ndarray, layouts: np.ndarray, walkable: np.ndarray
+) -> None:
+    layout = layouts[0]
+    for b in range(len(units)):
+        team = units[b]
+        for i in range(layout.n_agents):
+            me = team[i]
+            if me.health > 0:
+                row, mask = obs[b, i], masks[b, i]
+                at = _moves(row, 0, mask)
+                at = _surroundings(row, at, layout, me, walkable)
+                at = _seen_enemies(row, at, layout, team, me, mask)
+                at = _seen_allies(row, at, layout, team, i)
+                at = _health(row, at, layout, me, layout.obs_own_health, True)
+                _type(row, at, layout, me, True)
+
+
+@kernel
+def write_paper_obs(
+    units: np.ndarray, masks: np.ndarray, obs: np.ndarray, layouts: np.ndarray, walkable: np.ndarray
+) -> None:
+    layout = layouts[0]
+    for b in range(len(units)):
+        team = units[b]
+        for i in range(layout.n_agents):
+            me = team[i]
+            if me.health > 0:
+                row, mask = obs[b, i], masks[b, i]
+                at = _seen_allies(row, 0, layout, team, i)
+                at = _seen_enemies(row, at, layout, team, me, mask)
+                at = _moves(row, at, mask)
+                at = _surroundings(row, at, layout, me, walkable)
+                at = _relation(row, at, True, 0.0, me, me, True)
+                at = _health(row, at, layout, me, layout.obs_own_health, True)
+                at = _type(row, at, layout, me, True)
+                _last_action(row, at, layout, me, True, True)
+
+
+@kernel
+def write_smac_state(units: np.ndarray, states: np.ndarray, layouts: np.ndarray) -> None:
+    layout = layouts[0]
+    for b in range(len(units)):
+        row, at = states[b], np.int64(0)
+        for j in range(units.shape[1]):
+            at = _global_unit(row, at, layout, units[b, j], True)
+        for i in range(layout.n_agents):
+            at = _last_action(row, at, layout, units[b, i], layout.state_last_action, True)
+
+
+@kernel
+def write_paper_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray, layouts: np.ndarray) -> None:
+    """As in the paper's code, each enemy ends in columns for a last action, which stay zero."""
+    layout = layouts[0]
+    for b in range(len(units)):
+        for i in range(layout.n_agents):
+            me, row, mask, at = units[b, i], states[b, i], masks[b, i], np.int64(0)
+            if me.health <= 0 and layout.death_masking:
+                continue
+            for j in range(units.shape[1]):
+                unit = units[b, j]
+                apart, show = _apart(me, unit), unit.health > 0 and me.health > 0
+                at = _global_unit(row, at, layout, unit, layout.add_center_xy)
+                if layout.add_distance_state:
+                    at = _value(row, at, apart / SIGHT_RANGE, show)
+                if layout.add_xy_state:
+                    at = _offset(row, at, me, unit, show)
+                if layout.add_visible_state:
+                    at = _value(row, at, apart < SIGHT_RANGE, show)
+                if layout.add_enemy_action_state and unit.enemy:
+                    at = _value(row, at, mask[FIRST_TARGET + j - layout.n_agents], show)
+                at = _last_action(row, at, layout, unit, layout.state_last_action, show and not unit.enemy)
+            if layout.add_move_state:
+                _moves(row, at, mask)
+
+
+@kernel
+def write_pruned_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray, layouts: np.ndarray) -> None:
+    layout = layouts[0]
+    for b in range(len(units)):
+        for i in range(layout.n_agents):
+            me, row, mask, at = units[b, i], states[b, i], masks[b, i], np.int64(0)
+            if me.health <= 0 and layout.death_masking:
+                continue
+            for j in range(layout.n_agents):
+                if j != i:
+                    unit = units[b, j]
+                    apart, show = _apart(me, unit), unit.health > 0
+                    at = _relation(row, at, apart < SIGHT_RANGE, apart, me, unit, show and me.health > 0)
+                    at = _cooldown(row, at, unit, show)
+                    at = _pruned_ally(row, at, layout, unit, layout.obs_all_health, show)
+            for j in range(layout.n_agents, units.shape[1]):
+                unit = units[b, j]
+                apart, show, in_reach = _apart(me, unit), unit.health > 0, mask[FIRST_TARGET + j - layout.n_agents]
+                at = _relation(row, at, in_reach, apart, me, unit, show and me.health > 0)
+                at = _value(row, at, apart < SIGHT_RANGE, show and me.health > 0)
+                at = _health(row, at, layout, unit, layout.obs_all_health, show)
+                at = _type(row, at, layout, unit, show)
+                if layout.add_center_xy:
+                    at = _centre(row, at, layout, unit, show)
+            at = _moves(row, at, mask)
+            at = _relation(row, at, True, 0.0, me, me, True)
+            _pruned_ally(row, at, layout, me, layout.obs_own_health, True)
+
+
+@rule
+def _pruned_ally(row: np.ndarray, at: int, layout: Record, unit: Record, health: bool, show: bool) -> int:
+    at = _health(row, at, layout, unit, health, show)
+    if layout.add_center_xy:
+        at = _centre(row, at, layout, unit, show)
+    at = _type(row, at, layout, unit, show)
+    return _last_action(row, at, layout, unit, layout.state_last_action, show)

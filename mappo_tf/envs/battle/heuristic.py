@@ -1,0 +1,54 @@
+"""SMAC's scripted baseline: each agent attacks its closest enemy until that dies, or heals its closest hurt ally."""
+
+import numpy as np
+
+from mappo_tf.envs.battle.combat import can_heal, can_hit
+from mappo_tf.envs.battle.compiled import kernel, rule
+from mappo_tf.envs.battle.features import is_legal_target
+from mappo_tf.envs.battle.geometry import distance
+from mappo_tf.envs.battle.records import EAST, FIRST_TARGET, NO_OP, NOBODY, NORTH, SOUTH, WEST
+
+
+def scripted_actions(units: np.ndarray, n_agents: int, restricted: bool) -> np.ndarray:
+    """`[B, N]` actions, which ignore the action mask. If `restricted`, agents walk toward a target that it forbids."""
+    actions = np.full((len(units), n_agents), NO_OP, np.int64)
+    _choose(units, actions, restricted)
+    return actions
+
+
+@kernel
+def _choose(units: np.ndarray, actions: np.ndarray, restricted: bool) -> None:
+    n_agents = actions.shape[1]
+    for b in range(len(units)):
+        team = units[b]
+        for i in range(n_agents):
+            me = team[i]
+            if me.health <= 0:
+                continue
+            if me.chosen_target == NOBODY or not _is_candidate(team, i, me.chosen_target):
+                me.chosen_target = _closest(team, i)
+            j = me.chosen_target
+            if j == NOBODY:
+                continue
+            dx, dy = team[j].x - me.x, team[j].y - me.y
+            if not restricted or is_legal_target(team, i, j):
+                actions[b, i] = FIRST_TARGET + (j - n_agents if team[j].enemy else j)
+            elif abs(dx) > abs(dy):
+                actions[b, i] = EAST if dx > 0 else WEST
+            else:
+                actions[b, i] = NORTH if dy > 0 else SOUTH
+
+
+@rule
+def _is_candidate(units: np.ndarray, i: int, j: int) -> bool:
+    me, other = units[i], units[j]
+    return other.health > 0 and can_hit(me, other) if other.enemy else can_heal(me, other)
+
+
+@rule
+def _closest(units: np.ndarray, i: int) -> int:
+    best, best_distance = NOBODY, np.inf
+    for j in range(len(units)):
+        if _is_candidate(units, i, j) and distance(units[i], units[j]) < best_distance:
+            best, best_distance = j, distance(units[i], units[j])
+    return best

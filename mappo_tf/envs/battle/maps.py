@@ -1,0 +1,62 @@
+"""From what a user types after `--map` to a scenario."""
+
+import functools
+import re
+from pathlib import Path
+
+from mappo_tf.core import schema
+from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.envs.battle.catalogue import DATA, unit_types
+from mappo_tf.envs.battle.scenario import Group, Scenario
+
+_ARMY = r"(?:[1-9]\d{0,5}[a-z]+)+"
+_LINE_UP = re.compile(rf"({_ARMY})(?:_vs_({_ARMY}))?")
+
+
+@functools.cache
+def built_in_maps() -> dict[str, Scenario]:
+    return schema.convert(dict[str, Scenario], read_yaml(DATA / "maps.yaml"), "maps")
+
+
+def is_scenario_file(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
+def find_map(name: str) -> tuple[str, Scenario]:
+    """Return the proper name and the scenario of a SMAC map, a line-up such as `4s6z_vs_4s7z`, or a YAML file."""
+    if is_scenario_file(name):
+        return Path(name).stem, _read_scenario(Path(name).expanduser())
+    plain = name.strip().lower().replace("-", "_")
+    for known, scenario in built_in_maps().items():
+        if known.lower() == plain:
+            return known, scenario
+    if match := _LINE_UP.fullmatch(plain):
+        allies, enemies = _army(name, match[1], x=9), _army(name, match[2] or match[1], x=23)
+        units = sum(group.count for group in allies + enemies)
+        return plain, Scenario(allies, enemies, terrain="lane", limit=max(150, 100 + 2 * units))
+    raise UserError(
+        f"There is no map called {name!r}. {suggest(name, built_in_maps())} "
+        "A line-up such as 12m_vs_14m and a scenario file ending in .yaml work too."
+    )
+
+
+def _read_scenario(path: Path) -> Scenario:
+    values = read_yaml(path)
+    try:
+        return schema.build(Scenario, values)
+    except UserError as error:
+        raise UserError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+
+
+def _army(name: str, text: str, x: float) -> tuple[Group, ...]:
+    units = {unit_type.letter: unit for unit, unit_type in unit_types().items()}
+    groups = []
+    for count, letter in re.findall(r"(\d+)([a-z]+)", text):
+        if letter not in units:
+            raise UserError(
+                f"There is no map called {name!r}, and {letter!r} stands for no unit. "
+                f"The letters are: {', '.join(f'{letter} {unit}' for letter, unit in units.items())}."
+            )
+        groups.append(Group(units[letter], (x, 16), int(count)))
+    return tuple(groups)

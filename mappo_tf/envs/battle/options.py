@@ -1,0 +1,65 @@
+"""What the agents see and are paid on a SMAC map. The names are SMAC's and the MAPPO paper's own."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.schema import setting
+
+
+@dataclass(frozen=True)
+class SmacOptions:
+    observation: Literal["smac", "paper"] = setting(
+        "smac", "SMAC's observation, or the MAPPO paper's, which adds last actions and the agent's id."
+    )
+    state: Literal["smac", "paper", "pruned"] = setting(
+        "smac", "What a central critic sees: SMAC's state, the paper's with the additions below, or its pruned form."
+    )
+    death_masking: bool = setting(True, "Paper and pruned states: show a dead agent's critic only zeros and its id.")
+    add_center_xy: bool = setting(True, "Paper and pruned states: each unit's offset from the centre of the map.")
+    add_distance_state: bool = setting(False, "Paper state: the distance to each unit.")
+    add_xy_state: bool = setting(False, "Paper state: the offset of each unit.")
+    add_visible_state: bool = setting(False, "Paper state: whether each unit is in sight.")
+    add_enemy_action_state: bool = setting(False, "Paper state: whether each enemy can be attacked.")
+    add_move_state: bool = setting(False, "Paper state: the agent's legal moves.")
+    add_local_obs: bool = setting(False, "Paper state: the agent's observation.")
+    add_agent_id: bool = setting(False, "Paper state: the agent's id.")
+
+    obs_all_health: bool = setting(True, "Observe the health and shields of all units in sight.")
+    obs_own_health: bool = setting(True, "Observe one's own health and shield, even without obs_all_health.")
+    obs_last_action: bool = setting(False, "Observe the last actions of allies in sight.")
+    obs_pathing_grid: bool = setting(False, "Observe whether eight cells nearby are walkable.")
+    obs_timestep_number: bool = setting(False, "Observe how much of the time limit has passed.")
+    obs_instead_of_state: bool = setting(False, "Use the joined observations as the state.")
+    state_last_action: bool = setting(True, "Put the agents' last actions in the state.")
+    state_timestep_number: bool = setting(False, "Put the share of the time limit that has passed in the state.")
+
+    reward_sparse: bool = setting(False, "Pay only 1 for a win and -1 for a defeat.")
+    reward_only_positive: bool = setting(True, "Charge nothing for the allies' losses.")
+    reward_death_value: float = setting(10.0, "The reward for a kill.", least=0)
+    reward_win: float = setting(200.0, "The reward for a win.", least=0)
+    reward_defeat: float = setting(0.0, "The reward for a defeat.")
+    reward_negative_scale: float = setting(0.5, "The weight of the allies' losses.")
+    reward_scale: bool = setting(True, "Scale rewards so that a win returns reward_scale_rate.")
+    reward_scale_rate: float = setting(20.0, "The scaled return of a win.", above=0)
+
+    continuing_episode: bool = setting(False, "Treat a time-out as a truncation to bootstrap from, not as an end.")
+    step_mul: int = setting(8, "Game loops in one step; 16 make a second.", least=1, most=1000)
+    move_amount: float = setting(2.0, "How many cells away a move order aims.", above=0, most=16)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if field.name in ("death_masking", "add_center_xy"):
+                states = ["paper", "pruned"]
+            elif field.name.startswith("add_"):
+                states = ["paper"]
+            elif field.name == "obs_instead_of_state":
+                states = ["smac"]
+            else:
+                continue
+            if getattr(self, field.name) != field.default and self.state not in states:
+                raise UserError(
+                    f"smac.{field.name} has no effect on the {self.state} state. "
+                    f"Leave it out, or set smac.state to {' or '.join(states)}."
+                )

@@ -1,0 +1,163 @@
+"""The structured arrays that compiled code works on. Distances are in cells, times in game loops, angles in radians.
+
+A batch has one `BATTLE`, a row of `UNIT`s (the agents, then the enemies) and a row of `HIT`s for each battle.
+"""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+
+from mappo_tf.envs.battle.catalogue import Attribute, unit_types
+from mappo_tf.envs.battle.scenario import MOVEMENTS, SIZE, Group, Scenario
+
+LOOPS_PER_SECOND = 16
+NOBODY = -1
+
+NO_OP, STOP, NORTH, SOUTH, EAST, WEST, FIRST_TARGET = range(7)
+"""SMAC's actions."""
+IDLE, MOVE, ENGAGE, ATTACK_MOVE, HUNT = range(5)
+"""Orders. To engage is to attack, or to heal, one given unit."""
+WALK, STRIDE, FLY = range(len(MOVEMENTS))
+LIGHT, ARMOURED, BIOLOGICAL, STRUCTURE = (1 << bit for bit in range(len(get_args(Attribute))))
+MISSILE, SECOND_HIT, BEAM, OTHER_BEAM, BURST = range(5)
+"""Kinds of hit."""
+
+BUCKET = 2
+"""The width in cells of the squares into which units are sorted to find their neighbours."""
+
+
+def _record(**fields: str) -> np.dtype[Any]:
+    """`_record(f4="x y", i2="target")` has two float32 fields and an int16."""
+    return np.dtype([(name, kind) for kind, names in fields.items() for name in names.split()], align=True)
+
+
+UNIT = _record(
+    f4="""
+        x y radius health shield energy cooldown facing velocity_x velocity_y goal_x goal_y shot_x shot_y aim_x aim_y
+        max_health max_shield max_energy armour health_regen energy_regen cooldown_scale
+        inner_radius speed acceleration turn_rate
+        damage bonus structure_damage range range_slop scan_range period missile_speed missile_acceleration
+        burst_radius melee_range melee_period beam_length beam_half_width sweep_time
+        heal_rate heal_cost min_energy
+    """,
+    i2="""
+        target aimed_at attacker windup sweep since_hit last_action chosen_target next_in_bucket
+        damage_point melee_damage_point second_hit_after beam_delay beam_target_delay
+    """,
+    i1="kind type_bit movement attributes bonus_against order side",
+    bool="enemy hits_air planted moving",
+)
+"""A unit's condition together with the figures of its type. Beside those of `catalogue`:
+
+    facing, velocity_*  where it looks; how far it went in its last loop
+    order, goal_*       what it was told, and where a move ends
+    target              whom it attacks or heals
+    aimed_at, windup    the target of a begun shot, and the loops since it began
+    shot_*, aim_*       the centre and direction of its beams' strip, which they have swept for `sweep` loops
+    attacker, since_hit who last hit it or a friend nearby; the loops since it last took damage
+    planted, moving     whether it stood to fight, or moved by its own will, in its last loop
+    side                which way it is going round an obstacle: 1 left, -1 right, or 0
+    chosen_target       the scripted baseline's choice
+    kind, type_bit      its type's place in the catalogue, and in SMAC's one-hot
+"""
+
+HIT = _record(f4="x y speed", i2="source target delay", i1="kind")
+"""Damage that is on its way: a missile in flight, or something that lands after `delay` loops."""
+
+BATTLE = np.dtype(
+    [("stream", "u8"), ("steps", "i4"), ("hits", "i4"), ("widest", "f4"), ("buckets", "i2", (SIZE // BUCKET,) * 2)],
+    align=True,
+)
+"""`hits` counts the hits under way; `widest` is the largest radius; `buckets` has the first unit of each square."""
+
+
+def roster(scenario: Scenario) -> np.ndarray:
+    """The scenario's units in the order of their creation, unhurt and each on its group's point."""
+    groups = [(group, False) for group in scenario.allies] + [(group, True) for group in scenario.enemies]
+    units = np.zeros(len(groups), UNIT)
+    for index, (group, enemy) in enumerate(groups):
+        fields = _body(group, enemy) | _equipment(group)
+        fields["type_bit"] = type_order(scenario, enemy).index(group.unit)
+        for name, value in fields.items():
+            units[name][index] = value
+    return np.repeat(units, [group.count for group, _ in groups])
+
+
+def type_order(scenario: Scenario, enemy: bool) -> list[str]:
+    """One side's unit types in the order of SMAC's one-hot."""
+    ours, theirs = (sorted({group.unit for group in groups}) for groups in (scenario.allies, scenario.enemies))
+    if enemy and ours == theirs == ["stalker", "zealot"]:
+        return ["zealot", "stalker"]  # SMAC's quirk, which policies trained on the game depend on
+    return theirs if enemy else ours
+
+
+def _loops(seconds: float) -> int:
+    """Something due between two loops happens in the later one."""
+    return math.ceil(seconds * LOOPS_PER_SECOND)
+
+
+def _bits(*attributes: Attribute | None) -> int:
+    return sum(1 << get_args(Attribute).index(attribute) for attribute in attributes if attribute)
+
+
+def _body(group: Group, enemy: bool) -> dict[str, float]:
+    unit = group.type
+    return {
+        "kind": list(unit_types()).index(group.unit),
+        "enemy": enemy,
+        "x": group.at[0],
+        "y": group.at[1],
+        "facing": -math.pi / 2,
+        **dict.fromkeys(("target", "aimed_at", "attacker", "chosen_target", "last_action"), NOBODY),
+        **dict.fromkeys(("health", "max_health"), unit.health),
+        **dict.fromkeys(("shield", "max_shield"), unit.shield),
+        "armour": unit.armour,
+        "attributes": _bits(*unit.attributes),
+        "health_regen": unit.health_regen / LOOPS_PER_SECOND,
+        "cooldown_scale": unit.cooldown_scale,
+        "movement": list(MOVEMENTS).index(unit.movement),
+        "radius": unit.radius,
+        "inner_radius": unit.inner_radius or unit.radius,
+        "speed": ((enemy and unit.enemy_speed) or unit.speed) / LOOPS_PER_SECOND,
+        "acceleration": ((enemy and unit.enemy_acceleration) or unit.acceleration) / LOOPS_PER_SECOND**2,
+        "turn_rate": math.radians(unit.turn_rate) / LOOPS_PER_SECOND,
+    }
+
+
+def _equipment(group: Group) -> dict[str, float]:
+    fields: dict[str, float] = {}
+    if healing := group.type.healing:
+        fields |= {
+            "heal_rate": healing.rate / LOOPS_PER_SECOND,
+            "heal_cost": healing.cost,
+            "energy_regen": healing.energy_regen / LOOPS_PER_SECOND,
+            **{name: getattr(healing, name) for name in ("range", "scan_range", "energy", "max_energy", "min_energy")},
+        }
+    if weapon := group.type.weapon:
+        as_given = ("damage", "bonus", "structure_damage", "range", "range_slop", "hits_air", "burst_radius")
+        fields |= {
+            **{name: getattr(weapon, name) for name in as_given},
+            "bonus_against": _bits(weapon.bonus_against),
+            "scan_range": max(weapon.scan_range, weapon.range),
+            "period": weapon.period * LOOPS_PER_SECOND,
+            "damage_point": _loops(weapon.damage_point),
+            "second_hit_after": _loops(weapon.second_hit_after),
+            "missile_speed": weapon.missile_speed / LOOPS_PER_SECOND,
+            "missile_acceleration": weapon.missile_acceleration / LOOPS_PER_SECOND**2,
+        }
+    if weapon and (melee := weapon.melee):
+        fields |= {
+            "melee_range": melee.range,
+            "melee_period": melee.period * LOOPS_PER_SECOND,
+            "melee_damage_point": _loops(melee.damage_point),
+        }
+    if weapon and (beams := weapon.beams):
+        fields |= {
+            "beam_length": beams.length,
+            "beam_half_width": beams.half_width,
+            "sweep_time": beams.sweep_time * LOOPS_PER_SECOND,
+            "beam_delay": _loops(beams.delay),
+            "beam_target_delay": _loops(beams.target_delay),
+        }
+    return fields

@@ -1,0 +1,136 @@
+"""A scenario: who fights whom, where, and for how long. Built-in maps and users' files share this format."""
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.schema import setting
+from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.envs.battle.catalogue import DATA, UnitType, unit_types
+
+FORMAT = 1
+SIZE = 32
+"""Every map is this many cells wide and high."""
+BORDER = 2
+"""The cells this near the edge are out of play."""
+MAX_TEAM = 100
+
+CELLS = {".": "ground", "^": "high ground", "/": "a ramp", "=": "a cliff", "#": "a chasm"}
+MOVEMENTS = {"walk": ".^/", "stride": ".^/=", "fly": ".^/=#"}
+"""The cells that each way of moving can enter."""
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Units of one type, packed around one point."""
+
+    unit: str
+    at: Point
+    count: int = setting(1, "How many.", least=1)
+
+    def __post_init__(self) -> None:
+        name = self.unit.strip().lower().replace(" ", "_").replace("-", "_")
+        if name not in unit_types():
+            raise UserError(f"There is no unit called {self.unit!r}. {suggest(name, unit_types())}")
+        object.__setattr__(self, "unit", name)
+
+    @property
+    def type(self) -> UnitType:
+        return unit_types()[self.unit]
+
+
+@dataclass(frozen=True)
+class EnemyOrder:
+    """The one order that the enemy gets at the start of an episode."""
+
+    kind: Literal["attack_move", "hunt", "hold"] = "attack_move"
+    """Walk to a point and fight whatever is met; go after the allies wherever they are; or wait."""
+    to: Point | None = None
+    """Where an attack-move ends; by default where the first allied group starts."""
+    or_as_far_as: Point | None = None
+    """If given, each episode draws its destination between `to` and this point."""
+
+    def __post_init__(self) -> None:
+        if self.kind != "attack_move" and (self.to or self.or_as_far_as):
+            raise UserError(f"An order of kind {self.kind} has no destination. Remove it, or use attack_move.")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    allies: tuple[Group, ...]
+    enemies: tuple[Group, ...]
+    terrain: str = "open"
+    """The name of a built-in terrain, or a drawing of 32 rows of 32 cells with north at the top."""
+    limit: int = setting(150, "Steps before a battle times out.", least=1, most=100_000)
+    enemy_order: EnemyOrder | None = None
+    format: int = setting(FORMAT, "The version of this format.", least=1)
+
+    def __post_init__(self) -> None:
+        if self.format > FORMAT:
+            raise UserError(f"The scenario has format {self.format}; this version reads {FORMAT}. Upgrade mappo_tf.")
+        for side, groups in (("allies", self.allies), ("enemies", self.enemies)):
+            if (count := sum(group.count for group in groups)) > MAX_TEAM:
+                raise UserError(f"The scenario has {count} {side}, and a side may have {MAX_TEAM}. Use fewer.")
+            if not any(group.type.weapon for group in groups):
+                raise UserError(f"The {side} have no armed unit, so they are beaten from the start. Add one.")
+            for group in groups:
+                self._check_point(group.at, group.type.movement, f"The {side}' {group.unit} group")
+        for point in self.destinations:
+            self._check_point(point, "fly", "The enemy's destination")
+
+    @property
+    def n_agents(self) -> int:
+        return sum(group.count for group in self.allies)
+
+    @property
+    def n_enemies(self) -> int:
+        return sum(group.count for group in self.enemies)
+
+    @property
+    def order(self) -> EnemyOrder:
+        return self.enemy_order or EnemyOrder()
+
+    @property
+    def destinations(self) -> tuple[Point, Point]:
+        """The ends of the line on which the enemy's destination lies."""
+        start = self.order.to or self.allies[0].at
+        return start, self.order.or_as_far_as or start
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        """The terrain from south to north, so that `rows[y][x]` is a cell."""
+        return _terrain_rows(self.terrain)
+
+    def _check_point(self, point: Point, movement: str, subject: str) -> None:
+        x, y = point
+        if not (BORDER <= x < SIZE - BORDER and BORDER <= y < SIZE - BORDER):
+            raise UserError(
+                f"{subject} at ({x:g}, {y:g}) is outside the playable area. "
+                f"Keep x and y from {BORDER} to just under {SIZE - BORDER}."
+            )
+        if (cell := self.rows[int(y)][int(x)]) not in MOVEMENTS[movement]:
+            raise UserError(f"{subject} at ({x:g}, {y:g}) is in {CELLS[cell]}. Move it onto the ground.")
+
+
+@functools.cache
+def built_in_terrains() -> dict[str, str]:
+    return read_yaml(DATA / "terrains.yaml")
+
+
+@functools.cache
+def _terrain_rows(terrain: str) -> tuple[str, ...]:
+    name = terrain.strip().lower()
+    rows = built_in_terrains().get(name, terrain).split()
+    if len(rows) == 1 and not set(name) <= set(CELLS):
+        raise UserError(f"There is no terrain called {terrain!r}. {suggest(name, built_in_terrains())}")
+    if len(rows) != SIZE:
+        raise UserError(f"The terrain has {len(rows)} rows. Draw {SIZE} under `terrain: |`, and fill up with #.")
+    for number, row in enumerate(rows, start=1):
+        if unknown := set(row) - set(CELLS):
+            raise UserError(f"Row {number} of the terrain has the cell {min(unknown)!r}. Use only {' '.join(CELLS)}.")
+        if len(row) != SIZE:
+            raise UserError(f"Row {number} of the terrain has {len(row)} cells. Make it {SIZE}.")
+    return tuple(reversed(rows))

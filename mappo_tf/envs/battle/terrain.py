@@ -1,0 +1,129 @@
+"""Where units can be, and the way from any cell to any other."""
+
+import functools
+import math
+
+import numpy as np
+
+from mappo_tf.envs.battle.compiled import Record, kernel, rule
+from mappo_tf.envs.battle.geometry import TOLERANCE, length
+from mappo_tf.envs.battle.records import FLY, STRIDE, WALK
+from mappo_tf.envs.battle.scenario import BORDER, MOVEMENTS, SIZE
+
+STRAIGHT = -1
+_CLEARANCE = 0.35
+
+TERRAIN = np.dtype(
+    [
+        ("passable", "u1", (len(MOVEMENTS), SIZE, SIZE)),  # [movement, x, y]
+        ("by_wall", "u1", (len(MOVEMENTS), SIZE, SIZE)),  # one of the eight cells around is not passable
+        ("waypoint", "i2", (FLY, SIZE * SIZE, SIZE * SIZE)),  # [movement, to, from]: the cell to head for, or STRAIGHT
+    ],
+    align=True,
+)
+
+
+def passable_cells(rows: tuple[str, ...]) -> np.ndarray:
+    """`[movement, x, y]` bool."""
+    cells = np.array([list(row) for row in rows]).T
+    in_play = np.pad(np.ones((SIZE - 2 * BORDER,) * 2, bool), BORDER)
+    return np.stack([np.isin(cells, list(symbols)) & in_play for symbols in MOVEMENTS.values()])
+
+
+@functools.lru_cache(maxsize=16)
+def build_terrain(rows: tuple[str, ...]) -> np.ndarray:
+    """An array of one `TERRAIN`. Finding every route in advance makes path finding a single look-up."""
+    terrain = np.zeros(1, TERRAIN)
+    passable, by_wall = terrain["passable"][0].view(bool), terrain["by_wall"][0].view(bool)
+    waypoint = terrain["waypoint"][0]
+    passable[:] = passable_cells(rows)
+    for dx in (-1, 0, 1):
+        for dy in (-1, 0, 1):
+            by_wall |= ~np.roll(passable, (dx, dy), axis=(1, 2))
+    waypoint[WALK] = _routes(passable[WALK])
+    no_cliffs = np.array_equal(passable[WALK], passable[STRIDE])
+    waypoint[STRIDE] = waypoint[WALK] if no_cliffs else _routes(passable[STRIDE])
+    return terrain
+
+
+@rule
+def next_stop(terrain: Record, unit: Record, x: float, y: float) -> tuple[float, float]:
+    """The point to head for on the way to (x, y)."""
+    if unit.movement == FLY or not (0 <= x < SIZE and 0 <= y < SIZE):
+        return x, y
+    cell = terrain.waypoint[unit.movement, int(x) * SIZE + int(y), int(unit.x) * SIZE + int(unit.y)]
+    if cell == STRAIGHT:
+        return x, y
+    return cell // SIZE + 0.5, cell % SIZE + 0.5
+
+
+@rule
+def place(terrain: Record, unit: Record, x: float, y: float) -> None:
+    """Move the unit to (x, y), or as near to it as walls allow."""
+    x, y = np.float32(x), np.float32(y)  # type: ignore[assignment]  # test the cell of the value that will be stored
+    column, row = int(x), int(y)
+    if not terrain.passable[unit.movement, column, row]:
+        return
+    if terrain.by_wall[unit.movement, column, row]:
+        clearance = unit.inner_radius - TOLERANCE
+        for i in (column, column - 1, column + 1):
+            for j in (row, row - 1, row + 1):
+                if not terrain.passable[unit.movement, i, j]:
+                    dx, dy = x - min(max(x, i), i + 1), y - min(max(y, j), j + 1)
+                    distance = length(dx, dy)
+                    if distance == 0:
+                        return
+                    if distance < clearance:
+                        x, y = x + dx * (clearance / distance - 1), y + dy * (clearance / distance - 1)
+    if terrain.passable[unit.movement, int(np.float32(x)), int(np.float32(y))]:
+        unit.x, unit.y = x, y
+
+
+def _routes(passable: np.ndarray) -> np.ndarray:
+    """`[to, from]`: of the cells in plain view of `from`, the one that starts the shortest way to `to`.
+
+    A goal that cannot be reached, such as a colossus on a cliff, is approached as its nearest open cell, or else
+    in a straight line.
+    """
+    waypoint = np.full((SIZE * SIZE, SIZE * SIZE), STRAIGHT, np.int16)
+    cells = np.flatnonzero(passable)
+    xs, ys = np.divmod(np.arange(SIZE * SIZE), SIZE)
+    distance = np.hypot(xs[:, None] - xs[cells], ys[:, None] - ys[cells]).astype(np.float32)
+    in_view = np.empty((len(cells), len(cells)), bool)
+    _find_views(passable, xs[cells] + 0.5, ys[cells] + 0.5, in_view)
+    if in_view.all():
+        return waypoint
+    first_hop = np.tile(cells.astype(np.int16), (len(cells), 1))
+    _shorten(np.where(in_view, distance[cells], np.float32(np.inf)), first_hop)
+    waypoint[:, cells] = np.where(first_hop == cells, STRAIGHT, first_hop).T[distance.argmin(axis=1)]
+    return waypoint
+
+
+@kernel
+def _find_views(passable: np.ndarray, xs: np.ndarray, ys: np.ndarray, in_view: np.ndarray) -> None:
+    """Whether a small unit can walk straight from each point to each other."""
+    for a in range(len(xs)):
+        for b in range(a + 1):
+            samples = math.ceil(2 * length(xs[b] - xs[a], ys[b] - ys[a]))
+            clear = True
+            for sample in range(1, samples):
+                x, y = xs[a] + (xs[b] - xs[a]) * sample / samples, ys[a] + (ys[b] - ys[a]) * sample / samples
+                west, east = int(x - _CLEARANCE), int(x + _CLEARANCE)
+                south, north = int(y - _CLEARANCE), int(y + _CLEARANCE)
+                if not (passable[west, south] & passable[west, north] & passable[east, south] & passable[east, north]):
+                    clear = False
+                    break
+            in_view[a, b] = in_view[b, a] = clear
+
+
+@kernel
+def _shorten(distance: np.ndarray, first_hop: np.ndarray) -> None:
+    """Floyd and Warshall's shortest paths, in place. The margin keeps rounding from adding stops to a straight line."""
+    for via in range(len(distance)):
+        onward = distance[via]
+        for start in range(len(distance)):
+            there, hop, row, hops = distance[start, via], first_hop[start, via], distance[start], first_hop[start]
+            for end in range(len(distance)):
+                shorter = there + onward[end] + np.float32(1e-3) < row[end]
+                row[end] = there + onward[end] if shorter else row[end]
+                hops[end] = hop if shorter else hops[end]

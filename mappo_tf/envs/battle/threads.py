@@ -1,0 +1,35 @@
+"""Spreading a batch of battles over cores. Battles share nothing, so the results do not depend on how it is split."""
+
+import itertools
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+MIN_SHARE = 200e-6
+"""Seconds of work below which waking another thread costs more than it saves."""
+
+
+class Threads:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="battle")
+        self._work: dict[Callable[..., None], float] = {}
+
+    def run(self, kernel: Callable[..., None], batched: tuple[np.ndarray, ...], shared: tuple[Any, ...]) -> None:
+        """Call `kernel(*batched, *shared)` on as many slices of the batch as its last call showed to be worthwhile."""
+        size = len(batched[0])
+        parts = max(1, min(self._count, size, int(self._work.get(kernel, 0) / MIN_SHARE)))
+        ends = [size * part // parts for part in range(parts + 1)]
+        mine, *others = ([array[start:end] for array in batched] for start, end in itertools.pairwise(ends))
+        futures = [self._pool.submit(kernel, *arrays, *shared) for arrays in others]
+        start = time.perf_counter()
+        kernel(*mine, *shared)
+        self._work[kernel] = (time.perf_counter() - start) * parts
+        for future in futures:
+            future.result()
+
+    def close(self) -> None:
+        self._pool.shutdown()
