@@ -1,1 +1,26 @@
+"""Cooperative multi-agent reinforcement learning in TensorFlow.
+
+The names in `__all__`, here and in `mappo_tf.envs`, are the public interface. Everything else may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mappo_tf import envs
+from mappo_tf.core.errors import RunError, UserError
+
+if TYPE_CHECKING:
+    from mappo_tf.config.loading import load_config
+    from mappo_tf.runtime.policy import load_policy
+    from mappo_tf.runtime.trainer import Trainer
+
 __version__ = "0.1.0"
+__all__ = ["RunError", "Trainer", "UserError", "envs", "load_config", "load_policy"]
+
+_LAZY = {"load_config": "config.loading", "load_policy": "runtime.policy", "Trainer": "runtime.trainer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"mappo_tf.{_LAZY[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""One learner for each update rule, and the pure functions that they share."""

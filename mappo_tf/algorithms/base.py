@@ -1,0 +1,57 @@
+"""The roles that the loop knows. An algorithm is a function from settings and an env's spec to one of each."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.core.state import Stateful
+from mappo_tf.core.streams import Streams
+from mappo_tf.envs.base import Observation
+
+
+class Decision(NamedTuple):
+    action: np.ndarray
+    """[B, N]."""
+    memory: Arrays
+    """[B, ...] arrays, to be handed back at the next step."""
+    extras: Arrays
+    """[B, ...] arrays for the learner, which are stored without being looked at."""
+
+
+class Actor(Protocol):
+    """Acts for whole teams in one pass. It keeps nothing between calls: `first` ([B] bool) says when to forget."""
+
+    def initial_memory(self, size: int) -> Arrays: ...
+
+    def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
+        """Act as in training."""
+
+    def exploit(self, obs: np.ndarray, action_mask: np.ndarray, first: np.ndarray, memory: Arrays) -> Decision:
+        """Act greedily, on what the agents themselves can see."""
+
+
+class Buffer(Stateful, Protocol):
+    def add(self, rollout: Rollout) -> None: ...
+
+    def batches(self) -> Iterator[Any]:
+        """What the learner should now learn from: perhaps nothing, perhaps many batches."""
+
+
+class Learner(Stateful, Protocol):
+    """Its state is all that it needs beside the weights: optimisers, normalisers and counters."""
+
+    @property
+    def updates(self) -> int:
+        """Gradient steps so far."""
+
+    def update(self, batch: Any, env_steps: int) -> dict[str, float]:
+        """Learn from one batch, with schedules as they stand after `env_steps`. Returns figures to log."""
+
+
+class Algorithm(NamedTuple):
+    weights: Stateful
+    actor: Actor
+    buffer: Buffer
+    learner: Learner

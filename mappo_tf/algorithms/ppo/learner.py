@@ -1,0 +1,167 @@
+"""PPO's update: advantages once for each rollout, then epochs of minibatches of chunks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from mappo_tf.algorithms import losses, returns
+from mappo_tf.algorithms.normaliser import ValueNormaliser
+from mappo_tf.algorithms.optimiser import Adam, linear_decay
+from mappo_tf.algorithms.ppo.model import ActorCritic, Tensors, one_step
+from mappo_tf.buffers.rollout import Arrays, Rollout, to_chunks
+from mappo_tf.config.settings import Config
+from mappo_tf.core.state import State, nest
+from mappo_tf.core.streams import generator
+from mappo_tf.envs.base import Observation
+from mappo_tf.networks.parameters import Parameters
+from mappo_tf.networks.team import join
+
+
+class PpoLearner:
+    def __init__(self, models: Sequence[ActorCritic], parameters: Parameters, config: Config, xla: bool) -> None:
+        self._models = models
+        self._members = [model.members for model in models]
+        self._config, self._ppo = config, config.ppo
+        self._normalisers = {model.name: ValueNormaliser(model.name, config.ppo.value_norm) for model in models}
+        self._optimisers = {
+            name: Adam(name, parameters.under(name), config.ppo.max_grad_norm, config.ppo.weight_decay)
+            for model in models
+            for name in (model.actor_name, model.critic_name)
+        }
+        self._variables: dict[str, tf.Variable] = {}
+        for prefix, owners in (("adam", self._optimisers), ("value_norm", self._normalisers)):
+            for owner in owners.values():
+                self._variables |= nest(prefix, owner.variables)
+        self._values = tf.function(self._value_step, jit_compile=xla, autograph=False)
+        self._train = tf.function(self._train_step, jit_compile=xla, autograph=False)
+        self.updates = 0
+
+    def update(self, rollout: Rollout, env_steps: int) -> dict[str, float]:
+        ppo = self._ppo
+        targets = self.targets(rollout)
+        steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
+        decay = linear_decay(env_steps - rollout.steps, ppo.lr_decay_steps, ppo.lr_final)
+        rates = tf.constant([decay * ppo.lr, decay * (ppo.critic_lr or ppo.lr)])
+
+        random = generator(self._config.seed, "minibatches", self.updates)
+        figures = [
+            self._train(steps, memory, chunks, rates)
+            for _ in range(ppo.epochs)
+            for chunks in random.permutation(steps["first"].shape[1]).reshape(ppo.minibatches, -1)
+        ]
+        self.updates += len(figures)
+
+        mask, target = targets["critic_mask"], targets["return"]
+        return {
+            **{name: float(np.mean([each[name].numpy() for each in figures])) for name in sorted(figures[0])},
+            "explained_variance": returns.explained_variance(targets["estimate"][mask], target[mask]),
+            "learning_rate": decay * ppo.lr,
+        }
+
+    def targets(self, rollout: Rollout) -> Arrays:
+        """What the update aims for, and which entries count. All are `[T, B, N]`."""
+        value = self._denormalise(rollout.extras["value"])
+        next_value = self._next_values(rollout, value)
+        ends = rollout.terminated, rollout.truncated, rollout.aborted
+        advantage = returns.gae(rollout.reward, value, next_value, *ends, self._ppo.gamma, self._ppo.gae_lambda)
+
+        alive, acting = rollout.observation.alive[:-1], rollout.observation.acting[:-1]
+        valid = np.broadcast_to(~rollout.aborted[..., None], alive.shape)
+        actor_mask = valid & alive & acting
+        standardised = np.empty_like(advantage)
+        for members in self._members:
+            theirs = np.s_[..., members.agents]
+            standardised[theirs] = returns.standardise(advantage[theirs], actor_mask[theirs])
+        return {
+            "estimate": value,
+            "return": value + advantage,
+            "advantage": standardised,
+            "actor_mask": actor_mask,
+            "critic_mask": valid & alive if self._ppo.mask_dead_values else valid,
+        }
+
+    def chunks(self, rollout: Rollout, targets: Arrays) -> tuple[Arrays, Arrays]:
+        """`[L, C, ...]` steps, and the `[C, ...]` memory with which the actor began each chunk."""
+        length = self._config.chunk_length
+        inputs = self._models[0].inputs_from(rollout.observation)
+        inputs |= {"first": rollout.first, "previous_action": rollout.memory["previous_action"]}
+        steps = {name: array[:-1] for name, array in inputs.items()} | targets
+        steps |= {"action": rollout.action, **rollout.extras}
+        memory = {name: to_chunks(array[:-1:length], 1)[0] for name, array in rollout.memory.items()}
+        return {name: to_chunks(array, length) for name, array in steps.items()}, memory
+
+    def actor_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+        names = ("action", "log_prob", "advantage", "actor_mask")
+        action, old_log_prob, advantage, mask = (model.members.of(steps[name]) for name in names)
+        policy, _ = model.policy(steps, memory)
+        log_ratio = policy.log_prob(action) - old_log_prob
+        ratio = tf.exp(log_ratio)
+        surrogate = losses.masked_mean(losses.clipped_surrogate(ratio, advantage, self._ppo.clip), mask)
+        entropy = losses.masked_mean(policy.entropy(), mask)
+        return surrogate - self._ppo.entropy * entropy, {
+            "actor_loss": surrogate,
+            "entropy": entropy,
+            "kl": losses.masked_mean(ratio - 1 - log_ratio, mask),
+            "clip_fraction": losses.masked_mean(tf.cast(tf.abs(ratio - 1) > self._ppo.clip, tf.float32), mask),
+        }
+
+    def critic_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+        old_value, target, mask = (model.members.of(steps[name]) for name in ("value", "return", "critic_mask"))
+        value, _ = model.value(steps, memory)
+        target = self._normalisers[model.name].normalise(target)
+        clip = self._ppo.clip if self._ppo.value_clip else None
+        loss = losses.masked_mean(losses.value_loss(value, old_value, target, clip, self._ppo.huber_delta), mask)
+        return loss, {"critic_loss": loss}
+
+    def get_state(self) -> State:
+        return {"updates": self.updates, **{name: np.array(variable) for name, variable in self._variables.items()}}
+
+    def set_state(self, state: State) -> None:
+        self.updates = state["updates"]
+        for name, variable in self._variables.items():
+            variable.assign(state[name])
+
+    def _train_step(self, steps: Tensors, memory: Tensors, chunks: tf.Tensor, rates: tf.Tensor) -> Tensors:
+        """One gradient step of every network on the chunks given. Figures are averaged over policies."""
+        steps = {name: tf.gather(tensor, chunks, axis=1) for name, tensor in steps.items()}
+        memory = {name: tf.gather(tensor, chunks) for name, tensor in memory.items()}
+        figures: dict[str, tf.Tensor] = {}
+        for model in self._models:
+            self._normalisers[model.name].update(*(model.members.of(steps[name]) for name in ("return", "critic_mask")))
+            for role, loss_of, optimiser, rate in (
+                ("actor", self.actor_loss, self._optimisers[model.actor_name], rates[0]),
+                ("critic", self.critic_loss, self._optimisers[model.critic_name], rates[1]),
+            ):
+                with tf.GradientTape() as tape:
+                    loss, parts = loss_of(model, steps, memory)
+                norm = optimiser.apply(tape.gradient(loss, optimiser.weights), rate)
+                for name, figure in {**parts, f"{role}_grad_norm": norm}.items():
+                    figures[name] = figures.get(name, 0) + figure / len(self._models)
+        return figures
+
+    def _next_values(self, rollout: Rollout, value: np.ndarray) -> np.ndarray:
+        """The value of what each step led to. The actor has valued all but the rollout's end and truncated episodes'."""
+        memory = {name: array[-1] for name, array in rollout.memory.items()}
+        next_value = np.concatenate([value[1:], self._value_of(rollout.observation.take(-1), memory)])
+        t, b = np.nonzero(rollout.truncated)
+        final = rollout.final.take(rollout.truncated[rollout.done])
+        batch = value.shape[1]
+        for start in range(0, len(t), batch):
+            rows = np.arange(start, start + batch) % len(t)  # filled up to one size, so that nothing is traced again
+            memory = {name: array[t[rows] + 1, b[rows]] for name, array in rollout.memory.items()}
+            next_value[t[rows], b[rows]] = self._value_of(final.take(rows), memory)[0]
+        return next_value
+
+    def _value_of(self, observation: Observation, memory: Arrays) -> np.ndarray:
+        """`[1, B, N]` values of observations that continue the episodes in `memory`."""
+        inputs = {**self._models[0].inputs_from(observation), "first": np.zeros(len(observation.obs), bool)}
+        return self._denormalise(self._values(inputs, memory))
+
+    def _value_step(self, inputs: Tensors, memory: Tensors) -> tf.Tensor:
+        steps = one_step({**inputs, "previous_action": memory["previous_action"]})
+        return join(self._members, [model.value(steps, memory)[0] for model in self._models])
+
+    def _denormalise(self, value: np.ndarray) -> np.ndarray:
+        parts = [self._normalisers[model.name].denormalise(model.members.of(value)) for model in self._models]
+        return join(self._members, parts).numpy()

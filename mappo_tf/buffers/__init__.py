@@ -1,0 +1,1 @@
+"""Where experience waits between collection and learning."""

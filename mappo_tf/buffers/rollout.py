@@ -1,0 +1,71 @@
+"""A stretch of experience, and the on-policy buffer that hands each over exactly once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mappo_tf.core.state import State
+from mappo_tf.envs.base import Episode, Observation
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """`T` steps of `B` environments. `reward[t]` follows `action[t]`, which was chosen on `observation[t]`."""
+
+    observation: Observation
+    """[T+1, B, ...]: the last row is where the next rollout starts."""
+    first: np.ndarray
+    """[T+1, B] bool: the step opens an episode."""
+    memory: Arrays
+    """[T+1, B, ...]: the actor's memory as the step before left it, not yet cleared by `first`."""
+    action: np.ndarray
+    """[T, B, N]."""
+    extras: Arrays
+    """[T, B, ...]: whatever else the actor returned for its learner."""
+    reward: np.ndarray
+    """[T, B, N] float32."""
+    terminated: np.ndarray
+    truncated: np.ndarray
+    aborted: np.ndarray
+    """[T, B] bool, like the two above: see `Step`."""
+    final: Observation
+    """[K, ...]: the last observation of each episode that ended, in the order of `np.nonzero(done)`."""
+    episodes: list[Episode]
+
+    @property
+    def done(self) -> np.ndarray:
+        return self.first[1:]
+
+    @property
+    def steps(self) -> int:
+        return self.done.size
+
+
+class RolloutBuffer:
+    """It is empty again whenever the loop saves, and so has no state."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Rollout] = []
+
+    def add(self, rollout: Rollout) -> None:
+        self._waiting.append(rollout)
+
+    def batches(self) -> Iterator[Rollout]:
+        while self._waiting:
+            yield self._waiting.pop(0)
+
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> None:
+        self._waiting.clear()
+
+
+def to_chunks(array: np.ndarray, length: int) -> np.ndarray:
+    """Cut `[T, B, ...]` into `[length, T / length * B, ...]`: time stays first, and a team stays together."""
+    steps, batch, *rest = array.shape
+    chunks = array.reshape(steps // length, length, batch, *rest).swapaxes(0, 1)
+    return chunks.reshape(length, steps // length * batch, *rest)

@@ -1,0 +1,48 @@
+"""What the commands share: how they parse flags and how they end."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from mappo_tf.core.errors import RunError, UserError, suggest
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes underscores for hyphens and no abbreviations, and turns a mistake into a `UserError`."""
+
+    def __init__(self, command: str, description: str | None, usage: str) -> None:
+        super().__init__(f"mappo-tf {command}", f"%(prog)s {usage}", description, allow_abbrev=False)
+
+    def parse(self, argv: Sequence[str] | None) -> dict[str, Any]:
+        words = [_with_hyphens(word) for word in (sys.argv[1:] if argv is None else argv)]
+        flags = [flag for action in self._actions for flag in action.option_strings]
+        for word in words:
+            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
+                sectioned = [known for known in flags if known.endswith(f".{flag[2:]}")]
+                advice = suggest(flag, sectioned or flags)
+                self.error(f"there is no flag {flag}. {advice if advice.endswith('?') else ''}".strip())
+        return vars(self.parse_args(words))
+
+    def error(self, message: str) -> NoReturn:
+        sentence = message[0].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
+        raise UserError(f"{sentence} See {self.prog} --help.")
+
+
+def run_command(action: Callable[[], int]) -> int:
+    """Return the exit status: 2 for the user's mistake and 1 for a failed run, each with one paragraph to say why."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            return action()
+    except (UserError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _with_hyphens(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if word.startswith("--") else word

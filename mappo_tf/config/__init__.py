@@ -1,0 +1,1 @@
+"""Typed settings, the presets, and how flags, files and presets combine."""

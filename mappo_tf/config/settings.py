@@ -1,0 +1,125 @@
+"""Every setting, with its default and its line of help. Flags, YAML keys and checks are generated from these.
+
+A stored run names all its settings, but none that were added later: a new setting's default must keep old behaviour.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.schema import setting
+from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.battle.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    cell: Literal["lstm", "gru", "none"] = setting("lstm", "The recurrent cell; none makes the networks feed-forward.")
+    width: int = setting(64, "Units in each layer.", least=1, most=8192)
+    layers: int = setting(2, "Dense layers before the cell.", least=1, most=16)
+    activation: Literal["relu", "tanh"] = setting("relu", "The dense layers' activation.")
+    layer_norm: bool = setting(True, "Normalise the input and the output of every layer.")
+    head_gain: float = setting(0.01, "The initial scale of the actor's last layer.", above=0)
+
+
+@dataclass(frozen=True)
+class InputConfig:
+    agent_id: bool = setting(False, "Add a one-hot agent id to each observation.")
+    previous_action: bool = setting(False, "Add the agent's previous action to each observation.")
+    frames: int = setting(1, "How many of the latest inputs the actor and the critic see at once.", least=1, most=64)
+
+
+@dataclass(frozen=True)
+class PpoConfig:
+    epochs: int = setting(4, "Passes over each rollout.", least=1)
+    minibatches: int = setting(4, "Gradient steps in each pass.", least=1)
+    chunk_length: int = setting(16, "Steps through which gradients flow back in time.", least=1)
+    gamma: float = setting(0.99, "The discount.", least=0, most=1)
+    gae_lambda: float = setting(0.95, "GAE's lambda.", least=0, most=1)
+    clip: float = setting(0.2, "PPO's epsilon, for the policy ratio and for value clipping.", above=0)
+    entropy: float = setting(0.01, "The weight of the entropy bonus.", least=0)
+    lr: float = setting(5e-4, "Adam's learning rate.", above=0)
+    critic_lr: float | None = setting(None, "The critic's learning rate, if it differs.", above=0)
+    lr_decay_steps: int = setting(0, "Steps over which the learning rates fall linearly; 0 keeps them level.", least=0)
+    lr_final: float = setting(0.1, "The share of the learning rates left after their decay.", least=0, most=1)
+    weight_decay: float = setting(0.0, "Adam's L2 penalty.", least=0)
+    max_grad_norm: float = setting(10.0, "Clip each network's global gradient norm to this; 0 does not clip.", least=0)
+    value_norm: bool = setting(True, "Train the critic on returns normalised by their running mean and variance.")
+    value_clip: bool = setting(True, "Clip the change of each value, as the policy's is clipped.")
+    huber_delta: float = setting(10.0, "Where the critic's loss turns linear; 0 keeps it quadratic.", least=0)
+    mask_dead_values: bool = setting(False, "Leave dead agents out of the critic's loss, as well as the actor's.")
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    interval: int = setting(50_000, "Steps between evaluations; 0 evaluates only at the start and the end.", least=0)
+    episodes: int = setting(32, "Greedy episodes in each evaluation.", least=1)
+    envs: int = setting(128, "The most environments that evaluate side by side.", least=1, most=65_536)
+
+
+@dataclass(frozen=True)
+class CheckpointConfig:
+    interval: int = setting(100_000, "Steps between checkpoints; 0 saves only the best and the last.", least=0)
+    keep: int = setting(3, "How many of the latest checkpoints to keep, beside the best.", least=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    map: str = setting("3m", "A SMAC map, a line-up such as 12m_vs_14m, or a scenario file ending in .yaml.")
+    env: Literal["battle"] = setting("battle", "The back end: battle is the built-in simulator.")
+    algo: Literal["mappo", "ippo"] = setting("mappo", "PPO with a central critic, or with a local one.")
+    preset: Literal["default", "paper"] = setting("default", "Start from our settings for the map, or the paper's.")
+    steps: int = setting(1_000_000, "Steps in all, summed over environments and rounded up to a rollout.", least=1)
+    seed: int = setting(0, "The seed of every random stream.", least=0)
+    envs: int = setting(128, "Environments that collect side by side.", least=1, most=65_536)
+    rollout: int = setting(32, "Steps that each environment takes between updates.", least=1, most=100_000)
+    name: str | None = setting(None, "The run's name; by default its map and algorithm.")
+    out: str | None = setting(None, "The run's folder; by default summaries/<name>-<date>.")
+    init_from: str | None = setting(None, "Start from the last weights of this run.")
+    device: Literal["auto", "cpu", "gpu"] = setting("auto", "Where the networks run; auto takes a GPU if there is one.")
+    threads: int | None = setting(None, "Cores to use; by default all that are available.", least=1, most=1024)
+    xla: bool | None = setting(None, "Compile with XLA; by default on a GPU only.")
+    deterministic: bool = setting(False, "Use only deterministic GPU operations, which is slower.")
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    inputs: InputConfig = field(default_factory=InputConfig)
+    ppo: PpoConfig = field(default_factory=PpoConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
+    smac: SmacOptions = field(default_factory=SmacOptions)
+    scenario: Scenario | None = None
+    """The scenario itself, when `map` is not one of SMAC's. It has no flag: `--map FILE.yaml` fills it."""
+
+    def __post_init__(self) -> None:
+        if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
+            raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
+        if self.rollout % self.chunk_length:
+            raise UserError(
+                f"rollout ({self.rollout}) must be a multiple of ppo.chunk_length ({self.chunk_length}). "
+                f"Set ppo.chunk_length to one of {_divisors(self.rollout, self.chunk_length)}, or change rollout."
+            )
+        chunks = self.rollout_steps // self.chunk_length
+        if chunks % self.ppo.minibatches:
+            raise UserError(
+                f"envs ({self.envs}) x rollout ({self.rollout}) makes {chunks} chunks of length {self.chunk_length}, "
+                f"which do not divide into ppo.minibatches ({self.ppo.minibatches}). "
+                f"Set ppo.minibatches to one of {_divisors(chunks, self.ppo.minibatches)}, or change envs."
+            )
+
+    @property
+    def chunk_length(self) -> int:
+        """Feed-forward networks train on single steps."""
+        return 1 if self.network.cell == "none" else self.ppo.chunk_length
+
+    @property
+    def rollout_steps(self) -> int:
+        return self.envs * self.rollout
+
+    @property
+    def total_steps(self) -> int:
+        return -(-self.steps // self.rollout_steps) * self.rollout_steps
+
+
+def _divisors(number: int, near: int) -> str:
+    divisors = [d for d in range(1, min(number, 10_000) + 1) if number % d == 0]
+    return ", ".join(map(str, sorted(sorted(divisors, key=lambda d: abs(d - near))[:4])))

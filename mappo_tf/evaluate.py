@@ -1,0 +1,70 @@
+"""Measure a trained team, or SMAC's scripted baseline, over greedy episodes."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mappo_tf.command import Parser, run_command
+from mappo_tf.config.flags import add_flags
+from mappo_tf.core import schema
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.schema import setting
+
+
+@dataclass(frozen=True)
+class Flags:
+    checkpoint: str = setting("best", "best, last, or the step of a checkpoint.")
+    episodes: int | None = setting(None, "How many to play; by default as many as in the run's evaluations.", least=1)
+    seed: int = setting(0, "Whatever its value, these episodes are none that training saw.", least=0)
+    env: Literal["battle"] = setting("battle", "The back end: battle is the built-in simulator.")
+    device: Literal["auto", "cpu", "gpu"] = setting("auto", "Where the networks run.")
+    threads: int | None = setting(None, "Cores to use; by default all that are available.", least=1, most=1024)
+    record: str | None = setting(None, "Save the first episode to this .gif or .html file.")
+    map: str | None = setting(None, "The map for --heuristic, in place of a run.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _evaluate(argv))
+
+
+def _evaluate(argv: Sequence[str] | None) -> int:
+    parser = Parser("evaluate", __doc__, "RUN [flags]\n       %(prog)s --heuristic --map MAP [flags]")
+    parser.add_argument("run", nargs="?", metavar="RUN", help="The run's folder.")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_argument("--heuristic", action="store_true", help="Play SMAC's scripted baseline instead of a policy.")
+    parser.add_argument("--heuristic-rest", action="store_true", help="The same, keeping to the action mask.")
+    add_flags(parser, Flags)
+    given = parser.parse(argv)
+    run, as_json, plain, restricted = (given.pop(name) for name in ("run", "json", "heuristic", "heuristic_rest"))
+    flags = schema.build(Flags, given)
+    if (run is None) == (flags.map is None) or not (run is not None or plain or restricted):
+        raise UserError("Give either a run's folder, or --heuristic with a --map. See mappo-tf evaluate --help.")
+
+    from mappo_tf.config.loading import load_config  # after parsing, so that --help answers at once
+    from mappo_tf.runs.folder import RunFolder
+    from mappo_tf.runtime import assessment
+    from mappo_tf.runtime.policy import SavedRun
+
+    request = assessment.Request(flags.episodes, flags.seed, flags.device, flags.threads, flags.record)
+    if plain or restricted:
+        config = load_config(map=flags.map) if run is None else RunFolder.existing(run).read_config()
+        result = assessment.of_heuristic(config, "restricted" if restricted else "plain", request)
+    else:
+        result = assessment.of_run(SavedRun.read(run, flags.checkpoint), request)
+    print(json.dumps(result) if as_json else _table(result))
+    return 0
+
+
+def _table(result: dict[str, Any]) -> str:
+    def show(name: str, value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.1%}" if name.endswith("_rate") else f"{value:.2f}"
+        return "battle (the built-in simulator, not StarCraft II)" if (name, value) == ("env", "battle") else str(value)
+
+    return "\n".join(f"{name.replace('_', ' '):23}{show(name, value)}" for name, value in result.items())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Networks as plain functions of named variables. Tensors are `[T, B, N, ...]`: time, environments, agents."""

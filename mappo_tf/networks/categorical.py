@@ -1,0 +1,25 @@
+"""The action head for discrete actions with a mask."""
+
+import tensorflow as tf
+
+ILLEGAL = -1e10
+"""Finite, so that an illegal action's probability of 0 times its logarithm is 0."""
+
+
+class Categorical:
+    def __init__(self, logits: tf.Tensor, action_mask: tf.Tensor) -> None:
+        """Both are `[..., A]`."""
+        self.log_probs = tf.nn.log_softmax(tf.where(action_mask, logits, ILLEGAL))
+
+    def mode(self) -> tf.Tensor:
+        return tf.argmax(self.log_probs, axis=-1, output_type=tf.int32)
+
+    def sample(self, uniform: tf.Tensor) -> tf.Tensor:
+        """Gumbel-max sampling from `[..., A]` noise in (0, 1), which the caller draws."""
+        return tf.argmax(self.log_probs - tf.math.log(-tf.math.log(uniform)), axis=-1, output_type=tf.int32)
+
+    def log_prob(self, action: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self.log_probs * tf.one_hot(action, self.log_probs.shape[-1]), axis=-1)
+
+    def entropy(self) -> tf.Tensor:
+        return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, axis=-1)

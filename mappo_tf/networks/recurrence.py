@@ -1,0 +1,84 @@
+"""Recurrent cells, and running one through time.
+
+A cell is a pure function `(x, state) -> (output, state)` over rows, whose state is a tuple of `[rows, size]` tensors.
+"""
+
+from typing import Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from mappo_tf.networks.layers import Dense
+from mappo_tf.networks.parameters import Parameters
+
+CellState = tuple[tf.Tensor, ...]
+
+MAX_UNROLL = 32
+"""Unrolled steps run faster than a loop's, but each adds to the time that tracing takes."""
+
+
+class Cell(Protocol):
+    state_sizes: tuple[int, ...]
+
+    def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]: ...
+
+
+class Lstm:
+    """The state is (h, c), and the gates are in the order input, forget, candidate, output."""
+
+    def __init__(self, parameters: Parameters, name: str, width: int) -> None:
+        self.state_sizes: tuple[int, ...] = (width, width)
+        self.kernel = parameters.orthogonal(f"{name}/kernel", width, 4 * width, blocks=2)
+        self.bias = parameters.constant(f"{name}/bias", np.zeros(4 * width))
+
+    def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
+        h, c = state
+        i, f, g, o = tf.split(tf.nn.bias_add(tf.matmul(tf.concat([x, h], 1), self.kernel), self.bias), 4, axis=1)
+        c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
+        h = tf.sigmoid(o) * tf.tanh(c)
+        return h, (h, c)
+
+
+class Gru:
+    """As in PyTorch: the gates are reset, update, candidate, and the reset gate acts after the matrix product."""
+
+    def __init__(self, parameters: Parameters, name: str, width: int) -> None:
+        self.state_sizes: tuple[int, ...] = (width,)
+        self.input = Dense(parameters, f"{name}/input", width, 3 * width)
+        self.recurrent = Dense(parameters, f"{name}/recurrent", width, 3 * width)
+
+    def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
+        (h,) = state
+        x_reset, x_update, x_candidate = tf.split(self.input(x), 3, axis=1)
+        h_reset, h_update, h_candidate = tf.split(self.recurrent(h), 3, axis=1)
+        candidate = tf.tanh(x_candidate + tf.sigmoid(x_reset + h_reset) * h_candidate)
+        h = candidate + tf.sigmoid(x_update + h_update) * (h - candidate)
+        return h, (h,)
+
+
+class FrameStack:
+    """Outputs the latest inputs, oldest first, with zeros from before the episode began."""
+
+    def __init__(self, width: int, frames: int) -> None:
+        self.state_sizes: tuple[int, ...] = (width,) * (frames - 1)
+
+    def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
+        return tf.concat([*state, x], 1), (*state[1:], x)
+
+
+def unroll(cell: Cell, x: tf.Tensor, keep: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
+    """Run `cell` over `x` (`[T, rows, features]`). Before step t the state is multiplied by `keep[t]` (`[rows, 1]`)."""
+
+    def step(x_t: tf.Tensor, keep_t: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
+        return cell(x_t, tuple(part * keep_t for part in state))
+
+    if x.shape[0] is not None and x.shape[0] <= MAX_UNROLL:
+        outputs = []
+        for x_t, keep_t in zip(tf.unstack(x), tf.unstack(keep), strict=True):
+            output, state = step(x_t, keep_t, state)
+            outputs.append(output)
+        return tf.stack(outputs), state
+
+    first = step(x[0], keep[0], state)
+    later, states = tf.scan(lambda carry, inputs: step(inputs[0], inputs[1], carry[1]), (x[1:], keep[1:]), first)
+    return tf.concat([first[0][None], later], 0), tuple(part[-1] for part in states)

@@ -1,0 +1,96 @@
+"""Checkpoints: a folder for each, with arrays in safetensors and plain values in JSON. Nothing is pickled."""
+
+import hashlib
+import json
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.state import State
+from mappo_tf.runs.files import write_atomically, write_json
+
+FORMAT = 1
+ARRAYS, VALUES, BEST = "arrays.safetensors", "state.json", "best.json"
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"step-{step:010d}"
+
+    def steps(self) -> list[int]:
+        matches = (re.fullmatch(r"step-(\d{10,})", path.name) for path in self.folder.glob("step-*"))
+        return sorted(int(match[1]) for match in matches if match)
+
+    def save(self, step: int, state: State) -> None:
+        """The folder gets its name only once it is whole."""
+        partial = self.folder / ".partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        arrays = {name: np.asarray(value, order="C") for name, value in state.items() if isinstance(value, np.ndarray)}
+        values = {name: value for name, value in state.items() if name not in arrays}
+        data = safetensors.numpy.save(arrays)
+        write_atomically(partial / ARRAYS, data)
+        write_json(partial / VALUES, {"format": FORMAT, "sha256": _digest(data, values), "values": values})
+        partial.rename(self.path(step))
+
+    def mark_best(self, step: int) -> None:
+        write_json(self.folder / BEST, {"format": FORMAT, "step": step})
+
+    def prune(self, keep: int) -> None:
+        """Delete all but the best and the `keep` latest."""
+        best = self.find("best")
+        for step in self.steps()[:-keep]:
+            if step != best:
+                discarded = self.folder / ".discarded"
+                shutil.rmtree(discarded, ignore_errors=True)
+                shutil.rmtree(self.path(step).rename(discarded))
+
+    def find(self, which: str | int) -> int:
+        """The step of the checkpoint `best`, `last`, or at the step given."""
+        steps, name = self.steps(), str(which).strip().lower()
+        if not steps:
+            raise UserError(f"There is no checkpoint in {self.folder}. Restore them, or train again in a new folder.")
+        if name == "last":
+            return steps[-1]
+        step = self._best() if name == "best" else int(name) if name.isdecimal() else None
+        if step not in steps:
+            raise UserError(
+                f"There is no checkpoint {which!r} in {self.folder}. "
+                f"Choose {'' if name == 'best' else 'best, '}last, or one of the steps {', '.join(map(str, steps))}."
+            )
+        return step
+
+    def load(self, step: int) -> State:
+        path = self.path(step)
+        try:
+            stored = json.loads((path / VALUES).read_bytes())
+            if stored["format"] <= FORMAT:
+                data = (path / ARRAYS).read_bytes()
+                if _digest(data, stored["values"]) != stored["sha256"]:
+                    raise ValueError("its content does not match its checksum")
+                return {**stored["values"], **safetensors.numpy.load(data)}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            others = ", ".join(str(other) for other in self.steps() if other != step)
+            remedy = f", or move it away and use another step ({others})" if others else ""
+            raise UserError(f"The checkpoint {path} is damaged ({error}). Restore it from a copy{remedy}.") from None
+        raise UserError(f"{path} has format {stored['format']}, and this version reads {FORMAT}. Upgrade mappo_tf.")
+
+    def _best(self) -> int:
+        try:
+            return int(json.loads((self.folder / BEST).read_bytes())["step"])
+        except (OSError, ValueError, KeyError, TypeError):
+            raise UserError(f"{self.folder / BEST} is missing or damaged. Choose the checkpoint last.") from None
+
+
+def _digest(data: bytes, values: dict[str, Any]) -> str:
+    digest = hashlib.sha256(data)
+    digest.update(json.dumps(values, sort_keys=True).encode())
+    return digest.hexdigest()

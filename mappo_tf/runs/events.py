@@ -1,0 +1,51 @@
+"""TensorBoard's event files, which can be wound back to a checkpoint.
+
+TensorBoard's own way to discard events after a restart goes by one step axis, and these files have two. So each launch
+writes a new file, and a resumed run first cuts the older ones back to the sizes that its checkpoint recorded.
+"""
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.text.summary_v2 import text_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+PREFIX = "events.out.tfevents."
+
+
+class Events:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: Path | None = None
+        self.sizes: dict[str, int] = {}
+
+    def scalars(self, values: Mapping[str, float], step: int) -> None:
+        summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
+        self._write(step=step, summary=summary)
+
+    def code(self, tag: str, text: str, step: int) -> None:
+        """Show text as it is: indented, Markdown takes it for code."""
+        self._write(step=step, summary=text_pb(tag, "".join(f"    {line}\n" for line in text.splitlines())))
+
+    def rewind(self, sizes: Mapping[str, int]) -> None:
+        for path in self._folder.glob(f"{PREFIX}*.mappo_tf"):
+            if path.name in sizes:
+                os.truncate(path, min(sizes[path.name], path.stat().st_size))
+            else:
+                path.unlink()
+        self.sizes, self._file = dict(sizes), None
+
+    def _write(self, **fields: Any) -> None:
+        events = [Event(wall_time=time.time(), **fields)]
+        if self._file is None:
+            self._file = self._folder / f"{PREFIX}{time.time():.0f}.{len(self.sizes):04d}.mappo_tf"
+            events.insert(0, Event(wall_time=time.time(), file_version="brain.Event:2"))
+        with self._file.open("ab") as file:
+            for event in events:
+                RecordWriter(file).write(event.SerializeToString())
+            self.sizes[self._file.name] = file.tell()

@@ -1,0 +1,86 @@
+"""A run's folder. It holds no path to itself, and so may be moved."""
+
+import itertools
+import os
+import platform
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+from mappo_tf import __version__
+from mappo_tf.config.loading import read_stored, to_stored
+from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import UserError
+from mappo_tf.runs.checkpoints import Checkpoints
+from mappo_tf.runs.events import PREFIX
+from mappo_tf.runs.files import write_atomically, write_json
+
+FORMAT = 1
+CONFIG, SUMMARY, CHECKPOINTS = "config.yaml", "summary.json", "checkpoints"
+_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", f"{PREFIX}*.mappo_tf")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints = Checkpoints(path / CHECKPOINTS)
+
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> Self:
+        folder = Path(path).expanduser()
+        if not folder.is_dir():
+            raise UserError(f"There is no run folder at {path}. Give the folder that training printed.")
+        if not (folder / CONFIG).is_file():
+            inside = sorted(folder.glob(f"*/{CONFIG}"))
+            remedy = f"Did you mean {inside[-1].parent}?" if inside else "Give the folder that training printed."
+            raise UserError(f"{path} is not a run folder: it has no {CONFIG}. {remedy}")
+        return cls(folder)
+
+    @classmethod
+    def planned(cls, config: Config) -> Self:
+        """Where a new run will go. Nothing is written yet."""
+        if config.out is None:
+            stem = f"{config.name or f'{config.map}-{config.algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
+            names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+            folder = cls(next(path for name in names if not (path := Path("summaries", name)).exists()))
+        else:
+            folder = cls(Path(config.out).expanduser())
+        folder._check_vacant()
+        return folder
+
+    def create(self, config: Config) -> None:
+        self._check_vacant()
+        try:
+            self.checkpoints.folder.mkdir(parents=True)  # fails for all but one of several runs that race for it
+        except OSError as error:
+            raise UserError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from None
+        self.write_config(config)
+
+    def read_config(self) -> Config:
+        return read_stored(self.path / CONFIG)
+
+    def write_config(self, config: Config) -> None:
+        write_atomically(self.path / CONFIG, to_stored(config).encode())
+
+    def write_summary(self, figures: dict[str, Any]) -> dict[str, Any]:
+        summary = {"format": FORMAT, **figures, "versions": _versions()}
+        write_json(self.path / SUMMARY, summary)
+        return summary
+
+    def _check_vacant(self) -> None:
+        nearest = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise UserError(f"Cannot create {self.path}: {nearest} is not a writable folder. Choose another --out.")
+        if found := [path.name for pattern in _CONTENTS for path in self.path.glob(pattern)]:
+            raise UserError(
+                f"{self.path} already holds a run ({found[0]} is there). "
+                f"Choose another --out, or continue it with --resume {self.path}."
+            )
+
+
+def _versions() -> dict[str, str]:
+    import tensorflow as tf  # its distribution goes by several names
+
+    libraries = {name: metadata.version(name) for name in ("numpy", "numba")}
+    return {"mappo_tf": __version__, "python": platform.python_version(), "tensorflow": tf.__version__, **libraries}

@@ -1,0 +1,1 @@
+"""The one loop and what it drives. TensorFlow is loaded only once the settings have been accepted."""

@@ -1,0 +1,68 @@
+"""Gathering experience from a batch of environments in this process."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mappo_tf.algorithms.base import Actor
+from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.core.state import State, nest, unnest
+from mappo_tf.core.streams import Streams, stream_states
+from mappo_tf.envs.base import Observation, VecEnv
+
+
+class Collector:
+    """Episodes run on from one rollout to the next."""
+
+    def __init__(self, env: VecEnv, observation: Observation, actor: Actor, seed: int) -> None:
+        """`observation` is what `env.reset` returned."""
+        self._env = env
+        self._actor = actor
+        self._observation = observation
+        self._first = np.ones(env.size, bool)
+        self._memory = actor.initial_memory(env.size)
+        self._streams = Streams(stream_states(seed, "exploration", range(env.size)))
+
+    def collect(self, length: int) -> Rollout:
+        observations, firsts, memories = [self._observation], [self._first], [self._memory]
+        decisions, steps = [], []
+        for _ in range(length):
+            decisions.append(self._actor.explore(observations[-1], firsts[-1], memories[-1], self._streams))
+            steps.append(self._env.step(decisions[-1].action))
+            observations.append(steps[-1].observation)
+            firsts.append(steps[-1].done)
+            memories.append(decisions[-1].memory)
+        self._observation, self._first, self._memory = observations[-1], firsts[-1], memories[-1]
+        return Rollout(
+            observation=Observation.join(observations, np.stack),
+            first=np.stack(firsts),
+            memory=_stack(memories),
+            action=np.stack([decision.action for decision in decisions]),
+            extras=_stack([decision.extras for decision in decisions]),
+            reward=np.stack([step.reward for step in steps]),
+            terminated=np.stack([step.terminated for step in steps]),
+            truncated=np.stack([step.truncated for step in steps]),
+            aborted=np.stack([step.aborted for step in steps]),
+            final=Observation.join([step.final for step in steps], np.concatenate),
+            episodes=[episode for step in steps for episode in step.episodes.values()],
+        )
+
+    def get_state(self) -> State:
+        return {
+            **nest("env", self._env.get_state()),
+            **nest("observation", self._observation.as_dict()),
+            **nest("memory", self._memory),
+            "first": self._first,
+            "streams": self._streams.states,
+        }
+
+    def set_state(self, state: State) -> None:
+        self._env.set_state(unnest("env", state))
+        self._observation = Observation(**unnest("observation", state))
+        self._memory = unnest("memory", state)
+        self._first = state["first"]
+        self._streams.states = state["streams"]
+
+
+def _stack(rows: Sequence[Arrays]) -> Arrays:
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}

@@ -1,0 +1,40 @@
+"""Greedy play, on environments and memory of its own."""
+
+import numpy as np
+
+from mappo_tf.algorithms.base import Actor, Decision
+from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.core.streams import Streams
+from mappo_tf.envs.base import Episode, Observation, VecEnv
+
+
+def play(env: VecEnv, actor: Actor, episodes: int, seed: int) -> list[Episode]:
+    """Play exactly `episodes` episodes.
+
+    Episode k is assigned in advance to environment k mod B. Taking the first that finish would favour short ones.
+    """
+    results: dict[int, Episode] = {}
+    playing = list(range(env.size))
+    observation, first, memory = env.reset(seed), np.ones(env.size, bool), actor.initial_memory(env.size)
+    while len(results) < episodes:
+        action, memory, _ = actor.exploit(observation.obs, observation.action_mask, first, memory)
+        step = env.step(action)
+        for b, episode in step.episodes.items():
+            if playing[b] < episodes:
+                results[playing[b]] = episode
+            playing[b] += env.size
+        observation, first = step.observation, step.done
+    return [results[k] for k in range(episodes)]
+
+
+class Bystander:
+    """The actor for an environment that plays by itself, as with SMAC's scripted baseline."""
+
+    def initial_memory(self, size: int) -> Arrays:
+        return {}
+
+    def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
+        return self.exploit(observation.obs, observation.action_mask, first, memory)
+
+    def exploit(self, obs: np.ndarray, action_mask: np.ndarray, first: np.ndarray, memory: Arrays) -> Decision:
+        return Decision(action_mask.argmax(axis=-1), memory, {})

@@ -1,0 +1,158 @@
+"""The one loop: collect, learn, then log, evaluate and save when due. It knows no algorithm and no environment."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mappo_tf.algorithms.base import Algorithm
+from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import RunError
+from mappo_tf.core.state import State, Stateful, nest, unnest
+from mappo_tf.core.streams import derive_seed
+from mappo_tf.envs.base import VecEnv
+from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.metrics import Metrics, average
+from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.display import Display
+from mappo_tf.runtime.evaluator import play
+
+Evaluation = dict[str, float]
+"""The means over an evaluation's episodes, and the `step` at which it was made."""
+
+
+@dataclass
+class Progress:
+    env_steps: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    last: Evaluation | None = None
+    best: Evaluation | None = None
+    environments: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    """What the run has trained on, each with the step at which that began: more than one if the rules changed."""
+
+
+@dataclass
+class Loop:
+    config: Config
+    algorithm: Algorithm
+    collector: Collector
+    evaluation_env: VecEnv
+    folder: RunFolder
+    metrics: Metrics
+    progress: Progress = dataclasses.field(default_factory=Progress)
+
+    def run(self, display: Display, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
+        """Train up to `config.steps`, or until told to stop. Returns the summary."""
+        config, progress = self.config, self.progress
+        self._started = time.perf_counter() - progress.seconds
+        if progress.last is None:
+            self._evaluate(display)
+            self._save()
+        while progress.env_steps < config.steps and not should_stop():
+            self._train(display)
+            new_best = self._is_due(config.eval.interval) and self._evaluate(display)
+            if new_best or self._is_due(config.checkpoint.interval):
+                self._save()
+
+        # The last checkpoint is saved before the closing evaluation, which a longer run would not have made here.
+        # Resuming therefore forgets that evaluation, and the best checkpoint before it is still there.
+        if progress.env_steps not in self.folder.checkpoints.steps():
+            self._save()
+        evaluated = progress.last is not None and progress.last["step"] == progress.env_steps
+        if not evaluated and not should_stop() and self._evaluate(display):
+            self.folder.checkpoints.mark_best(progress.env_steps)
+        return self._summarise()
+
+    def restore(self, state: State, episodes: bool = True) -> None:
+        """Carry on from a checkpoint, forgetting all that was logged since. Without `episodes`, those start anew."""
+        self.progress = Progress(**state["progress"])
+        for name, part in self._parts().items():
+            if episodes or part is not self.collector:
+                part.set_state(unnest(name, state))
+        self._mark_best()
+
+    def _train(self, display: Display) -> None:
+        progress, (_, _, buffer, learner) = self.progress, self.algorithm
+        rollout = self.collector.collect(self.config.rollout)
+        progress.env_steps += rollout.steps
+        progress.episodes += len(rollout.episodes)
+        buffer.add(rollout)
+        figures = average([learner.update(batch, progress.env_steps) for batch in buffer.batches()])
+        if broken := [name for name, figure in figures.items() if not math.isfinite(figure)]:
+            raise RunError(
+                f"Training diverged at step {progress.env_steps:,}: {broken[0]} is {figures[broken[0]]}. "
+                f"The checkpoints in {self.folder.path} are from before that. Try a lower learning rate."
+            )
+        episodes = average(rollout.episodes)
+        self.metrics.training(self._counters(), episodes, figures)
+        display.trained(progress.env_steps, episodes)
+
+    def _evaluate(self, display: Display) -> bool:
+        """Returns whether the result is the best so far. The later of two equal ones counts as better."""
+        progress = self.progress
+        seed = derive_seed(self.config.seed, "evaluation", progress.env_steps)
+        result = average(play(self.evaluation_env, self.algorithm.actor, self.config.eval.episodes, seed))
+        self.metrics.evaluation(self._counters(), result)
+        display.evaluated(progress.env_steps, result)
+        progress.last = {"step": progress.env_steps, **result}
+        if progress.best is None or _merit(progress.last) >= _merit(progress.best):
+            progress.best = progress.last
+        return progress.best is progress.last
+
+    def _save(self) -> None:
+        self._summarise()
+        state: State = {"progress": dataclasses.asdict(self.progress)}
+        for name, part in self._parts().items():
+            state |= nest(name, part.get_state())
+        self.folder.checkpoints.save(self.progress.env_steps, state)
+        self._mark_best()
+        self.folder.checkpoints.prune(self.config.checkpoint.keep)
+
+    def _mark_best(self) -> None:
+        """If the best has been deleted since the checkpoint that names it, the title is open again."""
+        progress, checkpoints = self.progress, self.folder.checkpoints
+        if progress.best and progress.best["step"] not in checkpoints.steps():
+            progress.best = None
+        checkpoints.mark_best(int(progress.best["step"]) if progress.best else progress.env_steps)
+
+    def _summarise(self) -> dict[str, Any]:
+        progress, counters = self.progress, self._counters()
+        return self.folder.write_summary(
+            {
+                "algo": self.config.algo,
+                "seed": self.config.seed,
+                "env_steps": counters.pop("step"),
+                **counters,
+                "finished": progress.env_steps >= self.config.steps,
+                "last_evaluation": progress.last,
+                "best_evaluation": progress.best,
+                "environments": progress.environments,
+            }
+        )
+
+    def _parts(self) -> dict[str, Stateful]:
+        weights, _, buffer, learner = self.algorithm
+        return {
+            "weights": weights,
+            "learner": learner,
+            "buffer": buffer,
+            "collector": self.collector,
+            "metrics": self.metrics,  # last, as restoring it is the first thing to touch the folder
+        }
+
+    def _is_due(self, interval: int) -> bool:
+        """Whether the latest rollout reached or passed a multiple of `interval`."""
+        return interval > 0 and self.progress.env_steps % interval < self.config.rollout_steps
+
+    def _counters(self) -> dict[str, float]:
+        progress = self.progress
+        progress.seconds = round(time.perf_counter() - self._started, 3)
+        updates = self.algorithm.learner.updates
+        return {"step": progress.env_steps, "episodes": progress.episodes, "updates": updates, "seconds": progress.seconds}
+
+
+def _merit(evaluation: Evaluation) -> tuple[float, float]:
+    return evaluation.get("win_rate", 0.0), evaluation["return"]
