@@ -1,5 +1,7 @@
 """A batch of battles, run game loop by game loop."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mappo_tf.core.errors import UserError
@@ -10,7 +12,7 @@ from mappo_tf.envs.battle.combat import land_hits, recover, sweep_beams
 from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
 from mappo_tf.envs.battle.geometry import fill_buckets
 from mappo_tf.envs.battle.orders import act, give_order
-from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, UNIT, roster
+from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT, roster
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.battle.spawning import MAX_SPREAD, list_units, order_enemies, pack, shuffle
 from mappo_tf.envs.battle.terrain import build_terrain
@@ -24,6 +26,8 @@ class Simulator:
 
     def __init__(self, scenario: Scenario, size: int, threads: Threads | None = None) -> None:
         self.scenario = scenario
+        self.watcher: Callable[[bool], None] | None = None
+        """If set, it is called with False after every game loop, and with True when the first battle starts anew."""
         self._threads = threads or Threads(1)
         self._roster = roster(scenario)
         self._terrain = build_terrain(scenario.rows)
@@ -51,9 +55,19 @@ class Simulator:
                 f"There is no room for every {list(unit_types())[unit['kind']]} within {MAX_SPREAD} cells of "
                 f"({unit['x']:g}, {unit['y']:g}). Use fewer units, split the group, or move it to open ground."
             )
+        if self.watcher and which[0]:
+            self.watcher(True)
 
     def advance(self, actions: np.ndarray, loops: int = 8, move_amount: float = 2.0) -> None:
         """Give the agents their `[B, N]` int64 actions as orders, then let `loops` game loops pass."""
+        if self.watcher is None:
+            self._advance(actions, loops, move_amount)
+            return
+        for loop in range(loops):
+            self._advance(np.full_like(actions, NO_OP) if loop else actions, 1, move_amount)
+            self.watcher(False)
+
+    def _advance(self, actions: np.ndarray, loops: int, move_amount: float) -> None:
         batched = (self.battles, self.units, self.hits, actions)
         self._threads.run(_advance, batched, (self._terrain, loops, move_amount))
 

@@ -1,0 +1,1 @@
+"""How closely the simulator follows the real game. See docs/fidelity.md."""

@@ -1,0 +1,244 @@
+"""One simulated battle behind the interface of `smac.env.StarCraft2Env`."""
+
+import secrets
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mappo_tf.core import schema
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs.base import Observation
+from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.features import MOVES, SHOOT_RANGE, SIGHT_RANGE
+from mappo_tf.envs.battle.maps import find_map
+from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.battle.records import FIRST_TARGET
+from mappo_tf.envs.battle.scenario import BORDER, SIZE
+from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
+
+_GAME_ONLY: dict[str, tuple[Any, str]] = {
+    "difficulty": ("7", "the simulator models difficulty 7 alone"),
+    "game_version": (None, "the simulator runs no version of the game"),
+    "obs_terrain_height": (False, "the simulator has no data on the terrain's height"),
+    "replay_dir": ("", "only the game writes replays; evaluate --record saves a battle"),
+    "replay_prefix": ("", "only the game writes replays; evaluate --record saves a battle"),
+    "window_size_x": (1920, "the simulator opens no window"),
+    "window_size_y": (1200, "the simulator opens no window"),
+    "debug": (False, "the simulator writes no debug log"),
+}
+"""SMAC's keywords of which only the default can be honoured, and why."""
+
+
+class BattleEnv:
+    """Stands in for `StarCraft2Env`, with its methods and keywords. Its results are not StarCraft II results.
+
+    `map_name` is anything that `--map` takes. Every `smac.*` setting is a keyword too: with `state="paper"` or
+    `"pruned"`, `get_state_agent` gives the MAPPO paper's input for an agent's critic.
+    """
+
+    def __init__(
+        self,
+        map_name: str = "8m",
+        *,
+        seed: int | None = None,
+        heuristic_ai: bool = False,
+        heuristic_rest: bool = False,
+        **options: Any,
+    ) -> None:
+        for name, (default, reason) in _GAME_ONLY.items():
+            if str(value := options.pop(name, default)) != str(default):
+                raise UserError(f"{name}={value!r} is not supported: {reason}. Leave it out.")
+        if heuristic_rest and not heuristic_ai:
+            raise UserError("heuristic_rest has no effect without heuristic_ai. Set both, or neither.")
+        heuristic: Heuristic | None = "restricted" if heuristic_rest else "plain" if heuristic_ai else None
+        self.map_name, scenario = find_map(schema.convert(str, map_name, "map_name"))
+        self._env = BattleVecEnv(scenario, schema.build(SmacOptions, options), heuristic=heuristic)
+        self._encoder = encoder = self._env.encoder
+        self._seed = schema.convert(int | None, seed, "seed")
+        self._env.simulator.seed(secrets.randbits(64) if self._seed is None else self._seed)
+        self._observation: Observation | None = None
+        self._over = False
+
+        self.heuristic_ai = heuristic_ai
+        self.n_agents, self.n_enemies, self.n_actions = encoder.n_agents, encoder.n_enemies, encoder.n_actions
+        self.n_actions_no_attack, self.n_actions_move = FIRST_TARGET, MOVES
+        self.episode_limit, self.max_reward = scenario.limit, self._env.referee.max_reward
+        self.map_x = self.map_y = SIZE
+        self.max_distance_x = self.max_distance_y = SIZE - 2 * BORDER
+        self.shield_bits_ally, self.shield_bits_enemy = int(encoder.ally_shields), int(encoder.enemy_shields)
+        self.unit_type_bits = encoder.type_bits
+        self.battles_won = self.battles_game = self.timeouts = self.force_restarts = 0
+        types = [f"type_{bit}" for bit in range(encoder.type_bits)]
+        self.ally_state_attr_names = ["health", "energy/cooldown", "rel_x", "rel_y"]
+        self.ally_state_attr_names += ["shield"] * encoder.ally_shields + types
+        self.enemy_state_attr_names = ["health", "rel_x", "rel_y"] + ["shield"] * encoder.enemy_shields + types
+
+    def reset(self) -> tuple[list[np.ndarray], np.ndarray]:
+        self._env.restart(np.ones(1, bool))
+        self._observation, self._over = self._env.observe().take(0), False
+        return self.get_obs(), self.get_state()
+
+    def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
+        """Returns the reward, whether the episode has ended, and `info`. The heuristic writes its own `actions` back."""
+        if self._observation is None or self._over:
+            raise UserError("No episode is under way. Call reset() first.")
+        if len(actions) != self.n_agents:
+            raise UserError(f"Give one action for each of the {self.n_agents} agents, not {len(actions)}.")
+        outcome, taken = self._env.play(np.array([[int(action) for action in actions]]))
+        if self.heuristic_ai and hasattr(actions, "__setitem__"):
+            for agent, action in enumerate(taken[0].tolist()):
+                actions[agent] = action
+        self._observation = self._env.observe().take(0)
+        won, timed_out = bool(outcome.won[0]), bool(outcome.timed_out[0])
+        self._over = bool(outcome.decided[0]) or timed_out
+        self.battles_game += self._over
+        self.battles_won += won
+        self.timeouts += timed_out
+        info = {"battle_won": won, "dead_allies": int(outcome.dead_allies[0]), "dead_enemies": int(outcome.dead_enemies[0])}
+        if timed_out and self._env.options.continuing_episode:
+            info["episode_limit"] = True
+        return float(outcome.reward[0]), self._over, info
+
+    def get_obs(self) -> list[np.ndarray]:
+        return list(self._now.obs.copy())
+
+    def get_obs_agent(self, agent_id: int) -> np.ndarray:
+        return self._now.obs[agent_id].copy()
+
+    def get_state(self) -> np.ndarray:
+        return self._now.state.copy()
+
+    def get_state_agent(self, agent_id: int) -> np.ndarray:
+        if self._now.agent_state is None:
+            raise UserError("SMAC's state is the same for every agent. Pass state='paper' or state='pruned'.")
+        return self._now.agent_state[agent_id].copy()
+
+    def get_state_dict(self) -> dict[str, Any]:
+        options = self._env.options
+        if options.obs_instead_of_state:
+            raise UserError("With obs_instead_of_state the state has no parts. Use get_state().")
+        sizes = self.n_agents * self.get_ally_num_attributes(), self.n_enemies * self.get_enemy_num_attributes()
+        allies, enemies, rest = np.split(self.get_state(), np.cumsum(sizes))
+        parts: dict[str, Any] = {"allies": allies.reshape(self.n_agents, -1), "enemies": enemies.reshape(self.n_enemies, -1)}
+        if options.state_last_action:
+            parts["last_action"] = rest[: self.n_agents * self.n_actions].reshape(self.n_agents, -1)
+        if options.state_timestep_number:
+            parts["timestep"] = float(rest[-1])
+        return parts
+
+    def get_avail_actions(self) -> list[list[int]]:
+        return self._now.action_mask.astype(int).tolist()
+
+    def get_avail_agent_actions(self, agent_id: int) -> list[int]:
+        return self._now.action_mask[agent_id].astype(int).tolist()
+
+    def get_visibility_matrix(self) -> np.ndarray:
+        """`[agents, agents + enemies]` bool: whom each agent sees."""
+        units = self._env.simulator.units[0]
+        x, y, alive = units["x"].astype(float), units["y"].astype(float), units["health"] > 0
+        sees = (np.hypot(x[:, None] - x, y[:, None] - y) < SIGHT_RANGE) & alive[:, None] & alive
+        np.fill_diagonal(sees, False)
+        return sees[: self.n_agents]
+
+    def get_unit_by_id(self, a_id: int) -> SimpleNamespace:
+        """A copy of an agent's unit, with those fields of the game's that SMAC reads. `unit_type` is a name."""
+        return self.agents[a_id]
+
+    @property
+    def agents(self) -> dict[int, SimpleNamespace]:
+        return dict(enumerate(map(_describe, self._env.simulator.units[0, : self.n_agents])))
+
+    @property
+    def enemies(self) -> dict[int, SimpleNamespace]:
+        return dict(enumerate(map(_describe, self._env.simulator.units[0, self.n_agents :])))
+
+    def get_unit_types(self) -> list[str]:
+        return [unit.unit_type for unit in (*self.agents.values(), *self.enemies.values())]
+
+    def unit_shoot_range(self, agent_id: int) -> float:
+        return SHOOT_RANGE
+
+    def unit_sight_range(self, agent_id: int) -> float:
+        return SIGHT_RANGE
+
+    def get_obs_size(self) -> int:
+        return self._encoder.obs_size
+
+    def get_obs_enemy_feats_size(self) -> tuple[int, int]:
+        return self.n_enemies, self._encoder.enemy_features
+
+    def get_obs_ally_feats_size(self) -> tuple[int, int]:
+        return self.n_agents - 1, self._encoder.ally_features
+
+    def get_obs_move_feats_size(self) -> int:
+        return self._encoder.move_features
+
+    def get_obs_own_feats_size(self) -> int:
+        return self._encoder.own_features
+
+    def get_state_size(self) -> int:
+        return self._env.spec.state_size
+
+    def get_ally_num_attributes(self) -> int:
+        return len(self.ally_state_attr_names)
+
+    def get_enemy_num_attributes(self) -> int:
+        return len(self.enemy_state_attr_names)
+
+    def get_total_actions(self) -> int:
+        return self.n_actions
+
+    def get_env_info(self) -> dict[str, Any]:
+        return {
+            "state_shape": self.get_state_size(),
+            "obs_shape": self.get_obs_size(),
+            "n_actions": self.n_actions,
+            "n_agents": self.n_agents,
+            "episode_limit": self.episode_limit,
+            "agent_features": self.ally_state_attr_names,
+            "enemy_features": self.enemy_state_attr_names,
+        }
+
+    def get_stats(self) -> dict[str, float]:
+        return {
+            "battles_won": self.battles_won,
+            "battles_game": self.battles_game,
+            "battles_draw": self.timeouts,
+            "win_rate": self.battles_won / max(self.battles_game, 1),
+            "timeouts": self.timeouts,
+            "restarts": self.force_restarts,
+        }
+
+    def seed(self) -> int | None:
+        return self._seed
+
+    def full_restart(self) -> None:
+        self.force_restarts += 1
+        self.reset()
+
+    def render(self, mode: str = "human") -> NoReturn:
+        raise UserError("render() is not supported. To watch a battle, use evaluate --record battle.html.")
+
+    def save_replay(self) -> NoReturn:
+        raise UserError("save_replay() needs the real game. To keep a battle, use evaluate --record battle.html.")
+
+    def close(self) -> None:
+        self._env.close()
+
+    @property
+    def _now(self) -> Observation:
+        if self._observation is None:
+            raise UserError("There is nothing to observe yet. Call reset() first.")
+        return self._observation
+
+
+def _describe(unit: np.void) -> SimpleNamespace:
+    return SimpleNamespace(
+        unit_type=list(unit_types())[unit["kind"]],
+        pos=SimpleNamespace(x=float(unit["x"]), y=float(unit["y"])),
+        health_max=float(unit["max_health"]),
+        shield_max=float(unit["max_shield"]),
+        weapon_cooldown=max(float(unit["cooldown"]), 0.0),
+        **{name: float(unit[name]) for name in ("health", "shield", "energy", "radius")},
+    )

@@ -1,0 +1,102 @@
+"""A recording as an animated GIF."""
+
+import functools
+import io
+import math
+
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from mappo_tf.viewer.recording import COLOURS, Frame, Recording
+
+CELL = 20
+"""Pixels in the result."""
+OVERSAMPLING = 2
+CAPTION = 1.2
+"""The height of the caption, in cells."""
+MIN_WIDTH = 22
+MAX_FRAMES = 400
+SPEED = 1.4
+"""The game's "faster" setting, at which people play it."""
+
+_SCALE = CELL * OVERSAMPLING
+
+
+def to_gif(recording: Recording) -> bytes:
+    stride = math.ceil(len(recording.frames) / MAX_FRAMES)
+    frames = [*recording.frames[:-1:stride], recording.frames[-1]]
+    painter, palette = Painter(recording), _palette()
+    images = [painter.paint(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
+    milliseconds = max(round(1000 * (frames[1].seconds - frames[0].seconds) / SPEED / stride**0.5, -1), 20)
+    data = io.BytesIO()
+    durations = [milliseconds] * (len(images) - 1) + [2000]
+    images[0].save(data, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
+    return data.getvalue()
+
+
+class Painter:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        columns, rows = len(recording.terrain[0]), len(recording.terrain)
+        self._margin = max(MIN_WIDTH - columns, 0) / 2
+        size = max(columns, MIN_WIDTH) * _SCALE, round((rows + CAPTION) * _SCALE)
+        self._background = Image.new("RGB", size, COLOURS["#"])
+        draw = ImageDraw.Draw(self._background)
+        for row, cells in enumerate(recording.terrain):
+            for column, cell in enumerate(cells):
+                x, y = self._at(recording.west + column, recording.north - row)
+                draw.rectangle((x, y, x + _SCALE, y + _SCALE), COLOURS[cell])
+
+    def paint(self, frame: Frame) -> Image.Image:
+        recording, image = self._recording, self._background.copy()
+        draw = ImageDraw.Draw(image, "RGBA")
+        for colour, x0, y0, x1, y1, strong in frame.lines:
+            fill = _rgba(colour, 255 if strong else 80)
+            draw.line((self._at(x0, y0), self._at(x1, y1)), fill, round(_SCALE * (0.1 if strong else 0.05)))
+        for i, x, y, _, _ in frame.units:
+            unit = recording.units[i]
+            draw.circle(self._at(x, y), unit.radius * _SCALE, COLOURS[unit.side], COLOURS["#"], OVERSAMPLING)
+            draw.text(self._at(x, y), unit.label, COLOURS["#"], _font(min(unit.radius * 1.3, 0.8)), anchor="mm")
+        for i, x, y, health, shield in frame.units:
+            unit = recording.units[i]
+            self._bar(draw, x, y + unit.radius + 0.12, unit.radius, health / unit.max_health, "health")
+            if unit.max_shield:
+                self._bar(draw, x, y + unit.radius + 0.27, unit.radius, shield / unit.max_shield, "shield")
+        for colour, x, y, radius in frame.circles:
+            draw.circle(self._at(x, y), radius * _SCALE, _rgba(colour, 255 if radius < 1 else 80))
+
+        middle, inset, font = CAPTION * _SCALE / 2 + 4, _SCALE / 2, _font(0.65)
+        status = f"{recording.outcome}  " * (frame is recording.frames[-1]) + f"{frame.seconds:.1f} s"
+        draw.text((inset, middle), f"{recording.title[:24]} (simulated)", COLOURS["text"], font, anchor="lm")
+        draw.text((image.width - inset, middle), status, COLOURS["text"], font, anchor="rm")
+        return image.reduce(OVERSAMPLING)
+
+    def _bar(self, draw: ImageDraw.ImageDraw, x: float, y: float, half: float, share: float, colour: str) -> None:
+        left, top = self._at(x - half, y)
+        for width, fill in ((1.0, "#"), (share, colour)):
+            if width > 0:
+                draw.rectangle((left, top, left + 2 * half * width * _SCALE, top + 0.1 * _SCALE), COLOURS[fill])
+
+    def _at(self, x: float, y: float) -> tuple[float, float]:
+        return (x - self._recording.west + self._margin) * _SCALE, (self._recording.north - y + CAPTION) * _SCALE
+
+
+@functools.cache
+def _font(cells: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(cells * _SCALE)
+
+
+def _rgba(colour: str, alpha: int) -> tuple[int, ...]:
+    return (*ImageColor.getrgb(COLOURS[colour]), alpha)
+
+
+def _palette() -> Image.Image:
+    """One palette for all frames, so that only what moves is stored: each colour, fading into each ground."""
+    colours = [
+        tuple(round(a + (b - a) * share) for a, b in zip(_rgba(colour, 0)[:3], _rgba(ground, 0)[:3], strict=True))
+        for colour in COLOURS
+        for ground in "#.^"
+        for share in (0, 0.25, 0.5, 0.69, 0.85)
+    ]
+    palette = Image.new("P", (1, 1))
+    palette.putpalette([channel for colour in dict.fromkeys(colours) for channel in colour])
+    return palette

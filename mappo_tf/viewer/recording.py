@@ -1,0 +1,143 @@
+"""Recording a battle, and deciding what each frame shows. The animation and the page only paint that."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mappo_tf.envs.base import Episode
+from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.engine import Simulator
+from mappo_tf.envs.battle.records import LOOPS_PER_SECOND, MISSILE, NOBODY
+from mappo_tf.envs.battle.scenario import BORDER, SIZE
+
+LOOPS_PER_FRAME = 2
+MAX_FRAMES = 2000
+"""A longer battle keeps only every second frame, then every fourth, and so on."""
+
+COLOURS = {
+    "#": "#11151c",
+    ".": "#2c3440",
+    "/": "#414b59",
+    "^": "#566172",
+    "=": "#6b5843",
+    "ally": "#4da3ff",
+    "enemy": "#ff6b5e",
+    "health": "#6fdc7a",
+    "shield": "#9fe8ff",
+    "heal": "#6fdc7a",
+    "blast": "#ffd166",
+    "text": "#e8ecf2",
+}
+
+
+class Unit(NamedTuple):
+    label: str
+    name: str
+    side: str
+    radius: float
+    max_health: float
+    max_shield: float
+
+
+class Frame(NamedTuple):
+    seconds: float
+    units: list[tuple[int, float, float, float, float]]
+    """The living, flyers last: index, x, y, health, shield."""
+    lines: list[tuple[str, float, float, float, float, bool]]
+    """Who attacks or heals whom, and beams: colour, x, y, x, y, and whether a shot left in this frame."""
+    circles: list[tuple[str, float, float, float]]
+    """Missiles and bursts: colour, x, y, radius."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    title: str
+    outcome: str
+    terrain: list[str]
+    """The rows worth showing, from north to south."""
+    west: int
+    north: int
+    """The map coordinates of the top left corner of `terrain`."""
+    units: list[Unit]
+    frames: list[Frame]
+
+
+class Recorder:
+    """Follows the first episode of a simulator's first battle, without changing it."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+        self._frames: list[Frame] = []
+        self._loops, self._stride = 0, LOOPS_PER_FRAME
+        self._shown = self._latest = simulator.units[0].copy()
+        simulator.watcher = self._watch
+
+    def recording(self, title: str, episode: Episode) -> Recording:
+        cells = np.array([list(row) for row in self._simulator.scenario.rows])
+        cells = np.pad(cells[BORDER:-BORDER, BORDER:-BORDER], BORDER, constant_values="#")
+        ys, xs = np.nonzero(cells != "#")
+        flown = np.array([(x, y) for frame in self._frames for _, x, y, *_ in frame.units], int)
+        (west, east), (south, north) = (
+            (max(min(ground.min(), air.min()) - 1, 0), min(max(ground.max(), air.max()) + 2, SIZE))
+            for ground, air in zip((xs, ys), flown.T, strict=True)
+        )
+        return Recording(
+            title=title,
+            outcome="won" if episode["win_rate"] else "timed out" if episode["timeout_rate"] else "lost",
+            terrain=["".join(row) for row in cells[south:north, west:east][::-1]],
+            west=int(west),
+            north=int(north),
+            units=[_describe(unit) for unit in self._shown],
+            frames=self._frames,
+        )
+
+    def _watch(self, new_battle: bool) -> None:
+        if new_battle and self._frames:
+            self._simulator.watcher = None
+            if self._latest is not self._shown:
+                self._add_frame(np.empty(0, self._simulator.hits.dtype))
+            return
+        self._loops += not new_battle
+        self._latest = self._simulator.units[0].copy()
+        if self._loops % self._stride == 0:
+            self._add_frame(self._simulator.hits[0, : self._simulator.battles["hits"][0]])
+        if len(self._frames) > MAX_FRAMES:
+            self._frames, self._stride = self._frames[::2], 2 * self._stride
+
+    def _add_frame(self, hits: np.ndarray) -> None:
+        units, before = self._latest, self._shown
+        frame = Frame(self._loops / LOOPS_PER_SECOND, [], [], [])
+        for i in np.argsort(units["movement"], kind="stable").tolist():
+            unit = units[i]
+            if unit["health"] <= 0:
+                if before[i]["health"] > 0 and unit["burst_radius"]:
+                    frame.circles.append(("blast", *_rounded(unit["x"], unit["y"], unit["burst_radius"])))
+                continue
+            frame.units.append((i, *_rounded(unit["x"], unit["y"], unit["health"], unit["shield"])))
+            fired = bool(unit["cooldown"] > max(before[i]["cooldown"], 0))
+            target = unit["target"] if unit["target"] != NOBODY or not fired else before[i]["target"]
+            if target != NOBODY and (unit["planted"] or fired):
+                ends = _rounded(unit["x"], unit["y"], units[target]["x"], units[target]["y"])
+                frame.lines.append(("heal", *ends, True) if unit["heal_rate"] else (_side(unit), *ends, fired))
+            if unit["sweep"]:
+                dx, dy = unit["aim_y"] * unit["beam_length"] / 2, -unit["aim_x"] * unit["beam_length"] / 2
+                x, y = unit["shot_x"], unit["shot_y"]
+                frame.lines.append(("blast", *_rounded(x - dx, y - dy, x + dx, y + dy), True))
+        for hit in hits[hits["kind"] == MISSILE]:
+            frame.circles.append(("blast", *_rounded(hit["x"], hit["y"], 0.12)))
+        self._frames.append(frame)
+        self._shown = units
+
+
+def _rounded(*values: float) -> Any:
+    return tuple(round(float(value), 2) for value in values)
+
+
+def _side(unit: np.void) -> str:
+    return "enemy" if unit["enemy"] else "ally"
+
+
+def _describe(unit: np.void) -> Unit:
+    name, unit_type = list(unit_types().items())[unit["kind"]]
+    return Unit(unit_type.letter, name.replace("_", " "), _side(unit), unit_type.radius, unit_type.health, unit_type.shield)
