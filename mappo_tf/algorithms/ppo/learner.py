@@ -115,7 +115,7 @@ class PpoLearner:
         return loss, {"critic_loss": loss}
 
     def get_state(self) -> State:
-        return {"updates": self.updates, **{name: np.array(variable) for name, variable in self._variables.items()}}
+        return {"updates": self.updates, **{name: np.asarray(variable.numpy()) for name, variable in self._variables.items()}}
 
     def set_state(self, state: State) -> None:
         self.updates = state["updates"]

@@ -43,6 +43,8 @@ class Weapon:
     period: float
     damage_point: float = 0
     """From the start of a shot to its release."""
+    backswing: float = 0.5
+    """From the release until an enemy thinks or moves again."""
     range_slop: float = 1
     """How far beyond `range` a target may get before a begun shot is given up."""
     scan_range: float = 5

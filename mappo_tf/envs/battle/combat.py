@@ -52,14 +52,16 @@ def attack(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     unit = units[i]
     target = units[unit.target]
     if unit.aimed_at == NOBODY:
-        if not turn(unit, target.x - unit.x, target.y - unit.y) or unit.cooldown > 0:
+        apart = distance(unit, target)
+        facing = apart == 0 or turn(unit, (target.x - unit.x) / apart, (target.y - unit.y) / apart)
+        if not facing or unit.cooldown > 0:
             return
         unit.aimed_at, unit.windup = unit.target, 0
     melee = unit.melee_range > 0 and target.movement != FLY and gap(unit, target) <= unit.melee_range
     if unit.windup < (unit.melee_damage_point if melee else unit.damage_point):
         unit.windup += 1
         return
-    unit.aimed_at = NOBODY
+    unit.aimed_at, unit.busy = NOBODY, unit.backswing
     unit.cooldown += (unit.melee_period if melee else unit.period) + 3 * random(battle) - 1
     if unit.burst_radius > 0:
         _kill(battle, units, hits, i)
@@ -152,7 +154,7 @@ def _start_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) ->
     unit = units[i]
     target = units[unit.target]
     unit.shot_x, unit.shot_y, unit.sweep = target.x, target.y, 1
-    unit.aim_x, unit.aim_y = np.cos(unit.facing), np.sin(unit.facing)
+    unit.aim_x, unit.aim_y = unit.facing_x, unit.facing_y
     for beam in (BEAM, OTHER_BEAM):
         _send(battle, units, hits, beam, i, unit.target, unit.beam_target_delay)
 
@@ -189,9 +191,10 @@ def _strike(battle: Record, units: np.ndarray, hits: np.ndarray, source: int, ta
 
 @rule
 def _call_for_help(units: np.ndarray, victim: Record, attacker: int) -> None:
+    victim.attacker = attacker
     for j in range(len(units)):
         friend = units[j]
-        if friend.enemy and friend.target == NOBODY and distance(friend, victim) <= HELP_RADIUS:
+        if friend.target == NOBODY and friend.enemy and friend.health > 0 and distance(friend, victim) <= HELP_RADIUS:
             friend.attacker = attacker
 
 

@@ -4,17 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import stream_states
-from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.combat import land_hits, recover, sweep_beams
 from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
 from mappo_tf.envs.battle.geometry import fill_buckets
+from mappo_tf.envs.battle.movement import make_way, move
 from mappo_tf.envs.battle.orders import act, give_order
-from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT, roster
+from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT
 from mappo_tf.envs.battle.scenario import Scenario
-from mappo_tf.envs.battle.spawning import MAX_SPREAD, list_units, order_enemies, pack, shuffle
+from mappo_tf.envs.battle.spawning import line_up, list_units, order_enemies
 from mappo_tf.envs.battle.terrain import build_terrain
 from mappo_tf.envs.battle.threads import Threads
 
@@ -29,32 +28,26 @@ class Simulator:
         self.watcher: Callable[[bool], None] | None = None
         """If set, it is called with False after every game loop, and with True when the first battle starts anew."""
         self._threads = threads or Threads(1)
-        self._roster = roster(scenario)
+        self._line_up = line_up(scenario)
         self._terrain = build_terrain(scenario.rows)
         self._n_agents = scenario.n_agents
         self._order = _ENEMY_ORDERS[scenario.order.kind]
         self._destinations = np.array(scenario.destinations, np.float64)
 
         # A unit has one hit under way and a burst to come; each of two beams can have touched everybody.
-        n_units, beam_weapons = len(self._roster), np.count_nonzero(self._roster["beam_length"])
+        n_units, beam_weapons = len(self._line_up), np.count_nonzero(self._line_up["beam_length"])
         self.battles = np.zeros(size, BATTLE)
         self.units = np.zeros((size, n_units), UNIT)
         self.hits = np.zeros((size, 2 * n_units * (1 + beam_weapons)), HIT)
-        self.battles["widest"] = self._roster["radius"].max()
+        self.battles["widest"] = self._line_up["radius"].max()
 
     def seed(self, seed: int) -> None:
         self.battles["stream"] = stream_states(seed, "battle", range(len(self.battles)))
 
     def respawn(self, which: np.ndarray) -> None:
         """Start new battles where `which` ([B] bool) is true."""
-        shared = (self._terrain, self._roster, self._n_agents, self._order, self._destinations)
-        placed = _respawn(self.battles, self.units, self.hits, which, *shared)
-        if placed < len(self._roster):
-            unit = self._roster[placed]
-            raise UserError(
-                f"There is no room for every {list(unit_types())[unit['kind']]} within {MAX_SPREAD} cells of "
-                f"({unit['x']:g}, {unit['y']:g}). Use fewer units, split the group, or move it to open ground."
-            )
+        shared = (self._terrain, self._line_up, self._n_agents, self._order, self._destinations)
+        _respawn(self.battles, self.units, self.hits, which, *shared)
         if self.watcher and which[0]:
             self.watcher(True)
 
@@ -100,14 +93,22 @@ def _loop(
             turns[living] = i
             living += 1
             recover(units[i])
-    shuffle(battle, turns, living)
-    fill_buckets(battle, units)
+    for k in range(living - 1, 0, -1):
+        other = int(random(battle) * (k + 1))
+        turns[k], turns[other] = turns[other], turns[k]
     for k in range(living):
         i = turns[k]
         if units[i].health > 0:
-            act(battle, units, hits, terrain, n_agents, i, near)
+            act(battle, units, hits, terrain, n_agents, i)
             if units[i].sweep:
                 sweep_beams(battle, units, hits, i)
+    for k in range(living):
+        move(terrain, units[turns[k]])
+    fill_buckets(battle, units)
+    for k in range(living):
+        unit = units[turns[k]]
+        if (unit.moving or unit.shoved) and unit.health > 0:
+            make_way(battle, units, terrain, turns[k], near)
     land_hits(battle, units, hits)
 
 
@@ -137,28 +138,20 @@ def _respawn(
     hits: np.ndarray,
     which: np.ndarray,
     terrain: np.ndarray,
-    roster: np.ndarray,
+    line_up: np.ndarray,
     n_agents: int,
     order: int,
     destinations: np.ndarray,
-) -> int:
-    """Returns how many units there was room for."""
-    created = np.empty_like(roster)
-    scratch = np.empty((2, len(roster)), np.int64)
+) -> None:
+    scratch = np.empty((2, len(line_up)), np.int64)
     for b in range(len(battles)):
         if not which[b]:
             continue
         battle = battles[b]
         battle.steps = battle.hits = 0
-        for i in range(len(roster)):
-            created[i] = roster[i]
-        placed = pack(battle, created, terrain[0], scratch[0])
-        if placed < len(roster):
-            return placed
-        list_units(battle, created, units[b], n_agents)
+        list_units(battle, line_up, units[b], terrain[0], n_agents)
         along = random(battle)
         x = destinations[0, 0] + along * (destinations[1, 0] - destinations[0, 0])
         y = destinations[0, 1] + along * (destinations[1, 1] - destinations[0, 1])
-        order_enemies(units[b], terrain[0], n_agents, order, x, y)
+        order_enemies(battle, units[b], terrain[0], n_agents, order, x, y)
         _loop(battle, units[b], hits[b], terrain[0], n_agents, scratch)  # the enemy's head start in the real game
-    return len(roster)

@@ -57,7 +57,7 @@ def fill_buckets(battle: Record, units: np.ndarray) -> None:
 def find_neighbours(battle: Record, units: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
     """List in `found` the units within `reach` of unit i's edge that it can collide with. Returns how many."""
     unit, count = units[i], 0
-    span = unit.radius + reach + battle.widest
+    span = unit.radius + battle.widest + max(reach, 0.0)
     for column in range(max(int(unit.x - span), 0) // BUCKET, min(int(unit.x + span), SIZE - 1) // BUCKET + 1):
         for row in range(max(int(unit.y - span), 0) // BUCKET, min(int(unit.y + span), SIZE - 1) // BUCKET + 1):
             j = battle.buckets[column, row]

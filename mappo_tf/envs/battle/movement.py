@@ -1,4 +1,9 @@
-"""How a unit moves in one game loop: it follows its route, steers round what it cannot push, and pushes the rest."""
+"""How units move in one game loop.
+
+All choose a velocity (`head_for`), then all move at once (`move`), so that a formation keeps its pace. Only then does
+each sort out what it has run into (`make_way`): it goes round what stands firm, slips past what moves, and shoves
+idle friends aside.
+"""
 
 import math
 
@@ -9,116 +14,215 @@ from mappo_tf.envs.battle.geometry import TOLERANCE, find_neighbours, length
 from mappo_tf.envs.battle.records import FLY
 from mappo_tf.envs.battle.terrain import next_stop, place
 
-LOOK_AHEAD = 0.6
-"""How near an obstacle has to be, edge to edge, for a unit to start going round it."""
+LOOK_AHEAD = 1.5
+"""How far a unit that has run into something looks for the way round."""
+SHARP_TURN = math.radians(60)
+HESITATION = 2
+"""The loops that a unit loses when the way round starts with a sharp turn."""
+SLACK = 1e-3
 
 
 @rule
-def walk(battle: Record, units: np.ndarray, terrain: Record, i: int, x: float, y: float, near: np.ndarray) -> None:
-    """Take unit i one loop's way toward (x, y). `near` is scratch space for its neighbours."""
-    unit = units[i]
+def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
+    """Accelerate along the route to (x, y), and brake in time to stop there."""
     x, y = next_stop(terrain, unit, x, y)
     remaining = length(x - unit.x, y - unit.y)
-    if unit.speed == 0 or remaining < 1e-6:
+    if unit.speed > 0 and remaining > 0:
+        dx, dy = (x - unit.x) / remaining, (y - unit.y) / remaining
+        pace = min(unit.speed, remaining)
+        if unit.acceleration < unit.speed:
+            pace = min(pace, math.sqrt(2 * unit.acceleration * remaining))
+        _accelerate(unit, dx * pace, dy * pace)
+        turn(unit, dx, dy)
+        unit.moving = True
+
+
+@rule
+def turn(unit: Record, dx: float, dy: float) -> bool:
+    """Turn toward a unit vector at the unit's own rate. Returns whether it now faces that way."""
+    x, y = unit.facing_x, unit.facing_y
+    if x * dx + y * dy >= unit.turn_cosine:
+        unit.facing_x, unit.facing_y = dx, dy
+        return True
+    side = 1 if x * dy - y * dx >= 0 else -1
+    unit.facing_x, unit.facing_y = _rotated(x, y, unit.turn_cosine, side)
+    return False
+
+
+@rule
+def move(terrain: Record, unit: Record) -> None:
+    """Ground units stop at once; a flyer drifts on while it brakes."""
+    unit.from_x, unit.from_y = unit.x, unit.y
+    if unit.velocity_x == 0 and unit.velocity_y == 0:
         return
-    dx, dy = (x - unit.x) / remaining, (y - unit.y) / remaining
-    count = find_neighbours(battle, units, i, LOOK_AHEAD, near)
-    if unit.movement != FLY and count:
-        dx, dy = _steer(units, i, dx, dy, remaining, near, count)
-    pace = min(unit.speed, remaining)
-    _accelerate(unit, dx * pace, dy * pace)
-    unit.moving = True
-    turn(unit, dx, dy)
-    place(terrain, unit, unit.x + unit.velocity_x, unit.y + unit.velocity_y)
+    if not unit.moving:
+        _accelerate(unit, 0.0, 0.0)
+    if unit.hesitation > 0:
+        unit.hesitation -= 1
+    else:
+        place(terrain, unit, unit.x + unit.velocity_x, unit.y + unit.velocity_y)
+
+
+@rule
+def make_way(battle: Record, units: np.ndarray, terrain: Record, i: int, near: np.ndarray) -> None:
+    """Redo unit i's move if it ended in another unit, or if it is on a detour. `near` is scratch space."""
+    unit = units[i]
+    unit.shoved = False
+    count = find_neighbours(battle, units, i, -TOLERANCE - SLACK, near)
+    if count == 0 and unit.side == 0:
+        return
+    blocked = unit.side != 0
+    for k in range(count):
+        blocked |= _stands_firm(units[near[k]], unit) and near[k] != unit.target
+    pace = length(unit.velocity_x, unit.velocity_y)
+    steers = unit.moving and unit.movement != FLY and pace > 0 and unit.hesitation == 0
+    count = find_neighbours(battle, units, i, LOOK_AHEAD + pace if steers and blocked else 2 * unit.speed, near)
+    if steers:
+        unit.x, unit.y = unit.from_x, unit.from_y
+        dx, dy = unit.velocity_x / pace, unit.velocity_y / pace
+        if blocked:
+            dx, dy = _detour(units, i, dx, dy, pace, near, count)
+        dx, dy = _slip_past(units, i, dx, dy, pace, near, count)
+        if unit.hesitation == 0:
+            unit.velocity_x, unit.velocity_y = dx * pace, dy * pace
+            place(terrain, unit, unit.x + dx * pace, unit.y + dy * pace)
     for k in range(count):
         _separate(terrain, unit, units[near[k]])
 
 
 @rule
-def halt(terrain: Record, unit: Record) -> None:
-    """Ground units stop at once; a flyer drifts on while it brakes."""
-    if unit.velocity_x != 0 or unit.velocity_y != 0:
-        _accelerate(unit, 0.0, 0.0)
-        place(terrain, unit, unit.x + unit.velocity_x, unit.y + unit.velocity_y)
-
-
-@rule
-def turn(unit: Record, dx: float, dy: float) -> bool:
-    """Turn toward a direction at the unit's own rate. Returns whether it now faces that way."""
-    angle = (math.atan2(dy, dx) - unit.facing + math.pi) % (2 * math.pi) - math.pi
-    unit.facing += min(max(angle, -unit.turn_rate), unit.turn_rate)
-    return abs(angle) <= unit.turn_rate
-
-
-@rule
 def _accelerate(unit: Record, wanted_x: float, wanted_y: float) -> None:
     change_x, change_y = wanted_x - unit.velocity_x, wanted_y - unit.velocity_y
-    change = length(change_x, change_y)
-    if change <= unit.acceleration:
+    if change_x**2 + change_y**2 <= unit.acceleration**2:
         unit.velocity_x, unit.velocity_y = wanted_x, wanted_y
     else:
-        unit.velocity_x += change_x * unit.acceleration / change
-        unit.velocity_y += change_y * unit.acceleration / change
+        share = unit.acceleration / length(change_x, change_y)
+        unit.velocity_x += change_x * share
+        unit.velocity_y += change_y * share
+
+
+@rule
+def _rotated(x: float, y: float, cosine: float, side: int) -> tuple[float, float]:
+    """(x, y) turned to the left (side 1) or the right (-1) by the angle of this cosine."""
+    sine = side * math.sqrt(max(1 - cosine * cosine, 0.0))
+    return x * cosine - y * sine, x * sine + y * cosine
 
 
 @rule
 def _gives_way(other: Record, unit: Record) -> bool:
-    """Friends can be pushed unless they stand to fight. Foes never can."""
-    return other.enemy == unit.enemy and not other.planted and other.speed > 0
+    return other.enemy == unit.enemy and not other.planted and not other.moving and other.speed > 0
 
 
 @rule
-def _steer(
-    units: np.ndarray, i: int, dx: float, dy: float, remaining: float, near: np.ndarray, count: int
+def _stands_firm(other: Record, unit: Record) -> bool:
+    return not other.moving and not _gives_way(other, unit)
+
+
+@rule
+def _detour(
+    units: np.ndarray, i: int, dx: float, dy: float, pace: float, near: np.ndarray, count: int
 ) -> tuple[float, float]:
-    """The free direction nearest to (dx, dy). A unit keeps to the side it has chosen, so that it gets round a wall."""
-    unit = units[i]
-    left_x, left_y = _skirt(units, i, dx, dy, remaining, 1, near, count)
-    if left_x == dx and left_y == dy:
-        unit.side = 0
-        return dx, dy
-    right_x, right_y = _skirt(units, i, dx, dy, remaining, -1, near, count)
+    """The direction round the units that stand firm. It takes the shorter side, and keeps to it until it is past."""
+    unit, reach = units[i], LOOK_AHEAD
+    if unit.target >= 0:
+        target = units[unit.target]
+        reach = min(reach, max(length(target.x - unit.x, target.y - unit.y) - target.radius - unit.radius, pace))
     if unit.side == 0:
-        unit.side = 1 if left_x * dx + left_y * dy > right_x * dx + right_y * dy else -1
-    return (left_x, left_y) if unit.side == 1 else (right_x, right_y)
-
-
-@rule
-def _skirt(
-    units: np.ndarray, i: int, dx: float, dy: float, remaining: float, side: int, near: np.ndarray, count: int
-) -> tuple[float, float]:
-    """Swing a direction to one side until it clears every obstacle nearby, or it has swung past each of them."""
-    unit = units[i]
-    for _ in range(count):
-        swung = False
-        for k in range(count):
-            other = units[near[k]]
-            if near[k] == unit.target or _gives_way(other, unit):
-                continue
-            to_x, to_y = other.x - unit.x, other.y - unit.y
-            ahead, aside = to_x * dx + to_y * dy, to_x * dy - to_y * dx
-            apart = length(to_x, to_y)
-            width = min(unit.radius + other.radius - TOLERANCE, apart)
-            if ahead > 1e-4 and abs(aside) < width - 1e-4 and apart - width < remaining:
-                sine = side * width / apart
-                cosine = math.sqrt(max(1 - sine * sine, 0.0))
-                dx, dy = (to_x * cosine - to_y * sine) / apart, (to_x * sine + to_y * cosine) / apart
-                swung = True
-        if not swung:
-            break
+        _, _, left = _swing(units, i, dx, dy, reach, 1, near, count)
+        _, _, right = _swing(units, i, dx, dy, reach, -1, near, count)
+        unit.side = 1 if left < right else -1
+        if min(left, right) > SHARP_TURN:
+            unit.hesitation = HESITATION
+    dx, dy, angle = _swing(units, i, dx, dy, reach, unit.side, near, count)
+    if angle == 0:
+        unit.side = 0
     return dx, dy
 
 
 @rule
-def _separate(terrain: Record, unit: Record, other: Record) -> None:
-    """Undo an overlap that `unit` has just walked into."""
+def _swing(
+    units: np.ndarray, i: int, dx: float, dy: float, reach: float, side: int, near: np.ndarray, count: int
+) -> tuple[float, float, float]:
+    """Swing a direction to one side, from tangent to tangent, until it is clear for `reach`. Also returns the angle."""
+    unit, angle, swung = units[i], 0.0, True
+    while swung and angle < 2 * math.pi:
+        swung = False
+        for k in range(count):
+            other = units[near[k]]
+            to_x, to_y = other.x - unit.x, other.y - unit.y
+            ahead, aside = to_x * dx + to_y * dy, to_x * dy - to_y * dx
+            width = unit.radius + other.radius - TOLERANCE
+            if ahead > SLACK and abs(aside) < width and near[k] != unit.target and _stands_firm(other, unit):
+                apart = length(to_x, to_y)
+                width = min(width, apart)
+                if abs(aside) < width - SLACK and ahead - math.sqrt(width**2 - aside**2) < reach:
+                    x, y = _rotated(to_x / apart, to_y / apart, math.sqrt(1 - (width / apart) ** 2), side)
+                    angle += math.acos(min(x * dx + y * dy, 1.0)) + SLACK
+                    dx, dy, swung = x, y, True
+    return dx, dy, angle
+
+
+@rule
+def _slip_past(
+    units: np.ndarray, i: int, dx: float, dy: float, pace: float, near: np.ndarray, count: int
+) -> tuple[float, float]:
+    """Veer half-way toward the nearest direction in which this loop's step touches nobody but idle friends."""
+    left_x, left_y = _graze(units, i, dx, dy, pace, 1, near, count)
+    if left_x == dx and left_y == dy:
+        return dx, dy
+    right_x, right_y = _graze(units, i, dx, dy, pace, -1, near, count)
+    x, y = (left_x, left_y) if left_x * dx + left_y * dy > right_x * dx + right_y * dy else (right_x, right_y)
+    size = length(x + dx, y + dy)
+    return ((x + dx) / size, (y + dy) / size) if size > 0.75 else (dx, dy)
+
+
+@rule
+def _graze(
+    units: np.ndarray, i: int, dx: float, dy: float, pace: float, side: int, near: np.ndarray, count: int
+) -> tuple[float, float]:
+    unit = units[i]
+    for k in range(count):
+        other = units[near[k]]
+        to_x, to_y = other.x - unit.x, other.y - unit.y
+        width = unit.radius + other.radius - TOLERANCE
+        after = (to_x - dx * pace) ** 2 + (to_y - dy * pace) ** 2
+        if after < width**2 and near[k] != unit.target and not _gives_way(other, unit):
+            apart = length(to_x, to_y)
+            width = min(width, apart)
+            if math.sqrt(after) < width - SLACK:
+                cosine = min((apart**2 + pace**2 - width**2) / (2 * apart * pace), 1.0)
+                dx, dy = _rotated(to_x / apart, to_y / apart, cosine, side)
+    return dx, dy
+
+
+@rule
+def _overlap(unit: Record, other: Record) -> tuple[float, float]:
+    """The move that would take `unit` just out of `other`."""
     dx, dy = unit.x - other.x, unit.y - other.y
-    apart = length(dx, dy)
-    overlap = unit.radius + other.radius - TOLERANCE - apart
-    if overlap <= 0 or apart == 0:
+    width = unit.radius + other.radius - TOLERANCE
+    if not 0 < dx * dx + dy * dy < width * width:
+        return 0.0, 0.0
+    stretch = width / length(dx, dy) - 1
+    return dx * stretch, dy * stretch
+
+
+@rule
+def _separate(terrain: Record, unit: Record, other: Record) -> None:
+    dx, dy = _overlap(unit, other)
+    if dx == 0 and dy == 0:
         return
-    dx, dy = dx / apart, dy / apart
     if _gives_way(other, unit):
-        overlap /= 2
-        place(terrain, other, other.x - dx * overlap, other.y - dy * overlap)
-    place(terrain, unit, unit.x + dx * overlap, unit.y + dy * overlap)
+        place(terrain, other, other.x - dx, other.y - dy)
+        other.shoved = True
+        return
+    if other.moving:
+        run_into = dx * other.velocity_x + dy * other.velocity_y > 0 <= dx * unit.velocity_x + dy * unit.velocity_y
+        if other.enemy == unit.enemy:  # a friend on the move is pushed aside or back, but never ahead
+            ahead = max(-dx * other.velocity_x - dy * other.velocity_y, 0.0)
+            ahead /= max(other.velocity_x**2 + other.velocity_y**2, 1e-9)
+            push_x, push_y = -dx - ahead * other.velocity_x, -dy - ahead * other.velocity_y
+            place(terrain, other, other.x + push_x / 2, other.y + push_y / 2)
+            dx, dy = _overlap(unit, other)
+        if run_into:  # it is for the one behind to back off
+            return
+    place(terrain, unit, unit.x + dx, unit.y + dy)

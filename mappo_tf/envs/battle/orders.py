@@ -4,8 +4,8 @@ import numpy as np
 
 from mappo_tf.envs.battle.combat import attack, can_heal, can_hit, heal
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import gap, length
-from mappo_tf.envs.battle.movement import halt, walk
+from mappo_tf.envs.battle.geometry import gap
+from mappo_tf.envs.battle.movement import head_for
 from mappo_tf.envs.battle.records import (
     ATTACK_MOVE,
     EAST,
@@ -20,7 +20,7 @@ from mappo_tf.envs.battle.records import (
     STOP,
     WEST,
 )
-from mappo_tf.envs.battle.targeting import choose_patient, choose_target, has_other_healer
+from mappo_tf.envs.battle.targeting import has_other_healer, look_around
 
 ARRIVED = 0.01
 
@@ -41,6 +41,7 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
     elif action < FIRST_TARGET:
         dx, dy = heading(action)
         unit.order, unit.target = MOVE, NOBODY
+        unit.side = unit.hesitation = 0
         unit.goal_x, unit.goal_y = unit.x + dx * move_amount, unit.y + dy * move_amount
     else:
         j = action - FIRST_TARGET + (0 if unit.heal_rate > 0 else n_agents)
@@ -49,41 +50,55 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
 
 
 @rule
-def act(
-    battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, i: int, near: np.ndarray
-) -> None:
-    """One loop in the life of unit i. Agents do only what they were told; enemies look for targets themselves."""
+def act(battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, i: int) -> None:
+    """Unit i's decision in one loop. Agents do only what they were told; enemies look for targets themselves."""
     unit = units[i]
-    _update_target(units, n_agents, i)
+    lost = _drop_finished_target(units, unit)
+    if unit.enemy and unit.aimed_at == NOBODY:
+        if unit.busy > 1:  # unlike a player, the enemy never cuts a backswing short
+            unit.busy -= 1
+            unit.attacker = NOBODY
+            return
+        if unit.busy:
+            unit.busy, unit.scan_in = 0, 0
+        look_around(units, n_agents, i, lost)
+
     unit.planted = unit.moving = False
     if unit.target != NOBODY:
-        target = units[unit.target]
-        if gap(unit, target) > unit.range + (unit.range_slop if unit.aimed_at != NOBODY else 0):
-            unit.aimed_at = NOBODY
-            walk(battle, units, terrain, i, target.x, target.y, near)
-        elif unit.heal_rate == 0:
-            unit.planted = True
-            attack(battle, units, hits, i)
-        elif not has_other_healer(units, i, unit.target):
-            unit.planted = True
-            heal(unit, target)
-    elif unit.order == MOVE or unit.order == ATTACK_MOVE:  # noqa: SIM109
-        walk(battle, units, terrain, i, unit.goal_x, unit.goal_y, near)
-        if length(unit.goal_x - unit.x, unit.goal_y - unit.y) < ARRIVED:
+        _engage(battle, units, hits, terrain, i)
+    elif unit.order == MOVE or (unit.order == ATTACK_MOVE and not unit.wary):
+        if (unit.goal_x - unit.x) ** 2 + (unit.goal_y - unit.y) ** 2 < ARRIVED**2:
             unit.order = IDLE
+        else:
+            head_for(terrain, unit, unit.goal_x, unit.goal_y)
     if not unit.moving:
-        halt(terrain, unit)
+        unit.side = unit.hesitation = 0
 
 
 @rule
-def _update_target(units: np.ndarray, n_agents: int, i: int) -> None:
-    unit = units[i]
+def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
+    """Forget a target that is dead or healed, and a begun shot at anyone but the target. Returns whether one was."""
+    finished = False
     if unit.target != NOBODY:
         target = units[unit.target]
-        if target.health <= 0 or (unit.heal_rate > 0 and not can_heal(unit, target)):
-            unit.target = NOBODY
+        finished = target.health <= 0 or (unit.heal_rate > 0 and not can_heal(unit, target))
+    if finished:
+        unit.target = NOBODY
     if unit.aimed_at != unit.target:
         unit.aimed_at = NOBODY
-    if unit.enemy and unit.aimed_at == NOBODY:
-        unit.target = choose_patient(units, n_agents, i) if unit.heal_rate > 0 else choose_target(units, n_agents, i)
-        unit.attacker = NOBODY
+    return finished
+
+
+@rule
+def _engage(battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, i: int) -> None:
+    unit = units[i]
+    target = units[unit.target]
+    if gap(unit, target) > unit.range + (unit.range_slop if unit.aimed_at != NOBODY else 0):
+        unit.aimed_at = NOBODY
+        head_for(terrain, unit, target.x, target.y)
+    elif unit.heal_rate == 0:
+        unit.planted = True
+        attack(battle, units, hits, i)
+    elif not has_other_healer(units, i, unit.target):
+        unit.planted = True
+        heal(unit, target)

@@ -34,31 +34,36 @@ def _record(**fields: str) -> np.dtype[Any]:
 
 UNIT = _record(
     f4="""
-        x y radius health shield energy cooldown facing velocity_x velocity_y goal_x goal_y shot_x shot_y aim_x aim_y
+        x y radius health shield energy cooldown facing_x facing_y velocity_x velocity_y from_x from_y goal_x goal_y
+        shot_x shot_y aim_x aim_y
         max_health max_shield max_energy armour health_regen energy_regen cooldown_scale
-        inner_radius speed acceleration turn_rate
+        inner_radius speed acceleration turn_cosine
         damage bonus structure_damage range range_slop scan_range period missile_speed missile_acceleration
         burst_radius melee_range melee_period beam_length beam_half_width sweep_time
         heal_rate heal_cost min_energy
     """,
     i2="""
-        target aimed_at attacker windup sweep since_hit last_action chosen_target next_in_bucket
-        damage_point melee_damage_point second_hit_after beam_delay beam_target_delay
+        target aimed_at attacker windup busy sweep scan_in hesitation since_hit last_action chosen_target
+        number next_in_bucket damage_point backswing melee_damage_point second_hit_after beam_delay beam_target_delay
     """,
     i1="kind type_bit movement attributes bonus_against order side",
-    bool="enemy hits_air planted moving",
+    bool="enemy hits_air planted moving shoved wary",
 )
 """A unit's condition together with the figures of its type. Beside those of `catalogue`:
 
-    facing, velocity_*  where it looks; how far it went in its last loop
+    facing_*            where it looks, as a unit vector; turn_cosine is that of the most it turns in a loop
+    velocity_*, from_*  how far it goes in this loop, and from where
     order, goal_*       what it was told, and where a move ends
     target              whom it attacks or heals
     aimed_at, windup    the target of a begun shot, and the loops since it began
+    busy, scan_in       an enemy's loops until its backswing is over, and until its next look around
     shot_*, aim_*       the centre and direction of its beams' strip, which they have swept for `sweep` loops
-    attacker, since_hit who last hit it or a friend nearby; the loops since it last took damage
+    attacker, since_hit who has just hit it or a friend nearby; the loops since it last took damage
     planted, moving     whether it stood to fight, or moved by its own will, in its last loop
-    side                which way it is going round an obstacle: 1 left, -1 right, or 0
+    shoved, wary        whether a friend has pushed it; whether an enemy healer holds back, as foes are in view
+    side, hesitation    which way it is going round an obstacle (1 left, -1 right, or 0), and the loops until it starts
     chosen_target       the scripted baseline's choice
+    number              its place in the order of creation
     kind, type_bit      its type's place in the catalogue, and in SMAC's one-hot
 """
 
@@ -81,7 +86,9 @@ def roster(scenario: Scenario) -> np.ndarray:
         fields["type_bit"] = type_order(scenario, enemy).index(group.unit)
         for name, value in fields.items():
             units[name][index] = value
-    return np.repeat(units, [group.count for group, _ in groups])
+    units = np.repeat(units, [group.count for group, _ in groups])
+    units["number"] = np.arange(len(units))
+    return units
 
 
 def type_order(scenario: Scenario, enemy: bool) -> list[str]:
@@ -108,7 +115,7 @@ def _body(group: Group, enemy: bool) -> dict[str, float]:
         "enemy": enemy,
         "x": group.at[0],
         "y": group.at[1],
-        "facing": -math.pi / 2,
+        "facing_y": -1,
         **dict.fromkeys(("target", "aimed_at", "attacker", "chosen_target", "last_action"), NOBODY),
         **dict.fromkeys(("health", "max_health"), unit.health),
         **dict.fromkeys(("shield", "max_shield"), unit.shield),
@@ -121,7 +128,7 @@ def _body(group: Group, enemy: bool) -> dict[str, float]:
         "inner_radius": unit.inner_radius or unit.radius,
         "speed": ((enemy and unit.enemy_speed) or unit.speed) / LOOPS_PER_SECOND,
         "acceleration": ((enemy and unit.enemy_acceleration) or unit.acceleration) / LOOPS_PER_SECOND**2,
-        "turn_rate": math.radians(unit.turn_rate) / LOOPS_PER_SECOND,
+        "turn_cosine": math.cos(math.radians(unit.turn_rate) / LOOPS_PER_SECOND),
     }
 
 
@@ -142,6 +149,7 @@ def _equipment(group: Group) -> dict[str, float]:
             "scan_range": max(weapon.scan_range, weapon.range),
             "period": weapon.period * LOOPS_PER_SECOND,
             "damage_point": _loops(weapon.damage_point),
+            "backswing": _loops(weapon.backswing),
             "second_hit_after": _loops(weapon.second_hit_after),
             "missile_speed": weapon.missile_speed / LOOPS_PER_SECOND,
             "missile_acceleration": weapon.missile_acceleration / LOOPS_PER_SECOND**2,

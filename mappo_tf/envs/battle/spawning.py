@@ -1,78 +1,101 @@
 """The start of a battle: where units stand, in which order SMAC lists them, and the enemy's order."""
 
+import functools
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, random, rule
-from mappo_tf.envs.battle.geometry import TOLERANCE, collide, length
-from mappo_tf.envs.battle.records import ATTACK_MOVE
-from mappo_tf.envs.battle.scenario import SIZE
-from mappo_tf.envs.battle.terrain import place
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
+from mappo_tf.envs.battle.geometry import TOLERANCE, collide
+from mappo_tf.envs.battle.records import ATTACK_MOVE, roster
+from mappo_tf.envs.battle.scenario import SIZE, Scenario
+from mappo_tf.envs.battle.targeting import SCAN_PERIOD
+from mappo_tf.envs.battle.terrain import passable_cells, place
 
 MAX_SPREAD = 8
 """How far from its group's point a unit may be put."""
+GRID_OVERLAP = 0.11
+"""How far a unit on a grid point may overlap another, for that point to count as free."""
+RESOLUTION = 4096
+"""The game keeps positions in these parts of a cell. Ties between them decide the order of the agents."""
 
 
-def _spiral(rings: int) -> np.ndarray:
+@functools.lru_cache(maxsize=32)
+def line_up(scenario: Scenario) -> np.ndarray:
+    """The units where they start: the agents as SMAC sorts them, by type, x and y, then the enemies as created."""
+    created, passable = roster(scenario), passable_cells(scenario.rows)
+    units = created.view(np.recarray)
+    points = np.zeros(len(units), complex)
+    for i, unit in enumerate(units):
+        others = _obstacles(created, i)
+        points[i] = _find_room(unit, points[others], unit.radius + units.radius[others], passable[unit.movement])
+    units.x, units.y = (np.round(axis * RESOLUTION) / RESOLUTION for axis in (points.real, points.imag))
+    agents = units[: scenario.n_agents]
+    agents[:] = agents[np.lexsort((agents.y, agents.x, agents.type_bit))]
+    return created
+
+
+@kernel
+def _obstacles(units: np.ndarray, i: int) -> np.ndarray:
+    """Which of the units created before unit i it collides with."""
+    found = np.empty(len(units), np.bool_)
+    for j in range(len(units)):
+        found[j] = j < i and collide(units[i], units[j])
+    return found
+
+
+def _find_room(unit: Record, others: np.ndarray, widths: np.ndarray, passable: np.ndarray) -> complex:
+    """Take the nearest free point of a grid as wide as the unit. Points are complex numbers here.
+
+    Then try half that distance, pushed out of the units there, latest first, and keep the result if it is free.
+    """
+
+    def is_free(point: complex, overlap: float) -> bool:
+        inside = 0 <= point.real < SIZE and 0 <= point.imag < SIZE and passable[int(point.real), int(point.imag)]
+        return bool(inside and (abs(others - point) >= widths - overlap).all())
+
+    origin = complex(unit.x, unit.y)
+    for offset in _spiral(2 * float(unit.radius)):
+        if is_free(origin + offset, GRID_OVERLAP):
+            nearer = origin + offset / 2
+            for j in np.flatnonzero(abs(others - nearer) < widths)[::-1]:
+                if 0 < (apart := abs(nearer - others[j])) < widths[j] - TOLERANCE:
+                    nearer = others[j] + (nearer - others[j]) * (widths[j] - TOLERANCE) / apart
+            return nearer if is_free(nearer, TOLERANCE + 1e-3) else origin + offset
+    raise UserError(
+        f"There is no room for every {list(unit_types())[unit.kind]} within {MAX_SPREAD} cells of "
+        f"({unit.x:g}, {unit.y:g}). Use fewer units, split the group, or move it to open ground."
+    )
+
+
+def _spiral(pitch: float) -> Iterator[complex]:
     """Grid points by rising distance, equal ones in the order in which the game tries them."""
-    points: list[tuple[int, int]] = []
-    octant = itertools.combinations_with_replacement(range(rings + 1), 2)
+    octant = itertools.combinations_with_replacement(range(int(MAX_SPREAD / pitch) + 1), 2)
     for b, a in sorted(octant, key=lambda point: point[0] ** 2 + point[1] ** 2):
-        points += [(b, -a), (a, b), (-b, a), (-a, -b), (a, -b), (b, a), (-a, b), (-b, -a)]
-    return np.array(list(dict.fromkeys(points)), np.float64)
-
-
-_SPIRAL = _spiral(rings=11)
+        ring = [(b, -a), (a, b), (-b, a), (-a, -b), (a, -b), (b, a), (-a, b), (-b, -a)]
+        yield from (pitch * complex(*point) for point in dict.fromkeys(ring) if pitch * abs(complex(a, b)) <= MAX_SPREAD)
 
 
 @rule
-def pack(battle: Record, units: np.ndarray, terrain: Record, near: np.ndarray) -> int:
-    """Spread out units that stand on their groups' points. Returns how many found room before one did not.
-
-    Each takes the nearest free point of a grid as wide as itself. It then tries half that distance, is pushed out
-    of the units there in random order, and keeps the result if that is free.
-    """
+def list_units(battle: Record, line_up: np.ndarray, units: np.ndarray, terrain: Record, n_agents: int) -> None:
+    """Copy the line-up into a battle. The game lists each enemy first or last of those left, by a coin toss."""
+    first, last = 0, len(units) - 1
     for i in range(len(units)):
-        unit = units[i]
-        origin_x, origin_y = np.float64(unit.x), np.float64(unit.y)
-        for point in range(len(_SPIRAL) + 1):
-            if point == len(_SPIRAL):
-                return i
-            dx, dy = 2 * unit.radius * _SPIRAL[point, 0], 2 * unit.radius * _SPIRAL[point, 1]
-            if length(dx, dy) <= MAX_SPREAD and _is_free(units, terrain, i, origin_x + dx, origin_y + dy, 0.11):
-                x, y = _pushed_out(battle, units, i, origin_x + dx / 2, origin_y + dy / 2, near)
-                if not _is_free(units, terrain, i, x, y, TOLERANCE + 1e-3):
-                    x, y = origin_x + dx, origin_y + dy
-                unit.x, unit.y = x, y
-                place(terrain, unit, x, y)
-                break
-    return len(units)
-
-
-@rule
-def list_units(battle: Record, created: np.ndarray, units: np.ndarray, n_agents: int) -> None:
-    """Copy units from the order of their creation to SMAC's.
-
-    SMAC sorts the agents by type, x and y. The game lists each enemy first or last of those left, by a coin toss.
-    """
-    for i in range(n_agents):
-        unit, rank = created[i], 0
-        for j in range(n_agents):
-            rank += (created[j].type_bit, created[j].x, created[j].y, j) < (unit.type_bit, unit.x, unit.y, i)
-        units[rank] = unit
-    first, last = n_agents, len(units) - 1
-    for i in range(n_agents, len(units)):
-        if random(battle) < 0.5:
-            units[first] = created[i]
-            first += 1
+        if i < n_agents or random(battle) < 0.5:
+            slot, first = first, first + 1
         else:
-            units[last] = created[i]
-            last -= 1
+            slot, last = last, last - 1
+        units[slot] = line_up[i]
+        place(terrain, units[slot], line_up[i].x, line_up[i].y)
 
 
 @rule
-def order_enemies(units: np.ndarray, terrain: Record, n_agents: int, order: int, x: float, y: float) -> None:
+def order_enemies(
+    battle: Record, units: np.ndarray, terrain: Record, n_agents: int, order: int, x: float, y: float
+) -> None:
     """On an attack-move to (x, y) the enemies keep their formation, each as far as the terrain has room for it."""
     centre_x = centre_y = 0.0
     for i in range(n_agents, len(units)):
@@ -81,46 +104,9 @@ def order_enemies(units: np.ndarray, terrain: Record, n_agents: int, order: int,
     for i in range(n_agents, len(units)):
         unit = units[i]
         unit.order = order
+        unit.scan_in = 1 + int(SCAN_PERIOD * random(battle))
         if order == ATTACK_MOVE:
-            unit.goal_x, unit.goal_y = x + unit.x - centre_x, y + unit.y - centre_y
-            if not _is_passable(terrain, unit, unit.goal_x, unit.goal_y):
-                unit.goal_x, unit.goal_y = x, y
-
-
-@rule
-def shuffle(battle: Record, items: np.ndarray, count: int) -> None:
-    for k in range(count - 1, 0, -1):
-        other = int(random(battle) * (k + 1))
-        items[k], items[other] = items[other], items[k]
-
-
-@rule
-def _is_passable(terrain: Record, unit: Record, x: float, y: float) -> bool:
-    return 0 <= x < SIZE and 0 <= y < SIZE and terrain.passable[unit.movement, int(np.float32(x)), int(np.float32(y))] != 0
-
-
-@rule
-def _is_free(units: np.ndarray, terrain: Record, i: int, x: float, y: float, overlap: float) -> bool:
-    """Whether unit i fits at (x, y) among the units created before it."""
-    unit = units[i]
-    for j in range(i - 1, -1, -1):
-        other = units[j]
-        if (x - other.x) ** 2 + (y - other.y) ** 2 < (unit.radius + other.radius - overlap) ** 2 and collide(unit, other):
-            return False
-    return _is_passable(terrain, unit, x, y)
-
-
-@rule
-def _pushed_out(battle: Record, units: np.ndarray, i: int, x: float, y: float, near: np.ndarray) -> tuple[float, float]:
-    unit, count = units[i], 0
-    for j in range(i):
-        if collide(unit, units[j]) and length(x - units[j].x, y - units[j].y) < unit.radius + units[j].radius:
-            near[count] = j
-            count += 1
-    shuffle(battle, near, count)
-    for k in range(count):
-        other = units[near[k]]
-        apart, wanted = length(x - other.x, y - other.y), unit.radius + other.radius - TOLERANCE
-        if 0 < apart < wanted:
-            x, y = other.x + (x - other.x) * wanted / apart, other.y + (y - other.y) * wanted / apart
-    return x, y
+            goal_x, goal_y = x + unit.x - centre_x, y + unit.y - centre_y
+            inside = 0 <= goal_x < SIZE and 0 <= goal_y < SIZE
+            has_room = inside and terrain.passable[unit.movement, int(goal_x), int(goal_y)] != 0
+            unit.goal_x, unit.goal_y = (goal_x, goal_y) if has_room else (x, y)

@@ -7,7 +7,7 @@ marine:
   radius: 0.375
   speed: 2.25
   cooldown_scale: 15
-  weapon: {damage: 6, range: 5, scan_range: 5.5, period: 0.8608, damage_point: 0.05, hits_air: true}
+  weapon: {damage: 6, range: 5, scan_range: 5.5, period: 0.8608, damage_point: 0.05, backswing: 0.75, hits_air: true}
 marauder:
   letter: r
   health: 125
@@ -17,7 +17,15 @@ marauder:
   inner_radius: 0.375
   speed: 2.25
   cooldown_scale: 25
-  weapon: {damage: 10, bonus: 10, bonus_against: armoured, range: 6, scan_range: 6.5, period: 1.5, missile_speed: 20}
+  weapon:
+    damage: 10
+    bonus: 10
+    bonus_against: armoured
+    range: 6
+    scan_range: 6.5
+    period: 1.5
+    backswing: 0
+    missile_speed: 20
 medivac:
   letter: v
   health: 150
@@ -84,7 +92,7 @@ colossus:
     scan_range: 7.5
     period: 1.5
     damage_point: 0.0832
-    beams: {length: 2.5, half_width: 0.15, sweep_time: 0.34, delay: 0.25, target_delay: 0.72}
+    beams: {length: 2.5, half_width: 0.15, sweep_time: 0.34, delay: 0.25, target_delay: 0.42}
 zergling:
   letter: zg
   health: 35
