@@ -37,7 +37,7 @@ def can_heal(unit: Record, other: Record) -> bool:
 @rule
 def recover(unit: Record) -> None:
     """What one loop's time does. A weapon that is kept busy carries the fraction of a loop over to its next shot."""
-    unit.cooldown = unit.cooldown - 1 if unit.cooldown > 0 or unit.aimed_at != NOBODY else 0
+    unit.cooldown = (unit.cooldown - np.float32(1)) * ((unit.cooldown > 0) | (unit.aimed_at != NOBODY))
     unit.health = min(unit.health + unit.health_regen, unit.max_health)
     unit.energy = min(unit.energy + unit.energy_regen, unit.max_energy)
     if unit.since_hit < SHIELD_DELAY:

@@ -25,7 +25,7 @@ def rule(function: F) -> F:
 
     It may not allocate. In return it counts no references to its arrays, which would cost more than the rules do.
     """
-    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def kernel(function: F) -> F:
@@ -47,4 +47,4 @@ _scramble = rule(streams.scramble)
 def random(battle: Record) -> float:
     """The next number in [0, 1) from this battle's own stream."""
     battle.stream += streams.INCREMENT
-    return (_scramble(battle.stream) >> np.uint64(11)) * 2.0**-53
+    return np.int64(_scramble(battle.stream) >> np.uint64(11)) * 2.0**-53

@@ -8,8 +8,7 @@ from mappo_tf.core.state import State
 from mappo_tf.core.streams import stream_states
 from mappo_tf.envs.battle.combat import land_hits, recover, sweep_beams
 from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
-from mappo_tf.envs.battle.geometry import fill_buckets
-from mappo_tf.envs.battle.movement import make_way, move
+from mappo_tf.envs.battle.movement import make_way, mark_bumps, move
 from mappo_tf.envs.battle.orders import act, give_order
 from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT
 from mappo_tf.envs.battle.scenario import Scenario
@@ -39,7 +38,6 @@ class Simulator:
         self.battles = np.zeros(size, BATTLE)
         self.units = np.zeros((size, n_units), UNIT)
         self.hits = np.zeros((size, 2 * n_units * (1 + beam_weapons)), HIT)
-        self.battles["widest"] = self._line_up["radius"].max()
 
     def seed(self, seed: int) -> None:
         self.battles["stream"] = stream_states(seed, "battle", range(len(self.battles)))
@@ -87,28 +85,30 @@ def _loop(
     battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, scratch: np.ndarray
 ) -> None:
     """One game loop, a sixteenth of a second, in which the living act in random order."""
-    turns, near, living = scratch[0], scratch[1], 0
+    living, turns, near, count = scratch[0], scratch[1], scratch[2], 0
     for i in range(len(units)):
         if units[i].health > 0:
-            turns[living] = i
-            living += 1
             recover(units[i])
-    for k in range(living - 1, 0, -1):
-        other = int(random(battle) * (k + 1))
-        turns[k], turns[other] = turns[other], turns[k]
-    for k in range(living):
-        i = turns[k]
+            place = int(random(battle) * (count + 1))  # Fisher and Yates's shuffle, inside out
+            turns[count] = turns[place]
+            turns[place] = living[count] = i
+            count += 1
+    living, turns = living[:count], turns[:count]
+
+    for i in turns:
         if units[i].health > 0:
             act(battle, units, hits, terrain, n_agents, i)
             if units[i].sweep:
                 sweep_beams(battle, units, hits, i)
-    for k in range(living):
-        move(terrain, units[turns[k]])
-    fill_buckets(battle, units)
-    for k in range(living):
-        unit = units[turns[k]]
-        if (unit.moving or unit.shoved) and unit.health > 0:
-            make_way(battle, units, terrain, turns[k], near)
+    for i in living:
+        move(terrain, units[i])
+    mark_bumps(units, living)
+    for i in turns:
+        unit = units[i]
+        if (unit.bumped & (unit.moving | unit.shoved)) | (unit.side != 0):
+            unit.shoved = False
+            if unit.health > 0:
+                make_way(units, living, terrain, i, near)
     land_hits(battle, units, hits)
 
 
@@ -123,7 +123,7 @@ def _advance(
     move_amount: float,
 ) -> None:
     n_agents = actions.shape[1]
-    scratch = np.empty((2, units.shape[1]), np.int64)
+    scratch = np.zeros((3, 2 * units.shape[1]), np.uint16)
     for b in range(len(battles)):
         for i in range(n_agents):
             give_order(units[b], n_agents, i, actions[b, i], move_amount)
@@ -143,7 +143,7 @@ def _respawn(
     order: int,
     destinations: np.ndarray,
 ) -> None:
-    scratch = np.empty((2, len(line_up)), np.int64)
+    scratch = np.zeros((3, 2 * len(line_up)), np.uint16)
     for b in range(len(battles)):
         if not which[b]:
             continue

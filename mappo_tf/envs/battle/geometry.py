@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.records import BUCKET, FLY, NOBODY, STRUCTURE, WALK
-from mappo_tf.envs.battle.scenario import SIZE
+from mappo_tf.envs.battle.records import FLY, STRUCTURE, WALK
 
 TOLERANCE = 0.0615
 """How far a unit may overlap another, or a wall. Recorded marines (radius 0.375) never come closer than 0.6885."""
@@ -40,32 +39,24 @@ def collide(a: Record, b: Record) -> bool:
 
 
 @rule
-def fill_buckets(battle: Record, units: np.ndarray) -> None:
-    """Sort the living into squares, so that finding neighbours does not grow with the size of the armies."""
-    for column in range(SIZE // BUCKET):
-        for row in range(SIZE // BUCKET):
-            battle.buckets[column, row] = NOBODY
-    for i in range(len(units)):
-        unit = units[i]
-        if unit.health > 0:
-            column, row = int(unit.x) // BUCKET, int(unit.y) // BUCKET
-            unit.next_in_bucket = battle.buckets[column, row]
-            battle.buckets[column, row] = i
+def within(a: Record, b: Record, reach: float) -> bool:
+    """Whether `gap(a, b) <= reach`, without its square root."""
+    dx, dy, span = b.x - a.x, b.y - a.y, a.radius + b.radius + np.float32(reach)
+    return dx * dx + dy * dy <= span * span
 
 
 @rule
-def find_neighbours(battle: Record, units: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
-    """List in `found` the units within `reach` of unit i's edge that it can collide with. Returns how many."""
-    unit, count = units[i], 0
-    span = unit.radius + battle.widest + max(reach, 0.0)
-    for column in range(max(int(unit.x - span), 0) // BUCKET, min(int(unit.x + span), SIZE - 1) // BUCKET + 1):
-        for row in range(max(int(unit.y - span), 0) // BUCKET, min(int(unit.y + span), SIZE - 1) // BUCKET + 1):
-            j = battle.buckets[column, row]
-            while j != NOBODY:
-                other = units[j]
-                near = (other.x - unit.x) ** 2 + (other.y - unit.y) ** 2 < (unit.radius + other.radius + reach) ** 2
-                if near and j != i and other.health > 0 and collide(unit, other):
-                    found[count] = j
-                    count += 1
-                j = other.next_in_bucket
+def find_neighbours(units: np.ndarray, living: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
+    """List in `found` those of `living` within `reach` of unit i that it can collide with. Returns how many.
+
+    At up to 200 units, a scan without branches is faster than keeping a grid.
+    """
+    unit, candidates, count = units[i], 0, 0
+    for j in living:
+        found[candidates] = j
+        candidates += within(unit, units[j], reach) & (j != i)
+    for k in range(candidates):
+        other = units[found[k]]
+        found[count] = found[k]
+        count += other.health > 0 and collide(unit, other)
     return count

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import TOLERANCE, find_neighbours, length
-from mappo_tf.envs.battle.records import FLY
+from mappo_tf.envs.battle.geometry import TOLERANCE, collide, find_neighbours, gap, length, within
+from mappo_tf.envs.battle.records import FLY, NOBODY
 from mappo_tf.envs.battle.terrain import next_stop, place
 
 LOOK_AHEAD = 1.5
@@ -19,7 +19,12 @@ LOOK_AHEAD = 1.5
 SHARP_TURN = math.radians(60)
 HESITATION = 2
 """The loops that a unit loses when the way round starts with a sharp turn."""
+MAX_VEER = math.radians(135)
+"""A unit that could only slip past by turning further than this presses straight on."""
+MAX_SWINGS = 4
 SLACK = 1e-3
+
+Direction = tuple[float, float]
 
 
 @rule
@@ -52,7 +57,7 @@ def turn(unit: Record, dx: float, dy: float) -> bool:
 @rule
 def move(terrain: Record, unit: Record) -> None:
     """Ground units stop at once; a flyer drifts on while it brakes."""
-    unit.from_x, unit.from_y = unit.x, unit.y
+    unit.from_x, unit.from_y, unit.bumped = unit.x, unit.y, False
     if unit.velocity_x == 0 and unit.velocity_y == 0:
         return
     if not unit.moving:
@@ -64,30 +69,46 @@ def move(terrain: Record, unit: Record) -> None:
 
 
 @rule
-def make_way(battle: Record, units: np.ndarray, terrain: Record, i: int, near: np.ndarray) -> None:
-    """Redo unit i's move if it ended in another unit, or if it is on a detour. `near` is scratch space."""
+def mark_bumps(units: np.ndarray, living: np.ndarray) -> None:
+    for a in range(1, len(living)):
+        unit = units[living[a]]
+        for b in range(a):
+            other = units[living[b]]
+            if within(unit, other, -TOLERANCE - SLACK) and collide(unit, other):
+                unit.bumped = other.bumped = True
+
+
+@rule
+def make_way(units: np.ndarray, living: np.ndarray, terrain: Record, i: int, near: np.ndarray) -> None:
+    """Redo the move of unit i, which has bumped into another or is on a detour. `near` is scratch space."""
     unit = units[i]
-    unit.shoved = False
-    count = find_neighbours(battle, units, i, -TOLERANCE - SLACK, near)
-    if count == 0 and unit.side == 0:
-        return
-    blocked = unit.side != 0
-    for k in range(count):
-        blocked |= _stands_firm(units[near[k]], unit) and near[k] != unit.target
     pace = length(unit.velocity_x, unit.velocity_y)
     steers = unit.moving and unit.movement != FLY and pace > 0 and unit.hesitation == 0
-    count = find_neighbours(battle, units, i, LOOK_AHEAD + pace if steers and blocked else 2 * unit.speed, near)
+    count = find_neighbours(units, living, i, LOOK_AHEAD + pace, near)
+
+    # Sort the neighbours into two lists: those that it may touch in this loop, and those that stand firm.
+    close, firm, n_close, n_firm, blocked = near[:count], near[len(units) :], 0, 0, unit.side != 0
+    for k in range(count):
+        j = near[k]
+        other = units[j]
+        stands_firm = (not other.moving) & (not _gives_way(other, unit)) & (j != unit.target)
+        blocked |= stands_firm & within(unit, other, -TOLERANCE - SLACK)
+        close[n_close], firm[n_firm] = j, j
+        n_close += within(unit, other, 2 * unit.speed)
+        n_firm += stands_firm
+    close, firm = close[:n_close], firm[:n_firm]
+
     if steers:
         unit.x, unit.y = unit.from_x, unit.from_y
         dx, dy = unit.velocity_x / pace, unit.velocity_y / pace
         if blocked:
-            dx, dy = _detour(units, i, dx, dy, pace, near, count)
-        dx, dy = _slip_past(units, i, dx, dy, pace, near, count)
+            dx, dy = _detour(units, unit, dx, dy, pace, firm)
+        dx, dy = _slip_past(units, unit, dx, dy, pace, close)
         if unit.hesitation == 0:
             unit.velocity_x, unit.velocity_y = dx * pace, dy * pace
             place(terrain, unit, unit.x + dx * pace, unit.y + dy * pace)
-    for k in range(count):
-        _separate(terrain, unit, units[near[k]])
+    for j in close:
+        _separate(terrain, unit, units[j])
 
 
 @rule
@@ -110,83 +131,72 @@ def _rotated(x: float, y: float, cosine: float, side: int) -> tuple[float, float
 
 @rule
 def _gives_way(other: Record, unit: Record) -> bool:
-    return other.enemy == unit.enemy and not other.planted and not other.moving and other.speed > 0
+    return (other.enemy == unit.enemy) & (not other.planted) & (not other.moving) & (other.speed > 0)
 
 
 @rule
-def _stands_firm(other: Record, unit: Record) -> bool:
-    return not other.moving and not _gives_way(other, unit)
-
-
-@rule
-def _detour(
-    units: np.ndarray, i: int, dx: float, dy: float, pace: float, near: np.ndarray, count: int
-) -> tuple[float, float]:
-    """The direction round the units that stand firm. It takes the shorter side, and keeps to it until it is past."""
-    unit, reach = units[i], LOOK_AHEAD
-    if unit.target >= 0:
-        target = units[unit.target]
-        reach = min(reach, max(length(target.x - unit.x, target.y - unit.y) - target.radius - unit.radius, pace))
+def _detour(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, firm: np.ndarray) -> Direction:
+    """The way round the units that stand firm. It takes the shorter side, and keeps to that until it is past."""
+    reach = LOOK_AHEAD if unit.target == NOBODY else min(LOOK_AHEAD, max(gap(unit, units[unit.target]), pace))
     if unit.side == 0:
-        _, _, left = _swing(units, i, dx, dy, reach, 1, near, count)
-        _, _, right = _swing(units, i, dx, dy, reach, -1, near, count)
+        left_x, left_y = _swing(units, unit, dx, dy, reach, 1, firm)
+        right_x, right_y = _swing(units, unit, dx, dy, reach, -1, firm)
+        left = math.atan2(dx * left_y - dy * left_x, dx * left_x + dy * left_y) % math.tau
+        right = math.atan2(dy * right_x - dx * right_y, dx * right_x + dy * right_y) % math.tau
         unit.side = 1 if left < right else -1
         if min(left, right) > SHARP_TURN:
             unit.hesitation = HESITATION
-    dx, dy, angle = _swing(units, i, dx, dy, reach, unit.side, near, count)
-    if angle == 0:
+    x, y = _swing(units, unit, dx, dy, reach, unit.side, firm)
+    if x == dx and y == dy:
         unit.side = 0
-    return dx, dy
+    return x, y
 
 
 @rule
 def _swing(
-    units: np.ndarray, i: int, dx: float, dy: float, reach: float, side: int, near: np.ndarray, count: int
-) -> tuple[float, float, float]:
-    """Swing a direction to one side, from tangent to tangent, until it is clear for `reach`. Also returns the angle."""
-    unit, angle, swung = units[i], 0.0, True
-    while swung and angle < 2 * math.pi:
+    units: np.ndarray, unit: Record, dx: float, dy: float, reach: float, side: int, firm: np.ndarray
+) -> Direction:
+    """Swing a direction to one side, from tangent to tangent, until it is clear for `reach` or has passed them all."""
+    for _ in range(MAX_SWINGS):
         swung = False
-        for k in range(count):
-            other = units[near[k]]
+        for j in firm:
+            other = units[j]
             to_x, to_y = other.x - unit.x, other.y - unit.y
             ahead, aside = to_x * dx + to_y * dy, to_x * dy - to_y * dx
             width = unit.radius + other.radius - TOLERANCE
-            if ahead > SLACK and abs(aside) < width and near[k] != unit.target and _stands_firm(other, unit):
+            if (ahead > SLACK) & (abs(aside) < width - SLACK) & (ahead < reach + width):
                 apart = length(to_x, to_y)
                 width = min(width, apart)
                 if abs(aside) < width - SLACK and ahead - math.sqrt(width**2 - aside**2) < reach:
-                    x, y = _rotated(to_x / apart, to_y / apart, math.sqrt(1 - (width / apart) ** 2), side)
-                    angle += math.acos(min(x * dx + y * dy, 1.0)) + SLACK
-                    dx, dy, swung = x, y, True
-    return dx, dy, angle
+                    dx, dy = _rotated(to_x / apart, to_y / apart, math.sqrt(1 - (width / apart) ** 2), side)
+                    swung = True
+        if not swung:
+            break
+    return dx, dy
 
 
 @rule
-def _slip_past(
-    units: np.ndarray, i: int, dx: float, dy: float, pace: float, near: np.ndarray, count: int
-) -> tuple[float, float]:
+def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, close: np.ndarray) -> Direction:
     """Veer half-way toward the nearest direction in which this loop's step touches nobody but idle friends."""
-    left_x, left_y = _graze(units, i, dx, dy, pace, 1, near, count)
+    left_x, left_y = _graze(units, unit, dx, dy, pace, 1, close)
     if left_x == dx and left_y == dy:
         return dx, dy
-    right_x, right_y = _graze(units, i, dx, dy, pace, -1, near, count)
+    right_x, right_y = _graze(units, unit, dx, dy, pace, -1, close)
     x, y = (left_x, left_y) if left_x * dx + left_y * dy > right_x * dx + right_y * dy else (right_x, right_y)
+    if x * dx + y * dy < math.cos(MAX_VEER):
+        return dx, dy
     size = length(x + dx, y + dy)
-    return ((x + dx) / size, (y + dy) / size) if size > 0.75 else (dx, dy)
+    return (x + dx) / size, (y + dy) / size
 
 
 @rule
-def _graze(
-    units: np.ndarray, i: int, dx: float, dy: float, pace: float, side: int, near: np.ndarray, count: int
-) -> tuple[float, float]:
-    unit = units[i]
-    for k in range(count):
-        other = units[near[k]]
+def _graze(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, side: int, close: np.ndarray) -> Direction:
+    for j in close:
+        other = units[j]
         to_x, to_y = other.x - unit.x, other.y - unit.y
         width = unit.radius + other.radius - TOLERANCE
         after = (to_x - dx * pace) ** 2 + (to_y - dy * pace) ** 2
-        if after < width**2 and near[k] != unit.target and not _gives_way(other, unit):
+        if after < (width - SLACK) ** 2 and j != unit.target and not _gives_way(other, unit):
             apart = length(to_x, to_y)
             width = min(width, apart)
             if math.sqrt(after) < width - SLACK:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mappo_tf.envs.battle.combat import attack, can_heal, can_hit, heal
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import gap
+from mappo_tf.envs.battle.geometry import within
 from mappo_tf.envs.battle.movement import head_for
 from mappo_tf.envs.battle.records import (
     ATTACK_MOVE,
@@ -93,7 +93,7 @@ def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
 def _engage(battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, i: int) -> None:
     unit = units[i]
     target = units[unit.target]
-    if gap(unit, target) > unit.range + (unit.range_slop if unit.aimed_at != NOBODY else 0):
+    if not within(unit, target, unit.range + unit.range_slop if unit.aimed_at != NOBODY else unit.range):
         unit.aimed_at = NOBODY
         head_for(terrain, unit, target.x, target.y)
     elif unit.heal_rate == 0:

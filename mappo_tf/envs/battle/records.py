@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from mappo_tf.envs.battle.catalogue import Attribute, unit_types
-from mappo_tf.envs.battle.scenario import MOVEMENTS, SIZE, Group, Scenario
+from mappo_tf.envs.battle.scenario import MOVEMENTS, Group, Scenario
 
 LOOPS_PER_SECOND = 16
 NOBODY = -1
@@ -22,9 +22,6 @@ WALK, STRIDE, FLY = range(len(MOVEMENTS))
 LIGHT, ARMOURED, BIOLOGICAL, STRUCTURE = (1 << bit for bit in range(len(get_args(Attribute))))
 MISSILE, SECOND_HIT, BEAM, OTHER_BEAM, BURST = range(5)
 """Kinds of hit."""
-
-BUCKET = 2
-"""The width in cells of the squares into which units are sorted to find their neighbours."""
 
 
 def _record(**fields: str) -> np.dtype[Any]:
@@ -44,10 +41,10 @@ UNIT = _record(
     """,
     i2="""
         target aimed_at attacker windup busy sweep scan_in hesitation since_hit last_action chosen_target
-        number next_in_bucket damage_point backswing melee_damage_point second_hit_after beam_delay beam_target_delay
+        number damage_point backswing melee_damage_point second_hit_after beam_delay beam_target_delay
     """,
     i1="kind type_bit movement attributes bonus_against order side",
-    bool="enemy hits_air planted moving shoved wary",
+    bool="enemy hits_air planted moving bumped shoved wary",
 )
 """A unit's condition together with the figures of its type. Beside those of `catalogue`:
 
@@ -60,7 +57,8 @@ UNIT = _record(
     shot_*, aim_*       the centre and direction of its beams' strip, which they have swept for `sweep` loops
     attacker, since_hit who has just hit it or a friend nearby; the loops since it last took damage
     planted, moving     whether it stood to fight, or moved by its own will, in its last loop
-    shoved, wary        whether a friend has pushed it; whether an enemy healer holds back, as foes are in view
+    bumped, shoved      whether it overlaps another unit after this loop's move; whether a friend has pushed it
+    wary                whether an enemy healer holds back, as foes are in view
     side, hesitation    which way it is going round an obstacle (1 left, -1 right, or 0), and the loops until it starts
     chosen_target       the scripted baseline's choice
     number              its place in the order of creation
@@ -70,11 +68,8 @@ UNIT = _record(
 HIT = _record(f4="x y speed", i2="source target delay", i1="kind")
 """Damage that is on its way: a missile in flight, or something that lands after `delay` loops."""
 
-BATTLE = np.dtype(
-    [("stream", "u8"), ("steps", "i4"), ("hits", "i4"), ("widest", "f4"), ("buckets", "i2", (SIZE // BUCKET,) * 2)],
-    align=True,
-)
-"""`hits` counts the hits under way; `widest` is the largest radius; `buckets` has the first unit of each square."""
+BATTLE = _record(u8="stream", i4="steps hits")
+"""Its random stream, the steps of its episode so far, and how many hits are under way."""
 
 
 def roster(scenario: Scenario) -> np.ndarray:

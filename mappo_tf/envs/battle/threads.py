@@ -20,6 +20,9 @@ class Threads:
 
     def run(self, kernel: Callable[..., None], batched: tuple[np.ndarray, ...], shared: tuple[Any, ...]) -> None:
         """Call `kernel(*batched, *shared)` on as many slices of the batch as its last call showed to be worthwhile."""
+        if self._count == 1:
+            kernel(*batched, *shared)
+            return
         size = len(batched[0])
         parts = max(1, min(self._count, size, int(self._work.get(kernel, 0) / MIN_SHARE)))
         ends = [size * part // parts for part in range(parts + 1)]
