@@ -35,11 +35,12 @@ def fields_of(cls: type) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
 
 def build(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """Make a `cls` from values that a user wrote, or raise a `UserError` that says what is wrong and where."""
-    checked = check(cls, values, prefix)
-    for name, (field, _) in fields_of(cls).items():
+    schema: type = cls
+    checked, fields = check(schema, values, prefix), fields_of(schema)
+    for name, (field, _) in fields.items():
         if name not in checked and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{prefix}{name} is missing. Add it.")
-    return cls(**{name: _complete(fields_of(cls)[name][1], value) for name, value in checked.items()})
+    return cls(**{name: _complete(fields[name][1], value) for name, value in checked.items()})
 
 
 def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Observation(NamedTuple):
     """[B, N, S'] float32: the global state from each agent's viewpoint. A central critic prefers it to `state`."""
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return self._make(None if array is None else function(array) for array in self)
+        return type(self)._make(None if array is None else function(array) for array in self)
 
     def take(self, index: Any) -> Self:
         return self.map(lambda array: array[index])

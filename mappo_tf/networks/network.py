@@ -9,7 +9,7 @@ from mappo_tf.networks.layers import ACTIVATIONS, Dense, LayerNorm
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import Cell, FrameStack, Gru, Lstm, unroll
 
-_CELLS = {"lstm": Lstm, "gru": Gru}
+_CELLS: dict[str, Callable[[Parameters, str, int], Cell]] = {"lstm": Lstm, "gru": Gru}
 
 Layer = Callable[[tf.Tensor], tf.Tensor]
 

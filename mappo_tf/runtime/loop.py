@@ -151,7 +151,12 @@ class Loop:
         progress = self.progress
         progress.seconds = round(time.perf_counter() - self._started, 3)
         updates = self.algorithm.learner.updates
-        return {"step": progress.env_steps, "episodes": progress.episodes, "updates": updates, "seconds": progress.seconds}
+        return {
+            "step": progress.env_steps,
+            "episodes": progress.episodes,
+            "updates": updates,
+            "seconds": progress.seconds,
+        }
 
 
 def _merit(evaluation: Evaluation) -> tuple[float, float]:

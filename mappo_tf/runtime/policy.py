@@ -55,7 +55,9 @@ class Policy:
     def act(self, obs: ArrayLike, action_mask: ArrayLike | None = None) -> np.ndarray:
         """From `[N, O]` observations and an `[N, A]` mask (by default, everything is legal) to `[N]` actions."""
         obs = _checked("obs", obs, self._obs_shape)
-        mask = _checked("action_mask", np.ones(self._mask_shape) if action_mask is None else action_mask, self._mask_shape)
+        mask = _checked(
+            "action_mask", np.ones(self._mask_shape) if action_mask is None else action_mask, self._mask_shape
+        )
         if not mask.any(axis=1).all():
             raise UserError(f"Agent {mask.any(axis=1).argmin()} has no legal action. Allow a dead agent its no-op.")
         with CPU.scope():

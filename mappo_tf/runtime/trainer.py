@@ -24,9 +24,13 @@ from mappo_tf.runtime.loop import Loop
 class Trainer:
     """One run. `config` is what `load_config` returns, or a dict of the settings to give it."""
 
+    _weights: State | None = None
+    _checkpoint: State | None = None
+    _stop = _has_run = False
+
     def __init__(self, config: Config | Mapping[str, Any]) -> None:
         config = config if isinstance(config, Config) else load_config(**config)
-        self._set_up(config, RunFolder.planned(config))
+        self.config, self._folder = config, RunFolder.planned(config)
         if config.init_from is not None:
             checkpoints = RunFolder.existing(config.init_from).checkpoints
             self._weights = unnest("weights", checkpoints.load(checkpoints.find("last")))
@@ -38,7 +42,7 @@ class Trainer:
         """Carry on from a run's last checkpoint. `steps` is the new total; settings that shape learning are fixed."""
         folder = RunFolder.existing(run)
         trainer = cls.__new__(cls)
-        trainer._set_up(amend(folder.read_config(), file, settings), folder)
+        trainer.config, trainer._folder = amend(folder.read_config(), file, settings), folder
         step = folder.checkpoints.find("last")
         if trainer.config.total_steps < step:
             raise UserError(f"{run} is already at step {step:,}, and steps is the new total. Ask for more than that.")
@@ -63,13 +67,6 @@ class Trainer:
     def stop(self) -> None:
         """Have `run` save and return after its current update. Safe in a signal handler or another thread."""
         self._stop = True
-
-    def _set_up(self, config: Config, folder: RunFolder) -> None:
-        self.config = config
-        self._folder = folder
-        self._weights: State | None = None
-        self._checkpoint: State | None = None
-        self._stop = self._has_run = False
 
     @contextlib.contextmanager
     def _loop(self, display: Display) -> Iterator[Loop]:

@@ -42,11 +42,11 @@ class Unit(NamedTuple):
 
 class Frame(NamedTuple):
     seconds: float
-    units: list[tuple[int, float, float, float, float]]
+    units: list[tuple[Any, ...]]
     """The living, flyers last: index, x, y, health, shield."""
-    lines: list[tuple[str, float, float, float, float, bool]]
+    lines: list[tuple[Any, ...]]
     """Who attacks or heals whom, and beams: colour, x, y, x, y, and whether a shot left in this frame."""
-    circles: list[tuple[str, float, float, float]]
+    circles: list[tuple[Any, ...]]
     """Missiles and bursts: colour, x, y, radius."""
 
 
@@ -130,7 +130,7 @@ class Recorder:
         self._shown = units
 
 
-def _rounded(*values: float) -> Any:
+def _rounded(*values: float) -> tuple[float, ...]:
     return tuple(round(float(value), 2) for value in values)
 
 
@@ -140,4 +140,6 @@ def _side(unit: np.void) -> str:
 
 def _describe(unit: np.void) -> Unit:
     name, unit_type = list(unit_types().items())[unit["kind"]]
-    return Unit(unit_type.letter, name.replace("_", " "), _side(unit), unit_type.radius, unit_type.health, unit_type.shield)
+    return Unit(
+        unit_type.letter, name.replace("_", " "), _side(unit), unit_type.radius, unit_type.health, unit_type.shield
+    )

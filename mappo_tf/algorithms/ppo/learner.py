@@ -115,7 +115,10 @@ class PpoLearner:
         return loss, {"critic_loss": loss}
 
     def get_state(self) -> State:
-        return {"updates": self.updates, **{name: np.asarray(variable.numpy()) for name, variable in self._variables.items()}}
+        return {
+            "updates": self.updates,
+            **{name: np.asarray(variable.numpy()) for name, variable in self._variables.items()},
+        }
 
     def set_state(self, state: State) -> None:
         self.updates = state["updates"]
@@ -141,7 +144,7 @@ class PpoLearner:
         return figures
 
     def _next_values(self, rollout: Rollout, value: np.ndarray) -> np.ndarray:
-        """The value of what each step led to. The actor has valued all but the rollout's end and truncated episodes'."""
+        """The value of what each step led to. The actor has seen all but the ends of the rollout and of truncations."""
         memory = {name: array[-1] for name, array in rollout.memory.items()}
         next_value = np.concatenate([value[1:], self._value_of(rollout.observation.take(-1), memory)])
         t, b = np.nonzero(rollout.truncated)

@@ -143,7 +143,7 @@ def _send(battle: Record, units: np.ndarray, hits: np.ndarray, kind: int, source
 
 @rule
 def _under_way(battle: Record, hits: np.ndarray, kind: int, source: int, target: int) -> bool:
-    for k in range(battle.hits):  # noqa: SIM110 (numba compiles no generator expressions)
+    for k in range(battle.hits):
         if hits[k].kind == kind and hits[k].source == source and hits[k].target == target:
             return True
     return False
@@ -164,9 +164,9 @@ def _burst(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     unit = units[i]
     for j in range(len(units)):
         other = units[j]
-        if other.enemy != unit.enemy and can_hit(unit, other):
-            if distance(unit, other) <= unit.burst_radius + other.radius:
-                _strike(battle, units, hits, i, j)
+        caught = distance(unit, other) <= unit.burst_radius + other.radius
+        if caught and other.enemy != unit.enemy and can_hit(unit, other):
+            _strike(battle, units, hits, i, j)
 
 
 @rule

@@ -230,7 +230,7 @@ def write_paper_obs(
 def write_smac_state(units: np.ndarray, states: np.ndarray, layouts: np.ndarray) -> None:
     layout = layouts[0]
     for b in range(len(units)):
-        row, at = states[b], np.int64(0)
+        row, at = states[b], 0
         for j in range(units.shape[1]):
             at = _global_unit(row, at, layout, units[b, j], True)
         for i in range(layout.n_agents):
@@ -243,7 +243,7 @@ def write_paper_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray, 
     layout = layouts[0]
     for b in range(len(units)):
         for i in range(layout.n_agents):
-            me, row, mask, at = units[b, i], states[b, i], masks[b, i], np.int64(0)
+            me, row, mask, at = units[b, i], states[b, i], masks[b, i], 0
             if me.health <= 0 and layout.death_masking:
                 continue
             for j in range(units.shape[1]):
@@ -268,7 +268,7 @@ def write_pruned_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray,
     layout = layouts[0]
     for b in range(len(units)):
         for i in range(layout.n_agents):
-            me, row, mask, at = units[b, i], states[b, i], masks[b, i], np.int64(0)
+            me, row, mask, at = units[b, i], states[b, i], masks[b, i], 0
             if me.health <= 0 and layout.death_masking:
                 continue
             for j in range(layout.n_agents):

@@ -36,7 +36,8 @@ def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
         dx, dy = (x - unit.x) / remaining, (y - unit.y) / remaining
         pace = min(unit.speed, remaining)
         if unit.acceleration < unit.speed:
-            pace = min(pace, math.sqrt(2 * unit.acceleration * remaining))
+            # The fastest pace from which, after this loop's step, it can still stop in time.
+            pace = min(pace, math.sqrt(unit.acceleration * (unit.acceleration + 2 * remaining)) - unit.acceleration)
         _accelerate(unit, dx * pace, dy * pace)
         turn(unit, dx, dy)
         unit.moving = True
@@ -190,7 +191,9 @@ def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: floa
 
 
 @rule
-def _graze(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, side: int, close: np.ndarray) -> Direction:
+def _graze(
+    units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, side: int, close: np.ndarray
+) -> Direction:
     for j in close:
         other = units[j]
         to_x, to_y = other.x - unit.x, other.y - unit.y

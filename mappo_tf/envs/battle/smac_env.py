@@ -80,7 +80,7 @@ class BattleEnv:
         return self.get_obs(), self.get_state()
 
     def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
-        """Returns the reward, whether the episode has ended, and `info`. The heuristic writes its own `actions` back."""
+        """Returns the reward, whether the episode has ended, and `info`. The heuristic writes into `actions`."""
         if self._observation is None or self._over:
             raise UserError("No episode is under way. Call reset() first.")
         if len(actions) != self.n_agents:
@@ -95,7 +95,11 @@ class BattleEnv:
         self.battles_game += self._over
         self.battles_won += won
         self.timeouts += timed_out
-        info = {"battle_won": won, "dead_allies": int(outcome.dead_allies[0]), "dead_enemies": int(outcome.dead_enemies[0])}
+        info = {
+            "battle_won": won,
+            "dead_allies": int(outcome.dead_allies[0]),
+            "dead_enemies": int(outcome.dead_enemies[0]),
+        }
         if timed_out and self._env.options.continuing_episode:
             info["episode_limit"] = True
         return float(outcome.reward[0]), self._over, info
@@ -120,7 +124,10 @@ class BattleEnv:
             raise UserError("With obs_instead_of_state the state has no parts. Use get_state().")
         sizes = self.n_agents * self.get_ally_num_attributes(), self.n_enemies * self.get_enemy_num_attributes()
         allies, enemies, rest = np.split(self.get_state(), np.cumsum(sizes))
-        parts: dict[str, Any] = {"allies": allies.reshape(self.n_agents, -1), "enemies": enemies.reshape(self.n_enemies, -1)}
+        parts: dict[str, Any] = {
+            "allies": allies.reshape(self.n_agents, -1),
+            "enemies": enemies.reshape(self.n_enemies, -1),
+        }
         if options.state_last_action:
             parts["last_action"] = rest[: self.n_agents * self.n_actions].reshape(self.n_agents, -1)
         if options.state_timestep_number:

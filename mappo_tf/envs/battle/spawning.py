@@ -34,7 +34,7 @@ def line_up(scenario: Scenario) -> np.ndarray:
         points[i] = _find_room(unit, points[others], unit.radius + units.radius[others], passable[unit.movement])
     units.x, units.y = (np.round(axis * RESOLUTION) / RESOLUTION for axis in (points.real, points.imag))
     agents = units[: scenario.n_agents]
-    agents[:] = agents[np.lexsort((agents.y, agents.x, agents.type_bit))]
+    agents[:] = agents[np.lexsort((agents["y"], agents["x"], agents["type_bit"]))]
     return created
 
 
@@ -76,7 +76,9 @@ def _spiral(pitch: float) -> Iterator[complex]:
     octant = itertools.combinations_with_replacement(range(int(MAX_SPREAD / pitch) + 1), 2)
     for b, a in sorted(octant, key=lambda point: point[0] ** 2 + point[1] ** 2):
         ring = [(b, -a), (a, b), (-b, a), (-a, -b), (a, -b), (b, a), (-a, b), (-b, -a)]
-        yield from (pitch * complex(*point) for point in dict.fromkeys(ring) if pitch * abs(complex(a, b)) <= MAX_SPREAD)
+        yield from (
+            pitch * complex(*point) for point in dict.fromkeys(ring) if pitch * abs(complex(a, b)) <= MAX_SPREAD
+        )
 
 
 @rule

@@ -31,7 +31,7 @@ def look_around(units: np.ndarray, n_agents: int, i: int, urgent: bool) -> None:
 
 @rule
 def has_other_healer(units: np.ndarray, i: int, patient: int) -> bool:
-    for j in range(len(units)):  # noqa: SIM110 (numba compiles no generator expressions)
+    for j in range(len(units)):
         if j != i and units[j].heal_rate > 0 and units[j].target == patient and units[j].planted:
             return True
     return False
