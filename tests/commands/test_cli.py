@@ -1,0 +1,175 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+
+from mappo_tf.__main__ import main
+from mappo_tf.runtime import factory
+from mappo_tf.runtime.devices import choose_device
+from tests.helpers import TINY_FLAGS, contents, python, tiny
+
+
+@pytest.fixture
+def refused(capsys, tmp_path, monkeypatch):
+    """Runs a command that must exit with 2 and one paragraph, and write nothing. Returns that paragraph."""
+    monkeypatch.chdir(tmp_path)
+
+    def refused(*words):
+        before = contents(tmp_path), sorted(tmp_path.rglob("*"))
+        assert main([str(word) for word in words]) == 2
+        assert (contents(tmp_path), sorted(tmp_path.rglob("*"))) == before
+        (message,) = capsys.readouterr().err.splitlines()
+        return message
+
+    return refused
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("trian", "Did you mean train?"),
+        ("train --map coridor", "Did you mean corridor?"),
+        ("train --map 3x", "'x' stands for no unit"),
+        ("train --map 500m", "a side may have 100"),
+        ("train --map 100c", "no room for every colossus"),
+        ("train --ppo.epoch 3", "Did you mean --ppo.epochs?"),
+        ("train --lr 0.1", "Did you mean --ppo.lr?"),
+        ("train --algo dqn", "one of mappo, ippo"),
+        ("train --steps lots", "steps must be a whole number, not 'lots'"),
+        ("train --steps", "expected one argument"),
+        ("train --envs 0", "envs must be at least 1"),
+        ("train --rollout 30", "Set ppo.chunk_length to one of 5, 6, 10, 15"),
+        ("train --envs 3", "Set ppo.minibatches to one of 1, 2, 3, 6"),
+        ("train --smac.add-local-obs", "set smac.state to paper"),
+        ("train --name ../escape", "without slashes"),
+        ("train --config absent.yaml", "Cannot read absent.yaml"),
+        ("train --resume absent", "no run folder at absent"),
+        ("train --init-from absent", "no run folder at absent"),
+        ("evaluate absent", "no run folder at absent"),
+        ("evaluate .", "not a run folder"),
+        ("evaluate", "Give either a run's folder"),
+        ("evaluate --map 3m", "Give either a run's folder"),
+        ("evaluate --heuristic --map 3m --episodes 0", "episodes must be at least 1"),
+        ("evaluate --heuristic --map 3m --record battle.mp4", "ends in .gif or .html"),
+        ("evaluate --heuristic --map 3m --record absent/battle.gif", "a folder that exists"),
+    ],
+)
+def test_a_mistake_gets_its_fix(refused, words, advice):
+    assert advice in refused(*words.split())
+
+
+def test_an_occupied_out_is_left_alone(refused, run):
+    assert f"continue it with --resume {run}" in refused("train", "--out", run)
+    assert "is not a writable folder" in refused("train", "--out", run / "train.csv" / "below")
+
+
+@pytest.mark.skipif(bool(tf.config.list_physical_devices("GPU")), reason="this machine has a GPU")
+def test_a_missing_gpu_is_an_error(refused):
+    assert "use --device cpu" in refused("train", "--device", "gpu")
+
+
+def test_a_gpu_is_taken_with_memory_growth_and_xla(monkeypatch):
+    gpu, calls = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU"), []
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [gpu])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda device: {"device_name": "Stand-in"})
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *arguments: calls.append(arguments))
+    monkeypatch.setattr(tf.config.experimental, "enable_op_determinism", lambda: calls.append("deterministic"))
+    device = choose_device(tiny(deterministic=True))
+    assert (device.name, device.description) == ("/GPU:0", "GPU (Stand-in), XLA, deterministic operations")
+    assert calls == [(gpu, True), "deterministic"]
+    device = choose_device(tiny(device="cpu"))
+    assert (device.name, device.xla) == ("/CPU:0", False)
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-1] ^= 1
+    path.write_bytes(data)
+
+
+def edit(old, new):
+    return lambda path: path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("command", [["evaluate", "--checkpoint", "last"], ["train", "--resume"]], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    ("file", "damage", "advice"),
+    [
+        ("checkpoints/*640/arrays.safetensors", flip_a_bit, "step-0000000640 is damaged"),
+        ("checkpoints/*640/arrays.safetensors", os.remove, "step-0000000640 is damaged"),
+        ("checkpoints/*640/state.json", edit("}", ""), "step-0000000640 is damaged"),
+        ("checkpoints/*640/state.json", edit('"episodes"', '"chapters"'), "step-0000000640 is damaged"),
+        ("checkpoints/*640/state.json", edit('"format": 1', '"format": 99'), "Upgrade mappo_tf"),
+        ("checkpoints", shutil.rmtree, "There is no checkpoint"),
+        ("config.yaml", edit("format: 1", "format: 99"), "Upgrade mappo_tf"),
+        ("config.yaml", edit("ppo:", "ppo: ["), "not valid YAML"),
+        ("config.yaml", lambda path: path.write_text(""), "config.yaml is damaged"),
+        ("config.yaml", edit("width: 16", "width: 8"), "stored weights do not fit"),
+    ],
+)
+def test_a_damaged_run_is_named(refused, run, command, file, damage, advice):
+    damage(next(run.glob(file)))
+    assert advice in refused(*command, run)
+
+
+def test_an_unknown_checkpoint_lists_those_there_are(refused, run):
+    assert "512, 640" in refused("evaluate", run, "--checkpoint", "7")
+
+
+def test_evaluate_prints_one_object_and_leaves_the_run_alone(run, capsys):
+    def evaluate(*words):
+        assert main(["evaluate", str(run), "--json", "--episodes", "5", *words]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    before, result = contents(run), evaluate("--checkpoint", "last")
+    assert (result["episodes"], result["step"], result["env"]) == (5, 640, "battle")
+    assert {"return", "episode_length", "win_rate", "dead_allies", "dead_enemies", "rules_version"} <= set(result)
+    assert evaluate("--checkpoint", "640") == result
+    assert evaluate("--heuristic")["return"] != evaluate("--heuristic", "--seed", "1")["return"]
+    assert contents(run) == before
+
+
+def test_evaluating_under_other_rules_says_so(run, capsys, monkeypatch):
+    monkeypatch.setattr(factory, "RULES_VERSION", 99)
+    assert main(["evaluate", str(run), "--json"]) == 0
+    output = capsys.readouterr()
+    assert json.loads(output.out)["rules_version"] == 99
+    assert "not comparable" in output.err
+
+
+def test_piped_output_is_plain_lines_without_tensorflows_noise(tmp_path):
+    result = python("-m", "mappo_tf.train", *TINY_FLAGS, "--steps", 256, "--device", "cpu", "--out", tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "\x1b" not in result.stdout
+    for words in ("not StarCraft II", "on CPU", "steps/s", "left", "win rate", f"--logdir {tmp_path}", "evaluate"):
+        assert words in result.stdout
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_one_bar_that_is_redrawn(tmp_path):
+    reader, terminal = os.openpty()
+    command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "512", "--out", tmp_path]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
+    output = b""
+    with (
+        subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment),
+        os.fdopen(reader, "rb", 0) as screen,
+    ):
+        os.close(terminal)
+        while b"Evaluate:" not in output:
+            output += screen.read(4096)
+    (bar,) = [line for line in output.decode().split("\n") if "━" in line]
+    assert all(words in bar for words in ("100%", "steps/s", "left", "win rate"))
+
+
+@pytest.mark.parametrize("words", ["train --help", "evaluate --help", "train --rollout 30", "train --resume absent"])
+def test_help_and_refusals_do_not_load_tensorflow(words):
+    result = python("-X", "importtime", "-m", "mappo_tf", *words.split())
+    modules = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == (0 if "--help" in words else 2)
+    assert "mappo_tf.command" in modules
+    assert "tensorflow" not in modules

@@ -1,0 +1,157 @@
+"""A resumed run is the same run."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from mappo_tf import RunError, Trainer, UserError
+from mappo_tf.algorithms.ppo.learner import PpoLearner
+from mappo_tf.runs import checkpoints
+from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runtime import factory
+from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
+
+ALGORITHMS = {
+    "mappo": {"ppo": {"lr_decay_steps": 500, "weight_decay": 0.01}},
+    "ippo": {"algo": "ippo", "network": {"cell": "gru"}, "inputs": {"previous_action": True, "frames": 2}},
+    "paper": {"preset": "paper", "map": "MMM", "smac": {"continuing_episode": True}},
+}
+"""Every algorithm belongs here."""
+
+
+def assert_same_run(ours, theirs):
+    assert arrays(checkpoint(ours)) == arrays(checkpoint(theirs))
+    assert arrays(checkpoint(ours, "best")) == arrays(checkpoint(theirs, "best"))
+    for table in ("train", "eval"):
+        assert rows(ours, table) == rows(theirs, table)
+    assert scalars(ours) == scalars(theirs)
+    for tag, series in scalars(ours).items():
+        steps = [step for step, _ in series]
+        assert steps == sorted(set(steps)), tag
+    summaries = [json.loads((run / "summary.json").read_text()) | {"seconds": 0} for run in (ours, theirs)]
+    assert summaries[0] == summaries[1]
+
+
+def crash_at(monkeypatch, step, error):
+    update = PpoLearner.update
+
+    def crashing(self, rollout, env_steps):
+        if env_steps == step:
+            raise error
+        return update(self, rollout, env_steps)
+
+    monkeypatch.setattr(PpoLearner, "update", crashing)
+
+
+@pytest.mark.parametrize("settings", ALGORITHMS.values(), ids=ALGORITHMS)
+def test_a_run_that_ended_and_then_crashed_resumes_into_the_uninterrupted_one(settings, tmp_path, monkeypatch):
+    straight = train(tmp_path / "straight", steps=640, **settings)
+    first_leg = train(tmp_path / "first", steps=192, **settings)  # ends between evaluations and between checkpoints
+    resumed = first_leg.rename(tmp_path / "moved")
+    with monkeypatch.context() as patch:
+        crash_at(patch, 512, MemoryError)
+        with pytest.raises(MemoryError):
+            Trainer.resume(resumed, steps=640).run(quiet=True)
+    assert int(rows(resumed, "train")[-1]["step"]) > checkpoint(resumed)["progress"]["env_steps"]
+    Trainer.resume(resumed).run(quiet=True)
+    assert_same_run(resumed, straight)
+
+
+def test_resuming_a_finished_run_changes_no_result(run, finished_run):
+    Trainer.resume(run).run(quiet=True)
+    assert_same_run(run, finished_run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_process_that_was_stopped_or_killed_resumes_in_another(number, status, tmp_path):
+    command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "1M", "--out", tmp_path / "run"]
+    with subprocess.Popen([*command, "--threads", "1"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stdout if line.startswith("step 512/"))
+            process.send_signal(number)
+            output, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == status
+    assert ("--resume" in output) == (number != signal.SIGKILL)
+    steps = checkpoint(tmp_path / "run")["progress"]["env_steps"] + 320
+    Trainer.resume(tmp_path / "run", steps=steps, threads=None).run(quiet=True)
+    assert_same_run(tmp_path / "run", train(tmp_path / "straight", steps=steps))
+
+
+def test_evaluating_never_changes_training_and_the_seed_does(finished_run, tmp_path):
+    other = train(tmp_path / "other", steps=640, eval={"interval": 64, "episodes": 7, "envs": 2})
+    assert arrays(checkpoint(other)) == arrays(checkpoint(finished_run))
+    assert rows(other, "train") == rows(finished_run, "train")
+    assert rows(train(tmp_path / "seed", seed=1), "train")[0] != rows(finished_run, "train")[0]
+
+
+def test_a_save_that_fails_half_way_leaves_the_run_whole(run, monkeypatch):
+    def full_disk(path, values):
+        raise OSError(28, "No space left on device")
+
+    before = arrays(checkpoint(run))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            checkpoints, "write_json", lambda path, values: path.name == "state.json" and full_disk(path, values)
+        )
+        with pytest.raises(OSError, match="No space"):
+            Trainer.resume(run, steps=704).run(quiet=True)
+    assert arrays(checkpoint(run)) == before
+    assert Trainer.resume(run).run(quiet=True)["env_steps"] == 704
+
+
+def test_divergence_stops_the_run_before_it_is_saved(tmp_path):
+    with pytest.raises(RunError, match=r"diverged at step 64: .* is nan"):
+        train(tmp_path, ppo={"lr": 1e30})
+    assert RunFolder(tmp_path).checkpoints.steps() == [0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"seed": 1}, "seed cannot change from 0 to 1.*--init-from"),
+        ({"ppo": {"lr": 1}}, "ppo.lr cannot change"),
+        ({"map": "8m"}, "map cannot change from 3m to 8m"),
+        ({"steps": 100}, "already at step 640"),
+    ],
+)
+def test_resuming_refuses_what_would_make_another_run(run, settings, message):
+    before = contents(run)
+    with pytest.raises(UserError, match=message):
+        Trainer.resume(run, **settings)
+    assert contents(run) == before
+
+
+def test_resuming_refuses_a_table_that_lost_rows(run):
+    (run / "eval.csv").write_text("step\n0\n")
+    before = contents(run)
+    with pytest.raises(UserError, match=r"eval\.csv is missing or damaged"):
+        Trainer.resume(run, steps=704).run(quiet=True)
+    assert contents(run) == before
+
+
+def test_resuming_under_other_rules_says_so_and_records_both(run, monkeypatch):
+    version = factory.RULES_VERSION
+    monkeypatch.setattr(factory, "RULES_VERSION", version + 1)
+    with pytest.warns(UserWarning, match=f"trained under version {version} of the simulator's rules"):
+        summary = Trainer.resume(run, steps=704).run(quiet=True)
+    history = [(entry["from_step"], entry["rules_version"]) for entry in summary["environments"]]
+    assert history == [(0, version), (640, version + 1)]
+
+
+def test_init_from_takes_the_weights_and_nothing_else(finished_run, tmp_path):
+    start = checkpoint(train(tmp_path, init_from=finished_run, seed=5, checkpoint={"keep": 9}), 0)
+    assert arrays(start, "weights") == arrays(checkpoint(finished_run), "weights")
+    assert start["learner/updates"] == 0
+    assert not any(any(data) for data in arrays(start, "learner").values())
+
+
+def test_init_from_names_both_shapes_of_a_mismatch(finished_run, tmp_path):
+    with pytest.raises(UserError, match=r"checkpoint has shape \(33,.*this run has shape \(88,"):
+        Trainer(tiny(map="8m", init_from=finished_run, out=tmp_path / "new")).run(quiet=True)
+    assert not (tmp_path / "new").exists()

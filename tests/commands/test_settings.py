@@ -1,0 +1,94 @@
+import pytest
+
+from mappo_tf import UserError, load_config
+from mappo_tf.config.loading import PRESETS
+from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.envs.battle.maps import built_in_maps
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text):
+        (tmp_path / "settings.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "settings.yaml"
+
+    return file
+
+
+def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_defaults(file):
+    config = load_config(file("preset: paper\nmap: 5m_vs_6m\nppo: {lr: 0.1, entropy: 0.2}"), ppo={"lr": 0.3})
+    assert (config.ppo.lr, config.ppo.entropy, config.ppo.clip, config.ppo.gamma) == (0.3, 0.2, 0.05, 0.99)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffmap: mmm2\r\nsteps: 2M\r\nppo:\r\n  lr: 5e-4\r\n  value-clip: No\r\n",
+        "MAP: 'MMM2'\nsteps: 2_000_000\nppo.lr: '0.0005'\nppo.value_clip: off\n",
+        "map: MMM2\nsteps: 2e6\nalgo: MAPPO\nppo: {lr: .0005, value_clip: False}\n".encode("utf-16"),
+    ],
+)
+def test_settings_as_people_write_them(file, text):
+    assert load_config(file(text)) == load_config(map="MMM2", steps=2_000_000, ppo={"lr": 0.0005, "value_clip": False})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nppo:\n  epoch: 3", r"line 3: ppo.epoch is not a known setting. Did you mean ppo.epochs\?"),
+        ("seed: 1\nseed: 2", "line 2: seed is given twice"),
+        ("ppo: {lr: 1}\nppo.lr: 2", "line 2: ppo.lr is given twice"),
+        ("steps: 1.5", "line 1: steps must be a whole number"),
+        ("steps:", "steps must be a whole number, not empty"),
+        ("ppo:\n  lr: nan", "line 2: ppo.lr must be a number"),
+        ("ppo:\n  gamma: 1.01", "ppo.gamma must be at most 1"),
+        ("ppo: 3", "ppo must be a group"),
+        ("xla: perhaps", "xla must be true or false"),
+        ("- a list", "must consist of `key: value` lines"),
+        ("name: !!python/object/apply:os.getcwd []", "tags such as"),
+        ("name: &loop [*loop]", "refers to itself"),
+        ("".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" for i in range(9)), "expands"),
+        (b"name: caf\xe9", "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(file, text, message):
+    with pytest.raises(UserError, match=message):
+        load_config(file(text))
+
+
+PAPER = {
+    "3m 8m 2s3z 2m_vs_1z 2s_vs_1sc 3s_vs_3z 1c3s5z MMM so_many_baneling bane_vs_bane": (15, 0.2, "gru", 1, 1, 0.01),
+    "8m_vs_9m": (15, 0.05, "gru", 1, 1, 0.01),
+    "3s_vs_4z": (15, 0.2, "none", 4, 1, 0.01),
+    "3s_vs_5z": (15, 0.05, "none", 4, 1, 0.01),
+    "5m_vs_6m": (10, 0.05, "gru", 1, 1, 0.01),
+    "10m_vs_11m 25m": (10, 0.2, "gru", 1, 1, 0.01),
+    "3s5z 3s5z_vs_3s6z 2c_vs_64zg 27m_vs_30m": (5, 0.2, "gru", 1, 1, 0.01),
+    "MMM2": (5, 0.2, "gru", 1, 2, 1),
+    "corridor 6h_vs_8z": (5, 0.2, "none", 1, 1, 0.01),
+}
+
+
+@pytest.mark.parametrize("name", built_in_maps())
+def test_the_paper_preset(name):
+    config = load_config(map=name, preset="paper")
+    ppo, network, smac = config.ppo, config.network, config.smac
+    (expected,) = [values for maps, values in PAPER.items() if name in maps.split()]
+    assert (ppo.epochs, ppo.clip, network.cell, config.inputs.frames, ppo.minibatches, network.head_gain) == expected
+    assert (config.envs, config.rollout, config.steps, ppo.chunk_length) == (8, 400, 10_000_000, 10)
+    assert (ppo.lr, ppo.lr_decay_steps, ppo.weight_decay, ppo.max_grad_norm, ppo.entropy) == (5e-4, 0, 0, 10, 0.01)
+    assert (ppo.gamma, ppo.gae_lambda, ppo.huber_delta, ppo.mask_dead_values) == (0.99, 0.95, 10, False)
+    assert (smac.observation, smac.state, smac.add_center_xy, smac.death_masking) == ("paper", "pruned", True, True)
+    assert (network.width, network.layers, network.layer_norm, ppo.value_norm, ppo.value_clip) == (
+        64,
+        2,
+        True,
+        True,
+        True,
+    )
+    assert not (config.inputs.agent_id or config.inputs.previous_action or smac.continuing_episode)
+
+
+@pytest.mark.parametrize("preset", sorted(PRESETS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_presets_name_real_maps(preset):
+    assert {name for maps in read_yaml(preset) for name in maps.split(", ")} <= {"all", *built_in_maps()}

@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+
+from tests.helpers import SHARED, train
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Recordings and reference cases, which are kept outside the project."""
+    if not (SHARED / "smac-reference").is_dir():
+        pytest.skip(f"no reference data in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory):
+    """A tiny finished run on 3m. Tests that change it take `run`, a copy."""
+    return train(tmp_path_factory.mktemp("finished") / "run", steps=640)
+
+
+@pytest.fixture
+def run(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "moved run")

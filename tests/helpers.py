@@ -1,0 +1,75 @@
+import csv
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from mappo_tf import Trainer, load_config
+from mappo_tf.core import schema
+from mappo_tf.runs.folder import RunFolder
+
+ROOT = Path(__file__).parent.parent
+SHARED = Path(os.environ.get("MAPPO_TF_DATA", ROOT.parent / "shared"))
+
+TINY = {
+    "steps": 64,
+    "envs": 4,
+    "rollout": 16,
+    "network": {"width": 16, "layers": 1},
+    "ppo": {"epochs": 2, "minibatches": 2, "chunk_length": 2},
+    "eval": {"episodes": 3, "interval": 256},
+    "checkpoint": {"interval": 128, "keep": 2},
+}
+TINY_FLAGS = [word for name, value in schema.flatten(TINY).items() for word in (f"--{name}", str(value))]
+
+
+def tiny(**settings):
+    return load_config(**schema.merge(TINY, settings))
+
+
+def train(out, **settings):
+    Trainer(tiny(out=out, **settings)).run(quiet=True)
+    return out
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def checkpoint(run, which="last"):
+    checkpoints = RunFolder.existing(run).checkpoints
+    return checkpoints.load(checkpoints.find(which))
+
+
+def arrays(state, prefix=""):
+    """Arrays as bytes, so that `==` means bit for bit."""
+    return {name: x.tobytes() for name, x in state.items() if isinstance(x, np.ndarray) and name.startswith(prefix)}
+
+
+def rows(run, table):
+    """A CSV file's rows, timings aside."""
+    with (run / f"{table}.csv").open() as file:
+        return [{name: value for name, value in row.items() if name != "seconds"} for row in csv.DictReader(file)]
+
+
+def scalars(run):
+    """Every scalar in the event files, as written: TensorBoard's own readers could hide a repeated one."""
+    series = defaultdict(list)
+    for path in sorted(run.glob("events.out.tfevents.*")):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                if value.HasField("simple_value"):
+                    series[value.tag].append((event.step, value.simple_value))
+    return dict(series)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def random_actions(random, action_mask):
+    return (random.random(action_mask.shape) + action_mask).argmax(axis=-1)

@@ -1,0 +1,152 @@
+"""Properties of PPO's update that hold before any learning."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from mappo_tf.runtime.factory import make_env
+from tests.helpers import tiny
+from tests.learning.games import Clock, Cue, Session
+
+
+def on_3m(xla=False, policies=None, **settings):
+    config = tiny(smac=settings.get("smac", {}))
+    settings = {"rollout": 40, "ppo": {"chunk_length": 5}, "network": {"head_gain": 1}, **settings}
+    return Session(lambda size: make_env(config, size), xla, policies, **settings)
+
+
+def gradients(session, loss_of, steps, memory, xla=None):
+    def compute(steps, memory):
+        with tf.GradientTape() as tape:
+            loss, _ = loss_of(session.models[0], steps, memory)
+        found = tape.gradient(loss, list(session.weights.variables.values()))
+        return tf.concat([tf.reshape(gradient, [-1]) for gradient in found if gradient is not None], 0)
+
+    function = compute if xla is None else tf.function(compute, jit_compile=xla, autograph=False)
+    return function(*tf.nest.map_structure(tf.constant, (steps, memory))).numpy()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"algo": "ippo", "inputs": {"previous_action": True, "frames": 2}, "network": {"cell": "gru", "head_gain": 1}},
+        {"smac": {"state": "pruned"}, "inputs": {"frames": 3}, "network": {"cell": "none", "head_gain": 1}},
+        {"policies": {"outer": [0, 2], "inner": [1]}},
+    ],
+    ids=["mappo", "ippo", "stacked", "two policies"],
+)
+def test_replaying_a_rollout_gives_a_ratio_of_one_and_the_same_values(settings):
+    session = on_3m(**settings)
+    session.collect()  # so that the next starts in the middle of episodes
+    rollout = session.collect()
+    steps, memory = session.batch(rollout)
+    assert rollout.first[:-1][np.arange(40) % 5 > 0].any(), "no episode starts inside a chunk"
+    assert not steps["action_mask"].all()
+    for model in session.models:
+        action, old_log_prob, old_value = (model.members.of(steps[name]) for name in ("action", "log_prob", "value"))
+        ratio = np.exp(model.policy(steps, memory)[0].log_prob(action) - old_log_prob)
+        np.testing.assert_allclose(ratio, 1, atol=1e-4)
+        np.testing.assert_allclose(model.value(steps, memory)[0], old_value, atol=1e-4)
+
+
+@pytest.mark.parametrize(("chunk_length", "crosses_time"), [(5, True), (1, False)])
+def test_the_last_steps_loss_reaches_the_first_observation_only_through_a_chunk(chunk_length, crosses_time):
+    session = Session(Cue, envs=2, rollout=5, ppo={"chunk_length": chunk_length, "minibatches": 1})
+    steps, memory = tf.nest.map_structure(tf.constant, session.batch(session.collect()))
+    steps["actor_mask"] = ~steps["action_mask"][..., 0]
+    with tf.GradientTape() as tape:
+        tape.watch(steps["obs"])
+        loss, _ = session.learner.actor_loss(session.models[0], steps, memory)
+    gradient = tape.gradient(loss, steps["obs"]).numpy()
+    assert gradient[steps["actor_mask"]].any()
+    assert gradient[steps["first"]].any() == crosses_time
+
+
+@pytest.mark.parametrize("mask_dead_values", [False, True])
+def test_dead_agents_change_no_gradient_of_the_actor_and_of_the_critic_only_if_unmasked(mask_dead_values):
+    session = on_3m(ppo={"chunk_length": 5, "mask_dead_values": mask_dead_values})
+    rollout = session.collect()
+    steps, memory = session.batch(rollout)
+    dead = ~steps["actor_mask"]
+    assert dead.sum() == (~rollout.observation.alive[:-1]).sum() > 0
+    steps["action_mask"][dead] = True  # otherwise their single legal action would hide a missing mask
+    changed = steps | {name: steps[name] + np.float32(5) * dead for name in ("advantage", "return")}
+    for loss, ignores in ((session.learner.actor_loss, True), (session.learner.critic_loss, mask_dead_values)):
+        assert np.array_equal(*(gradients(session, loss, batch, memory) for batch in (steps, changed))) == ignores
+
+
+def test_the_gpu_configuration_gives_the_same_gradients_and_the_same_update():
+    plain, accelerated = on_3m(xla=False), on_3m(xla=True)
+    rollout = plain.collect()
+    np.testing.assert_allclose(accelerated.collect().extras["value"][0], rollout.extras["value"][0], atol=1e-5)
+    batch = plain.batch(rollout)
+    for loss in (plain.learner.actor_loss, plain.learner.critic_loss):
+        expected = gradients(plain, loss, *batch, xla=False)
+        assert np.abs(expected).max() > 1e-2
+        np.testing.assert_allclose(gradients(plain, loss, *batch, xla=True), expected, rtol=1e-3, atol=1e-5)
+    assert accelerated.learner.update(rollout, 160) == pytest.approx(plain.learner.update(rollout, 160), 1e-3, 1e-5)
+    for name, weights in plain.weights.get_state().items():
+        np.testing.assert_allclose(accelerated.weights.get_state()[name], weights, atol=1e-4)
+
+
+def test_a_truncated_episode_bootstraps_from_its_own_last_observation_and_memory():
+    """With λ = 0 the return of step 2 is 1 + γ V(3), and a game that goes on for longer shows what V(3) is."""
+    settings = {"algo": "ippo", "envs": 2, "rollout": 8, "ppo": {"gamma": 0.5, "gae_lambda": 0}}
+    cut, longer = (
+        Session(type("Cut", (Clock,), {"ending": "truncated"}), **settings),
+        Session(type("Longer", (Clock,), {"length": 4, "obs": lambda self: np.eye(4)[self.time % 4]}), **settings),
+    )
+    expected = 1 + 0.5 * longer.learner.targets(longer.collect())["estimate"][3]
+    returns = cut.learner.targets(cut.collect())["return"]
+    np.testing.assert_allclose(returns[[2, 5]], [expected, expected], atol=1e-6)
+    assert np.abs(expected - 1).min() > 1e-3
+
+
+def test_aborted_steps_and_waiting_agents_are_not_learned_from():
+    session = Session(type("Crashing", (Clock,), {"ending": "aborted"}), envs=1, rollout=4)
+    rollout = session.collect()
+    rollout.observation.acting[0] = False
+    targets = session.learner.targets(rollout)
+    assert targets["actor_mask"].ravel().tolist() == [False, True, False, True]
+    assert targets["critic_mask"].ravel().tolist() == [True, True, False, True]
+
+
+def test_nothing_is_traced_again_after_the_first_update():
+    session = Session(type("Cut", (Clock,), {"ending": "truncated"}))
+    session.learn(4)  # 16 steps hold five or six truncations
+    functions = session.actor._sample, session.learner._train, session.learner._values
+    assert [function.experimental_get_tracing_count() for function in functions] == [1, 1, 1]
+
+
+def test_each_network_takes_its_own_decayed_learning_rate():
+    """Adam's first step moves a weight with a large gradient by just the learning rate."""
+    ppo = {"epochs": 1, "minibatches": 1, "lr": 0.01, "critic_lr": 0.1, "lr_decay_steps": 320, "lr_final": 0}
+    session = on_3m(ppo=ppo)
+    before = session.weights.get_state()
+    figures = session.learner.update(session.collect(), env_steps=160 + 160)
+    moved = {name: np.abs(weights - before[name]).max() for name, weights in session.weights.get_state().items()}
+    assert figures["learning_rate"] == pytest.approx(0.005)
+    assert [moved[f"shared/{role}/head/bias"] for role in ("actor", "critic")] == pytest.approx([0.005, 0.05], 1e-2)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"clip": 1e-3}, {"entropy": 1}, {"weight_decay": 1}, {"max_grad_norm": 1e-4}, {"value_norm": False}),
+        *({"value_clip": False}, {"huber_delta": 0.01}, {"gamma": 0.5}, {"gae_lambda": 0.1}),
+    ],
+    ids=str,
+)
+def test_each_setting_reaches_the_update(change):
+    def weights_after(**ppo):
+        session = Session(Cue, network={"cell": "none"}, ppo={"lr": 0.05, **ppo})
+        rollout = session.collect()
+        tf.config.run_functions_eagerly(True)  # quicker than tracing, for four gradient steps
+        try:
+            session.learner.update(rollout, 64)
+        finally:
+            tf.config.run_functions_eagerly(False)
+        return np.concatenate([weights.ravel() for weights in session.weights.get_state().values()])
+
+    assert not np.allclose(weights_after(), weights_after(**change), atol=1e-4)

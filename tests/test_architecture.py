@@ -1,0 +1,53 @@
+"""Imports point one way, and the public names stay few."""
+
+import ast
+
+import pytest
+
+import mappo_tf
+from tests.helpers import ROOT
+
+LAYERS = [
+    {"core"},
+    {"envs"},
+    {"config"},
+    {"networks", "buffers"},
+    {"algorithms", "runs"},
+    {"viewer"},
+    {"runtime"},
+    {"command"},
+    {"train", "evaluate", "__main__", "__init__"},
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+PACKAGE = ROOT / "mappo_tf"
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("part", LEVEL)
+def test_a_part_imports_only_what_lies_below_it(part):
+    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    assert files
+    for path in files:
+        for top, *rest in imports(path):
+            if top == "mappo_tf" and rest[0] not in (part, "__version__"):
+                assert LEVEL[rest[0]] < LEVEL[part], f"{path} imports {rest[0]}"
+            if part in ("core", "envs", "config", "buffers"):
+                assert top not in ("tensorflow", "keras"), path
+
+
+def test_every_part_has_its_layer():
+    parts = {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
+    assert parts == set(LEVEL)
+
+
+def test_the_public_names():
+    assert mappo_tf.__all__ == ["RunError", "Trainer", "UserError", "envs", "load_config", "load_policy"]
+    assert mappo_tf.envs.__all__ == ["BattleEnv"]
+    assert all(getattr(mappo_tf, name) for name in mappo_tf.__all__)

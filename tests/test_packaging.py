@@ -1,0 +1,56 @@
+"""The package works away from its checkout, and the examples in the docs run."""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+import zipfile
+
+import pytest
+
+from mappo_tf import load_config
+from mappo_tf.envs import BattleEnv
+from tests.helpers import ROOT, TINY_FLAGS, python
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.slow
+def test_a_wheel_built_from_a_git_url_trains_and_records_elsewhere(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "mappo_tf", source / "mappo_tf", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(ROOT / name, source)
+    for words in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
+        subprocess.run(["git", *words.split()], cwd=source, check=True, capture_output=True)
+    python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{source.as_uri()}", check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        metadata = archive.read(next(name for name in archive.namelist() if name.endswith("METADATA"))).decode()
+    assert "tensorflow" in (required := re.findall(r"Requires-Dist: ([\w-]+)", metadata))
+    assert "smac" not in required
+    python("-m", "pip", "install", "--no-deps", "--target", site, wheel, check=True)
+
+    # -S keeps an editable install of the checkout from filling in for a file that the wheel lacks.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")])}
+    for words in (["train", *TINY_FLAGS, "--out", "run"], ["evaluate", "run", "--record", "battle.html"]):
+        result = python("-S", site / "bin/mappo-tf", *words, cwd=tmp_path, env=environment)
+        assert result.returncode == 0, result.stderr
+    assert "<canvas" in (tmp_path / "battle.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_python_examples_run(tmp_path):
+    result = python("-c", "\n".join(examples("docs/python.md", "python")), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "battle_won" in result.stdout
+
+
+def test_the_yaml_examples_load(tmp_path):
+    (tmp_path / "settings.yaml").write_text(examples("docs/settings.md", "yaml")[0])
+    (tmp_path / "my_fight.yaml").write_text(examples("docs/scenarios.md", "yaml")[0])
+    assert load_config(tmp_path / "settings.yaml").ppo.epochs == 8
+    assert len(BattleEnv(str(tmp_path / "my_fight.yaml")).reset()[0]) == 5
