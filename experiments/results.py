@@ -1,5 +1,6 @@
 """What the benchmarks share: printing their rows, and keeping them as small CSV files."""
 
+import argparse
 import csv
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,18 +13,20 @@ RESULTS = Path(__file__).parent / "results"
 Row = dict[str, Any]
 
 
-def show(title: str, rows: Sequence[Row]) -> None:
-    """Print rows as a Markdown table, ready for the docs."""
-    print(f"\n{title}\n")
-    for cells in (rows[0], ["---"] * len(rows[0]), *(map(_text, row.values()) for row in rows)):
+def add_save_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--save", action="store_true", help="Replace the published figures in experiments/results.")
+
+
+def report(name: str, rows: Sequence[Row], save: bool = False) -> None:
+    """Print rows as a Markdown table, and if asked save them with the version of the simulator's rules."""
+    header, lines = list(rows[0]), [[_text(value) for value in row.values()] for row in rows]
+    print(f"\n{name}\n")
+    for cells in (header, ["---"] * len(header), *lines):
         print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def save(name: str, rows: Sequence[Row]) -> None:
-    with (RESULTS / f"{name}.csv").open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*rows[0], "rules_version"])
-        writer.writerows([*map(_text, row.values()), RULES_VERSION] for row in rows)
+    if save:
+        with (RESULTS / f"{name}.csv").open("w", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerows([[*header, "rules_version"], *([*cells, RULES_VERSION] for cells in lines)])
 
 
 def _text(value: Any) -> str:

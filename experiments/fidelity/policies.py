@@ -41,7 +41,9 @@ class PymarlAgent(Bystander):
         reset, update = (0.5 + 0.5 * np.tanh(gate / 2) for gate in (x_reset + h_reset, x_update + h_update))
         hidden = (1 - update) * np.tanh(x_new + reset * h_new) + update * hidden
         action = np.where(action_mask, self._dense("fc2.{}", hidden), -np.inf).argmax(axis=-1)
-        return Decision(action, {"hidden": hidden, "previous": np.eye(previous.shape[-1], dtype=np.float32)[action]}, {})
+        return Decision(
+            action, {"hidden": hidden, "previous": np.eye(previous.shape[-1], dtype=np.float32)[action]}, {}
+        )
 
     def _dense(self, name: str, x: np.ndarray) -> np.ndarray:
         rows = x.reshape(-1, x.shape[-1]) @ self._weights[name.format("weight")].T

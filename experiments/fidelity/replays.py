@@ -1,0 +1,62 @@
+"""Episode lengths and death times: a policy in the simulator, beside that policy's replays from the game."""
+
+from pathlib import Path
+
+import numpy as np
+
+from experiments.fidelity.policies import PymarlAgent
+from experiments.results import Row
+from mappo_tf.envs.battle.maps import built_in_maps
+from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.battle.vec_env import BattleVecEnv
+
+REPLAYS = {
+    "8m-1": "8m_qmix_2025",
+    "2s3z-1": "2s3z_qmix_2025",
+    "MMM2-3": "MMM2_qmix_2025",
+    "MMM2-4": "MMM2_relaxed_qmix_2025",
+    "corridor-1": "corridor_qmix_2025",
+    "2c_vs_64zg-1": "2c_vs_64zg_qmix_2025",
+}
+"""How the names of each policy's replays begin. They come from its repository, and are matched by name alone."""
+
+
+def against_replays(data: Path, episodes: int) -> list[Row]:
+    rows = []
+    for policy, prefix in REPLAYS.items():
+        map_name = policy.rpartition("-")[0]
+        n_agents = built_in_maps()[map_name].n_agents
+        recorded = np.load(data / f"episodes/{map_name}-orders.npz")
+        theirs = np.char.startswith(recorded["replay"], prefix)
+        loops = recorded["death_loop"][theirs]
+        real = _figures(
+            recorded["length"][theirs], np.where(loops < 0, np.inf, np.ceil(loops / SmacOptions.step_mul)), n_agents
+        )
+        simulated = _figures(
+            *_play(map_name, PymarlAgent(data / f"policies/{policy}.npz", n_agents), episodes), n_agents
+        )
+        row: Row = {"policy": policy, "length_gap_percent": 100 * (simulated["length"] / real["length"] - 1)}
+        for name in real:
+            row |= {f"real_{name}": real[name], f"simulated_{name}": simulated[name]}
+        rows.append(row)
+    return rows
+
+
+def _figures(lengths: np.ndarray, deaths: np.ndarray, n_agents: int) -> dict[str, float]:
+    """The mean length, and for each side the mean step at which its units die, of those that do."""
+    allies, enemies = (side[np.isfinite(side)] for side in np.split(deaths, [n_agents], axis=1))
+    return {"length": float(lengths.mean()), "ally_death": float(allies.mean()), "enemy_death": float(enemies.mean())}
+
+
+def _play(map_name: str, agent: PymarlAgent, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each episode's length, and the step at which each of its units died (infinite if it did not)."""
+    env = BattleVecEnv(built_in_maps()[map_name], size=episodes)
+    observation, memory = env.reset(0), agent.initial_memory(episodes)
+    lengths, deaths = np.zeros(episodes, int), np.full(env.simulator.units.shape, np.inf)
+    while not lengths.all():
+        action, memory, _ = agent.exploit(observation.obs, observation.action_mask, env.steps == 0, memory)
+        outcome, _ = env.play(action)
+        observation, step = env.observe(), env.steps[0]
+        deaths[np.isinf(deaths) & (env.simulator.units["health"] <= 0) & (lengths == 0)[:, None]] = step
+        lengths[(lengths == 0) & (outcome.decided | outcome.timed_out)] = step
+    return lengths, deaths
