@@ -6,7 +6,8 @@ import math
 
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from mappo_tf.viewer.recording import COLOURS, Frame, Recording
+from mappo_tf.envs.battle.records import LOOPS_PER_SECOND
+from mappo_tf.viewer.recording import COLOURS, LOOPS_PER_FRAME, Frame, Recording
 
 CELL = 20
 """Pixels in the result."""
@@ -26,7 +27,7 @@ def to_gif(recording: Recording) -> bytes:
     frames = [*recording.frames[:-1:stride], recording.frames[-1]]
     painter, palette = Painter(recording), _palette()
     images = [painter.paint(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
-    milliseconds = max(round(1000 * (frames[1].seconds - frames[0].seconds) / SPEED / stride**0.5, -1), 20)
+    milliseconds = round(1000 * LOOPS_PER_FRAME / LOOPS_PER_SECOND / SPEED, -1)  # so a long battle plays faster
     data = io.BytesIO()
     durations = [milliseconds] * (len(images) - 1) + [2000]
     images[0].save(data, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
@@ -54,7 +55,8 @@ class Painter:
             draw.line((self._at(x0, y0), self._at(x1, y1)), fill, round(_SCALE * (0.1 if strong else 0.05)))
         for i, x, y, _, _ in frame.units:
             unit = recording.units[i]
-            draw.circle(self._at(x, y), unit.radius * _SCALE, COLOURS[unit.side], COLOURS["#"], OVERSAMPLING)
+            fill = _rgba(unit.side, 150 if unit.aloft else 255)
+            draw.circle(self._at(x, y), unit.radius * _SCALE, fill, COLOURS["#"], OVERSAMPLING)
             draw.text(self._at(x, y), unit.label, COLOURS["#"], _font(min(unit.radius * 1.3, 0.8)), anchor="mm")
         for i, x, y, health, shield in frame.units:
             unit = recording.units[i]
@@ -95,7 +97,7 @@ def _palette() -> Image.Image:
         tuple(round(a + (b - a) * share) for a, b in zip(_rgba(colour, 0)[:3], _rgba(ground, 0)[:3], strict=True))
         for colour in COLOURS
         for ground in "#.^"
-        for share in (0, 0.25, 0.5, 0.69, 0.85)
+        for share in (0, 0.2, 0.41, 0.69, 0.85)
     ]
     palette = Image.new("P", (1, 1))
     palette.putpalette([channel for colour in dict.fromkeys(colours) for channel in colour])

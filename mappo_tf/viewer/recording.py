@@ -8,7 +8,7 @@ import numpy as np
 from mappo_tf.envs.base import Episode
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.engine import Simulator
-from mappo_tf.envs.battle.records import LOOPS_PER_SECOND, MISSILE, NOBODY
+from mappo_tf.envs.battle.records import LOOPS_PER_SECOND, MISSILE, NOBODY, WALK
 from mappo_tf.envs.battle.scenario import BORDER, SIZE
 
 LOOPS_PER_FRAME = 2
@@ -38,6 +38,8 @@ class Unit(NamedTuple):
     radius: float
     max_health: float
     max_shield: float
+    aloft: bool
+    """Others can pass under it, so it is drawn translucent."""
 
 
 class Frame(NamedTuple):
@@ -140,6 +142,5 @@ def _side(unit: np.void) -> str:
 
 def _describe(unit: np.void) -> Unit:
     name, unit_type = list(unit_types().items())[unit["kind"]]
-    return Unit(
-        unit_type.letter, name.replace("_", " "), _side(unit), unit_type.radius, unit_type.health, unit_type.shield
-    )
+    figures = unit_type.radius, unit_type.health, unit_type.shield
+    return Unit(unit_type.letter, name.replace("_", " "), _side(unit), *figures, bool(unit["movement"] != WALK))

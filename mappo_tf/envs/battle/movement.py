@@ -47,7 +47,7 @@ def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
 def turn(unit: Record, dx: float, dy: float) -> bool:
     """Turn toward a unit vector at the unit's own rate. Returns whether it now faces that way."""
     x, y = unit.facing_x, unit.facing_y
-    if x * dx + y * dy >= unit.turn_cosine:
+    if x * dx + y * dy >= unit.turn_cosine - 1e-6:
         unit.facing_x, unit.facing_y = dx, dy
         return True
     side = 1 if x * dy - y * dx >= 0 else -1
@@ -230,12 +230,13 @@ def _separate(terrain: Record, unit: Record, other: Record) -> None:
         return
     if other.moving:
         run_into = dx * other.velocity_x + dy * other.velocity_y > 0 <= dx * unit.velocity_x + dy * unit.velocity_y
-        if other.enemy == unit.enemy:  # a friend on the move is pushed aside or back, but never ahead
-            ahead = max(-dx * other.velocity_x - dy * other.velocity_y, 0.0)
+        slower = other.speed < unit.speed
+        if other.enemy == unit.enemy:  # friends on the move share the overlap, but a slower one is not pushed ahead
+            ahead = slower * max(-dx * other.velocity_x - dy * other.velocity_y, 0.0)
             ahead /= max(other.velocity_x**2 + other.velocity_y**2, 1e-9)
             push_x, push_y = -dx - ahead * other.velocity_x, -dy - ahead * other.velocity_y
             place(terrain, other, other.x + push_x / 2, other.y + push_y / 2)
             dx, dy = _overlap(unit, other)
-        if run_into:  # it is for the one behind to back off
+        if run_into and (other.speed > unit.speed or other.enemy != unit.enemy):  # it is for the other to back off
             return
     place(terrain, unit, unit.x + dx, unit.y + dy)

@@ -8,7 +8,7 @@ from mappo_tf.envs.battle.geometry import gap
 from mappo_tf.envs.battle.records import HUNT, NOBODY
 
 SCAN_PERIOD = 8
-"""The loops between an enemy's looks around. Each starts at its own point in that period."""
+"""The loops between an enemy's looks around, or half of them once it has a target. Each has its own phase."""
 LEASH = 21
 """A chase is given up once the target is this far away."""
 
@@ -26,7 +26,7 @@ def look_around(units: np.ndarray, n_agents: int, i: int, urgent: bool) -> None:
             unit.target = _choose_target(units, n_agents, i)
         unit.attacker = NOBODY
     if unit.scan_in <= 0:
-        unit.scan_in = SCAN_PERIOD
+        unit.scan_in = SCAN_PERIOD if unit.target == NOBODY else 2 * SCAN_PERIOD
 
 
 @rule

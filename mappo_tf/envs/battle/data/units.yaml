@@ -81,7 +81,7 @@ colossus:
   radius: 1
   inner_radius: 0.5625
   speed: 2.25
-  turn_rate: 720
+  turn_rate: 2880  # at once: its weapon is on a turret, and recorded volleys show no delay for turning
   cooldown_scale: 24
   weapon:
     damage: 10
