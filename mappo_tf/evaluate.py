@@ -41,18 +41,19 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     flags = schema.build(Flags, given)
     if (run is None) == (flags.map is None) or not (run is not None or plain or restricted):
         raise UserError("Give either a run's folder, or --heuristic with a --map. See mappo-tf evaluate --help.")
+    if (plain or restricted) and (unused := [name for name in ("checkpoint", "device") if name in given]):
+        raise UserError(f"The heuristic has no network, so --{unused[0]} does not apply. Leave it out.")
 
     from mappo_tf.config.loading import load_config  # after parsing, so that --help answers at once
     from mappo_tf.runs.folder import RunFolder
     from mappo_tf.runtime import assessment
-    from mappo_tf.runtime.policy import SavedRun
 
     request = assessment.Request(flags.episodes, flags.seed, flags.device, flags.threads, flags.record)
     if plain or restricted:
         config = load_config(map=flags.map) if run is None else RunFolder.existing(run).read_config()
         result = assessment.of_heuristic(config, "restricted" if restricted else "plain", request)
     else:
-        result = assessment.of_run(SavedRun.read(run, flags.checkpoint), request)
+        result = assessment.of_run(RunFolder.existing(run).read(flags.checkpoint), request)
     print(json.dumps(result) if as_json else _table(result))
     return 0
 

@@ -43,9 +43,14 @@ def against_replays(data: Path, episodes: int) -> list[Row]:
 
 
 def _figures(lengths: np.ndarray, deaths: np.ndarray, n_agents: int) -> dict[str, float]:
-    """The mean length, and for each side the mean step at which its units die, of those that do."""
+    """The mean and median length, and for each side the mean step at which its units die, of those that do."""
     allies, enemies = (side[np.isfinite(side)] for side in np.split(deaths, [n_agents], axis=1))
-    return {"length": float(lengths.mean()), "ally_death": float(allies.mean()), "enemy_death": float(enemies.mean())}
+    return {
+        "length": float(lengths.mean()),
+        "median_length": float(np.median(lengths)),
+        "ally_death": float(allies.mean()),
+        "enemy_death": float(enemies.mean()),
+    }
 
 
 def _play(map_name: str, agent: PymarlAgent, episodes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,9 @@
 """Resolving settings: flags beat the file, which beats the map's preset, which beats the defaults."""
 
 import dataclasses
+import json
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,13 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
-from mappo_tf.envs.battle.maps import built_in_maps, find_map, is_scenario_file
+from mappo_tf.envs.battle.maps import built_in_maps, find_map, is_scenario_file, names_a_scenario
 
 FORMAT = 1
 PRESETS = Path(__file__).parent / "presets"
 
 _FREE_ON_RESUME = ("steps", "device", "threads", "xla", "deterministic", "eval.", "checkpoint.")
+_LABELS = ("name", "out", "preset", "init_from")
 
 
 def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) -> Config:
@@ -27,6 +30,8 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     from_flags = schema.check(Config, settings)
     if from_flags.get("map", from_file.get("map")) != from_file.get("map"):
         from_file.pop("scenario", None)
+    if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
+        warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=2)
     chosen = schema.merge(from_file, from_flags)
     chosen |= _resolve_map(chosen)
     preset = _preset(chosen.get("preset", Config.preset), chosen["map"])
@@ -66,6 +71,12 @@ def amend(stored: Config, file: str | os.PathLike[str] | None, settings: Mapping
     return schema.build(Config, schema.merge(before, given))
 
 
+def fixed_settings(config: Config) -> dict[str, Any]:
+    """The settings that make a run what it is, as JSON would hand them back. A checkpoint keeps a copy."""
+    values = schema.flatten(json.loads(json.dumps(dataclasses.asdict(config))))
+    return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
+
+
 def _read_settings(path: Path) -> dict[str, Any]:
     values = read_yaml(path)
     version = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
@@ -81,12 +92,17 @@ def _resolve_map(chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The map's proper name and, unless it is one of SMAC's, its whole scenario, to be stored with the run."""
     if chosen.get("scenario"):
         name, scenario = chosen.get("map", "scenario"), chosen["scenario"]
+        if names_a_scenario(name) and find_map(name)[1] != scenario:
+            raise UserError(
+                f"map is {name}, but the scenario block describes another battle. "
+                "Remove the scenario block, or give it a name of your own as map."
+            )
     else:
         name, scenario = find_map(chosen.get("map", Config.map))
-    if scenario is built_in_maps().get(name):
+    if scenario == built_in_maps().get(name):
         return {"map": name, "scenario": None}
-    # Results on a user's own scenario must not pass for results on one of SMAC's maps.
-    borrowed = name.lower() in map(str.lower, built_in_maps())
+    # Results on a user's own scenario must not pass for results on the map that its file is named after.
+    borrowed = names_a_scenario(name) and find_map(name)[1] != scenario
     return {"map": f"{name}-custom" if borrowed else name, "scenario": scenario}
 
 

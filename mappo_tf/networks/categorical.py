@@ -9,17 +9,23 @@ ILLEGAL = -1e10
 class Categorical:
     def __init__(self, logits: tf.Tensor, action_mask: tf.Tensor) -> None:
         """Both are `[..., A]`."""
+        self._legal = action_mask
         self.log_probs = tf.nn.log_softmax(tf.where(action_mask, logits, ILLEGAL))
 
     def mode(self) -> tf.Tensor:
-        return tf.argmax(self.log_probs, axis=-1, output_type=tf.int32)
+        return self._best(self.log_probs)
 
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
         """Gumbel-max sampling from `[..., A]` noise in (0, 1), which the caller draws."""
-        return tf.argmax(self.log_probs - tf.math.log(-tf.math.log(uniform)), axis=-1, output_type=tf.int32)
+        return self._best(self.log_probs - tf.math.log(-tf.math.log(uniform)))
 
     def log_prob(self, action: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.log_probs * tf.one_hot(action, self.log_probs.shape[-1]), axis=-1)
 
     def entropy(self) -> tf.Tensor:
         return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, axis=-1)
+
+    def _best(self, scores: tf.Tensor) -> tf.Tensor:
+        """Legal even if the network has diverged, so that the learner reports that and not the environment."""
+        scores = tf.where(self._legal, tf.where(scores > ILLEGAL, scores, ILLEGAL), 2 * ILLEGAL)
+        return tf.argmax(scores, axis=-1, output_type=tf.int32)

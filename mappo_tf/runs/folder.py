@@ -1,17 +1,19 @@
 """A run's folder. It holds no path to itself, and so may be moved."""
 
 import itertools
+import json
 import os
 import platform
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from mappo_tf import __version__
-from mappo_tf.config.loading import read_stored, to_stored
+from mappo_tf.config.loading import fixed_settings, read_stored, to_stored
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.state import State
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
@@ -19,6 +21,12 @@ from mappo_tf.runs.files import write_atomically, write_json
 FORMAT = 1
 CONFIG, SUMMARY, CHECKPOINTS = "config.yaml", "summary.json", "checkpoints"
 _CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", f"{PREFIX}*.mappo_tf")
+
+
+class SavedRun(NamedTuple):
+    config: Config
+    step: int
+    checkpoint: State
 
 
 class RunFolder:
@@ -60,6 +68,18 @@ class RunFolder:
     def read_config(self) -> Config:
         return read_stored(self.path / CONFIG)
 
+    def read(self, checkpoint: str | int) -> SavedRun:
+        """The settings, and the checkpoint `best`, `last` or at a given step, which must belong to them."""
+        config, step = self.read_config(), self.checkpoints.find(checkpoint)
+        state, settings = self.checkpoints.load(step), fixed_settings(config)
+        for name, trained in state["settings"].items():
+            if settings.get(name) != trained:
+                raise UserError(
+                    f"{self.path / CONFIG} has been edited: the run was trained with {name}: {json.dumps(trained)}. "
+                    "Change it back. To go on with other settings, start a new run with --init-from."
+                )
+        return SavedRun(config, step, state)
+
     def write_config(self, config: Config) -> None:
         write_atomically(self.path / CONFIG, to_stored(config).encode())
 
@@ -73,10 +93,8 @@ class RunFolder:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(f"Cannot create {self.path}: {nearest} is not a writable folder. Choose another --out.")
         if found := [path.name for pattern in _CONTENTS for path in self.path.glob(pattern)]:
-            raise UserError(
-                f"{self.path} already holds a run ({found[0]} is there). "
-                f"Choose another --out, or continue it with --resume {self.path}."
-            )
+            other = f"continue it with --resume {self.path}" if self.checkpoints.steps() else "move its files away"
+            raise UserError(f"{self.path} already holds a run ({found[0]} is there). Choose another --out, or {other}.")
 
 
 def _versions() -> dict[str, str]:

@@ -10,11 +10,12 @@ from mappo_tf.algorithms.base import Actor
 from mappo_tf.config.settings import Config
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.battle.vec_env import Heuristic
+from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.evaluator import Bystander, play
-from mappo_tf.runtime.policy import SavedRun
+from mappo_tf.runtime.policy import restore_actor
 from mappo_tf.viewer.files import check_destination, save
 from mappo_tf.viewer.recording import Recorder
 
@@ -37,7 +38,7 @@ def of_run(run: SavedRun, request: Request) -> dict[str, Any]:
     if change := factory.env_change(run.checkpoint, config):
         warnings.warn(change, stacklevel=1)
     with choose_device(config).scope():
-        figures = _measure(config, run.actor(), None, request)
+        figures = _measure(config, restore_actor(run), None, request)
     return {**factory.env_identity(config), "algo": config.algo, "step": run.step, **figures}
 
 

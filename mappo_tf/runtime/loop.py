@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
+from mappo_tf.config.loading import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError
 from mappo_tf.core.state import State, Stateful, nest, unnest
@@ -66,11 +67,16 @@ class Loop:
             self.folder.checkpoints.mark_best(progress.env_steps)
         return self._summarise()
 
-    def restore(self, state: State, episodes: bool = True) -> None:
-        """Carry on from a checkpoint, forgetting all that was logged since. Without `episodes`, those start anew."""
+    def restore(self, state: State, same_env: bool = True) -> None:
+        """Carry on from a checkpoint, forgetting all that was logged since.
+
+        In an environment that has changed, the episodes start anew, and so does the contest for the best checkpoint.
+        """
         self.progress = Progress(**state["progress"])
+        if not same_env:
+            self.progress.best = None
         for name, part in self._parts().items():
-            if episodes or part is not self.collector:
+            if same_env or part is not self.collector:
                 part.set_state(unnest(name, state))
         self._mark_best()
 
@@ -104,7 +110,7 @@ class Loop:
 
     def _save(self) -> None:
         self._summarise()
-        state: State = {"progress": dataclasses.asdict(self.progress)}
+        state: State = {"settings": fixed_settings(self.config), "progress": dataclasses.asdict(self.progress)}
         for name, part in self._parts().items():
             state |= nest(name, part.get_state())
         self.folder.checkpoints.save(self.progress.env_steps, state)

@@ -1,38 +1,25 @@
 """A trained team, loaded from its run folder."""
 
 import os
-from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import flatdim
 from numpy.typing import ArrayLike
 
 from mappo_tf.algorithms.base import Actor
-from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.state import State, unnest
-from mappo_tf.runs.folder import RunFolder
+from mappo_tf.core.state import unnest
+from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.devices import Device, share_gpus
 
 CPU = Device("/CPU:0", xla=False, description="CPU")
 
 
-class SavedRun(NamedTuple):
-    config: Config
-    step: int
-    checkpoint: State
-
-    @classmethod
-    def read(cls, run: str | os.PathLike[str], checkpoint: str | int) -> "SavedRun":
-        folder = RunFolder.existing(run)
-        config, step = folder.read_config(), folder.checkpoints.find(checkpoint)
-        return cls(config, step, folder.checkpoints.load(step))
-
-    def actor(self) -> Actor:
-        algorithm = factory.make_algorithm(self.config, factory.env_spec(self.config))
-        algorithm.weights.set_state(unnest("weights", self.checkpoint))
-        return algorithm.actor
+def restore_actor(run: SavedRun) -> Actor:
+    algorithm = factory.make_algorithm(run.config, factory.env_spec(run.config))
+    algorithm.weights.set_state(unnest("weights", run.checkpoint))
+    return algorithm.actor
 
 
 class Policy:
@@ -44,7 +31,7 @@ class Policy:
         self._mask_shape = (spec.n_agents, flatdim(spec.action_spaces[0]))
         share_gpus()
         with CPU.scope():
-            self._actor = run.actor()
+            self._actor = restore_actor(run)
         self._memory = self._actor.initial_memory(1)
         self.reset()
 
@@ -68,7 +55,7 @@ class Policy:
 
 def load_policy(run: str | os.PathLike[str], checkpoint: str | int = "best") -> Policy:
     """Load the checkpoint `best`, `last`, or at a given step. Nothing is needed but the run's folder."""
-    return Policy(SavedRun.read(run, checkpoint))
+    return Policy(RunFolder.existing(run).read(checkpoint))
 
 
 def _checked(name: str, values: ArrayLike, shape: tuple[int, int]) -> np.ndarray:

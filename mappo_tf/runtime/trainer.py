@@ -41,12 +41,11 @@ class Trainer:
     ) -> Self:
         """Carry on from a run's last checkpoint. `steps` is the new total; settings that shape learning are fixed."""
         folder = RunFolder.existing(run)
+        stored, step, checkpoint = folder.read("last")
         trainer = cls.__new__(cls)
-        trainer.config, trainer._folder = amend(folder.read_config(), file, settings), folder
-        step = folder.checkpoints.find("last")
+        trainer.config, trainer._folder, trainer._checkpoint = amend(stored, file, settings), folder, checkpoint
         if trainer.config.total_steps < step:
             raise UserError(f"{run} is already at step {step:,}, and steps is the new total. Ask for more than that.")
-        trainer._checkpoint = folder.checkpoints.load(step)
         return trainer
 
     @property
@@ -101,7 +100,7 @@ class Trainer:
 
     def _carry_on(self, loop: Loop, checkpoint: State, display: Display) -> None:
         change = factory.env_change(checkpoint, self.config)
-        loop.restore(checkpoint, episodes=not change)
+        loop.restore(checkpoint, same_env=not change)
         self._folder.write_config(self.config)
         step = loop.progress.env_steps
         display.say(f"Resuming:    from step {step:,}")

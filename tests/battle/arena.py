@@ -5,6 +5,7 @@ import numpy as np
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.records import ENGAGE, FIRST_TARGET, NO_OP, roster
 from mappo_tf.envs.battle.scenario import EnemyOrder, Group, Scenario
+from mappo_tf.envs.battle.targeting import SCAN_PERIOD
 
 
 class Arena:
@@ -23,8 +24,9 @@ class Arena:
         self.units = self.simulator.units[0].view(np.recarray)
         spawned = np.sort(self.simulator.units[0], order="number")
         self.units[:] = roster(self.simulator.scenario)
-        for field in ("order", "goal_x", "goal_y", "scan_in"):
+        for field in ("order", "goal_x", "goal_y"):
             self.units[field] = spawned[field]
+        self.units.scan_in = np.minimum(spawned["scan_in"], SCAN_PERIOD)
         self.units.facing_x, self.units.facing_y = np.where(self.units.enemy, -1, 1), 0
         if order is None:
             self.units.busy[self.n_agents :] = 30_000

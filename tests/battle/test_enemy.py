@@ -121,7 +121,7 @@ def test_a_chase_ends_at_the_leash(x, chases):
     arena = Arena([("marine", 22, 16)], [("zealot", 26, 16)], HOLD)
     arena[1].speed = 0
     arena.run(8)[0].x = x
-    assert (arena.run(8)[1].target == 0) == chases
+    assert (arena.run(16)[1].target == 0) == chases
 
 
 def test_the_enemy_stands_through_its_backswing():

@@ -4,6 +4,7 @@ import pytest
 
 from mappo_tf import Trainer, UserError, load_config, load_policy
 from mappo_tf.__main__ import main
+from mappo_tf.config.loading import to_stored
 from mappo_tf.envs import BattleEnv
 from mappo_tf.envs.battle.maps import find_map
 from mappo_tf.runs.folder import RunFolder
@@ -105,3 +106,26 @@ def test_an_impossible_scenario_is_refused_with_the_reason(file, old, new, messa
 def test_a_group_without_room_is_refused(file):
     with pytest.raises(UserError, match=r"no room for every marine within 8 cells of \(9, 16\)"):
         BattleEnv(file(FIGHT.replace("terrain: lane\n", drawing(ISLAND)).replace("count: 2", "count: 30")))
+
+
+def test_a_group_does_not_spill_over_a_chasm(file):
+    moat = ["." * 32] * 12 + ["." * 6 + "#" * 6 + "." * 20] * 2
+    rows = [*moat, *["." * 6 + "##..##" + "." * 20] * 2, *moat[::-1], "." * 32, "." * 32]
+    with pytest.raises(UserError, match="no room"):
+        BattleEnv(file(FIGHT.replace("terrain: lane\n", drawing(rows)).replace("count: 2", "count: 20")))
+
+
+def test_a_unit_that_starts_right_on_an_edge_can_walk_along_it(file):
+    env = BattleEnv(file("allies: [{unit: marine, at: [2, 26]}]\nenemies: [{unit: marine, at: [29.99999, 2]}]"))
+    env.reset()
+    env.step([3])
+    assert env.get_unit_by_id(0).pos.y == pytest.approx(26 - 1.125)
+    assert env.enemies[0].pos.x < 29.7
+
+
+def test_a_scenario_block_cannot_go_by_another_battles_name(file):
+    stored = to_stored(load_config(map="12m_vs_14m"))
+    assert load_config(file(stored)).map == "12m_vs_14m"
+    assert load_config(file(stored), map="20m").scenario.n_agents == 20
+    with pytest.raises(UserError, match="describes another battle"):
+        load_config(file(stored.replace("12m_vs_14m", "20m")))

@@ -1,5 +1,7 @@
 """`BattleEnv`, used as programs use `StarCraft2Env`."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -141,6 +143,13 @@ def test_the_heuristic_keeps_its_closest_target_and_hands_its_actions_back():
     env.reset()
     env.step(given)
     assert given == [EAST] * 3
+
+
+def test_a_copy_carries_on_as_the_original_does():
+    env = BattleEnv("3m", seed=0, heuristic_ai=True)
+    env.reset()
+    copy = pickle.loads(pickle.dumps(env))
+    assert [copy.step([0] * 3) for _ in range(10)] == [env.step([0] * 3) for _ in range(10)]
 
 
 def test_the_simulator_does_not_load_tensorflow():

@@ -53,6 +53,7 @@ def refused(capsys, tmp_path, monkeypatch):
         ("evaluate .", "not a run folder"),
         ("evaluate", "Give either a run's folder"),
         ("evaluate --map 3m", "Give either a run's folder"),
+        ("evaluate --heuristic --map 3m --checkpoint last", "--checkpoint does not apply"),
         ("evaluate --heuristic --map 3m --episodes 0", "episodes must be at least 1"),
         ("evaluate --heuristic --map 3m --record battle.mp4", "ends in .gif or .html"),
         ("evaluate --heuristic --map 3m --record absent/battle.gif", "a folder that exists"),
@@ -65,6 +66,8 @@ def test_a_mistake_gets_its_fix(refused, words, advice):
 def test_an_occupied_out_is_left_alone(refused, run):
     assert f"continue it with --resume {run}" in refused("train", "--out", run)
     assert "is not a writable folder" in refused("train", "--out", run / "train.csv" / "below")
+    shutil.rmtree(run / "checkpoints")
+    assert "move its files away" in refused("train", "--out", run)
 
 
 @pytest.mark.skipif(bool(tf.config.list_physical_devices("GPU")), reason="this machine has a GPU")
@@ -108,7 +111,8 @@ def edit(old, new):
         ("config.yaml", edit("format: 1", "format: 99"), "Upgrade mappo_tf"),
         ("config.yaml", edit("ppo:", "ppo: ["), "not valid YAML"),
         ("config.yaml", lambda path: path.write_text(""), "config.yaml is damaged"),
-        ("config.yaml", edit("width: 16", "width: 8"), "stored weights do not fit"),
+        ("config.yaml", edit("width: 16", "width: 8"), "was trained with network.width: 16"),
+        ("config.yaml", edit("relu", "tanh"), "config.yaml has been edited"),
     ],
 )
 def test_a_damaged_run_is_named(refused, run, command, file, damage, advice):

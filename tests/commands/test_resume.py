@@ -106,8 +106,8 @@ def test_a_save_that_fails_half_way_leaves_the_run_whole(run, monkeypatch):
 
 
 def test_divergence_stops_the_run_before_it_is_saved(tmp_path):
-    with pytest.raises(RunError, match=r"diverged at step 64: .* is nan"):
-        train(tmp_path, ppo={"lr": 1e30})
+    with pytest.raises(RunError, match=r"diverged at step 64: .* is (nan|inf)"):
+        train(tmp_path, ppo={"lr": 1e38})
     assert RunFolder(tmp_path).checkpoints.steps() == [0]
 
 
@@ -142,6 +142,7 @@ def test_resuming_under_other_rules_says_so_and_records_both(run, monkeypatch):
         summary = Trainer.resume(run, steps=704).run(quiet=True)
     history = [(entry["from_step"], entry["rules_version"]) for entry in summary["environments"]]
     assert history == [(0, version), (640, version + 1)]
+    assert summary["best_evaluation"]["step"] == RunFolder(run).checkpoints.find("best") == 704
 
 
 def test_init_from_takes_the_weights_and_nothing_else(finished_run, tmp_path):

@@ -9,7 +9,6 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.tables import Table
 from mappo_tf.runtime import assessment, loop
-from mappo_tf.runtime.policy import SavedRun
 from tests.helpers import checkpoint, rows, scalars, tiny, train
 
 
@@ -88,7 +87,7 @@ def test_load_policy_plays_a_moved_run_as_evaluate_does(tmp_path):
         while not done:
             reward, done, _ = env.step(policy.act(env.get_obs(), env.get_avail_actions()))
             total, steps = total + reward, steps + 1
-    result = assessment.of_run(SavedRun.read(run, "last"), assessment.Request(episodes=5))
+    result = assessment.of_run(RunFolder(run).read("last"), assessment.Request(episodes=5))
     assert (total / 5, steps / 5) == pytest.approx((result["return"], result["episode_length"]))
     assert total > 0
 

@@ -92,3 +92,8 @@ def test_the_paper_preset(name):
 @pytest.mark.parametrize("preset", sorted(PRESETS.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
     assert {name for maps in read_yaml(preset) for name in maps.split(", ")} <= {"all", *built_in_maps()}
+
+
+def test_asking_for_a_preset_that_the_file_overrides_gets_a_warning(file):
+    with pytest.warns(UserWarning, match="beat those of the preset paper"):
+        assert load_config(file("preset: default\nenvs: 16"), preset="paper").envs == 16

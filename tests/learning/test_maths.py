@@ -104,6 +104,12 @@ def test_illegal_actions_have_no_part_in_sampling_entropy_or_the_mode():
     assert policy.entropy()[0].numpy() == pytest.approx(-0.25 * np.log(0.25) - 0.75 * np.log(0.75))
 
 
+@pytest.mark.parametrize("logit", [np.nan, -1e20, np.inf])
+def test_a_diverged_network_still_acts_legally(logit):
+    policy = Categorical(tf.constant([0, logit]), [False, True])
+    assert policy.mode() == policy.sample([0.9, 0.1]) == 1
+
+
 def test_chunks_are_consecutive_steps_of_one_environment():
     steps = 10 * np.arange(2) + np.arange(4)[:, None]  # 10 × environment + time
     assert to_chunks(steps, 2).T.tolist() == [[0, 1], [10, 11], [2, 3], [12, 13]]

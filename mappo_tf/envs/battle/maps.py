@@ -23,6 +23,14 @@ def is_scenario_file(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
+def names_a_scenario(name: str) -> bool:
+    """Whether a name stands for a battle by itself, and so cannot be just the label of another."""
+    try:
+        return bool(find_map(name))
+    except UserError:
+        return False
+
+
 def find_map(name: str) -> tuple[str, Scenario]:
     """Return the proper name and the scenario of a SMAC map, a line-up such as `4s6z_vs_4s7z`, or a YAML file."""
     if is_scenario_file(name):

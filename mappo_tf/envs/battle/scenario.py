@@ -4,6 +4,8 @@ import functools
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.schema import setting
 from mappo_tf.core.yaml_files import read_yaml
@@ -105,7 +107,7 @@ class Scenario:
         return _terrain_rows(self.terrain)
 
     def _check_point(self, point: Point, movement: str, subject: str) -> None:
-        x, y = point
+        x, y = (float(np.float32(value)) for value in point)  # as the simulator will hold them
         if not (BORDER <= x < SIZE - BORDER and BORDER <= y < SIZE - BORDER):
             raise UserError(
                 f"{subject} at ({x:g}, {y:g}) is outside the playable area. "

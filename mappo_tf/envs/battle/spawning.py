@@ -13,7 +13,7 @@ from mappo_tf.envs.battle.geometry import TOLERANCE, collide
 from mappo_tf.envs.battle.records import ATTACK_MOVE, roster
 from mappo_tf.envs.battle.scenario import SIZE, Scenario
 from mappo_tf.envs.battle.targeting import SCAN_PERIOD
-from mappo_tf.envs.battle.terrain import passable_cells, place
+from mappo_tf.envs.battle.terrain import passable_cells, place, region
 
 MAX_SPREAD = 8
 """How far from its group's point a unit may be put."""
@@ -31,8 +31,10 @@ def line_up(scenario: Scenario) -> np.ndarray:
     points = np.zeros(len(units), complex)
     for i, unit in enumerate(units):
         others = _obstacles(created, i)
-        points[i] = _find_room(unit, points[others], unit.radius + units.radius[others], passable[unit.movement])
-    units.x, units.y = (np.round(axis * RESOLUTION) / RESOLUTION for axis in (points.real, points.imag))
+        room = region(passable[unit.movement], int(unit.x), int(unit.y))
+        points[i] = _find_room(unit, points[others], unit.radius + units.radius[others], room)
+    for name, axis in (("x", points.real), ("y", points.imag)):  # rounded, but never into the next cell
+        units[name] = np.minimum(np.round(axis * RESOLUTION), (np.floor(axis) + 1) * RESOLUTION - 1) / RESOLUTION
     agents = units[: scenario.n_agents]
     agents[:] = agents[np.lexsort((agents["y"], agents["x"], agents["type_bit"]))]
     return created

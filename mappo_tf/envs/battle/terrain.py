@@ -30,6 +30,16 @@ def passable_cells(rows: tuple[str, ...]) -> np.ndarray:
     return np.stack([np.isin(cells, list(symbols)) & in_play for symbols in MOVEMENTS.values()])
 
 
+def region(passable: np.ndarray, x: int, y: int) -> np.ndarray:
+    """The cells of `passable` (`[x, y]` bool) that can be reached from one of them."""
+    reached, grown = np.zeros_like(passable), np.zeros_like(passable)
+    grown[x, y] = True
+    while not np.array_equal(reached, grown):
+        reached = grown
+        grown = passable & np.any([np.roll(reached, shift, axis) for shift in (-1, 0, 1) for axis in (0, 1)], axis=0)
+    return reached
+
+
 @functools.lru_cache(maxsize=16)
 def build_terrain(rows: tuple[str, ...]) -> np.ndarray:
     """An array of one `TERRAIN`. Finding every route in advance makes path finding a single look-up."""
@@ -71,9 +81,9 @@ def place(terrain: Record, unit: Record, x: float, y: float) -> None:
                 if not terrain.passable[unit.movement, i, j]:
                     dx, dy = x - min(max(x, i), i + 1), y - min(max(y, j), j + 1)
                     distance = length(dx, dy)
-                    if distance == 0:
-                        return
-                    if distance < clearance:
+                    if distance == 0:  # right on the wall's edge
+                        x, y = x + (column - i) * clearance, y + (row - j) * clearance
+                    elif distance < clearance:
                         x, y = x + dx * (clearance / distance - 1), y + dy * (clearance / distance - 1)
     if terrain.passable[unit.movement, int(np.float32(x)), int(np.float32(y))]:
         unit.x, unit.y = x, y

@@ -15,12 +15,12 @@ MIN_SHARE = 200e-6
 class Threads:
     def __init__(self, count: int) -> None:
         self._count = count
-        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="battle")
+        self._pool = ThreadPoolExecutor(count - 1, thread_name_prefix="battle") if count > 1 else None
         self._work: dict[Callable[..., None], float] = {}
 
     def run(self, kernel: Callable[..., None], batched: tuple[np.ndarray, ...], shared: tuple[Any, ...]) -> None:
         """Call `kernel(*batched, *shared)` on as many slices of the batch as its last call showed to be worthwhile."""
-        if self._count == 1:
+        if self._pool is None:
             kernel(*batched, *shared)
             return
         size = len(batched[0])
@@ -35,4 +35,5 @@ class Threads:
             future.result()
 
     def close(self) -> None:
-        self._pool.shutdown()
+        if self._pool:
+            self._pool.shutdown()
