@@ -39,6 +39,7 @@ class PpoConfig:
     gae_lambda: float = setting(0.95, "GAE's lambda.", least=0, most=1)
     clip: float = setting(0.2, "PPO's epsilon, for the policy ratio and for value clipping.", above=0)
     entropy: float = setting(0.01, "The weight of the entropy bonus.", least=0)
+    entropy_decay_steps: int = setting(0, "Steps over which that weight falls linearly to 0; 0 keeps it.", least=0)
     lr: float = setting(5e-4, "Adam's learning rate.", above=0)
     critic_lr: float | None = setting(None, "The critic's learning rate, if it differs.", above=0)
     lr_decay_steps: int = setting(0, "Steps over which the learning rates fall linearly; 0 keeps them level.", least=0)

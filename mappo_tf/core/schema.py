@@ -157,7 +157,7 @@ def _convert_union(options: tuple[Any, ...], value: Any, name: str) -> Any:
 
 def _convert_choice(choices: tuple[str, ...], value: Any, name: str) -> str:
     for choice in choices:
-        if str(value).strip().lower().replace("-", "_") == choice.replace("-", "_"):
+        if isinstance(value, str) and value.strip().lower().replace("-", "_") == choice.replace("-", "_"):
             return choice
     raise _wrong(name, f"one of {', '.join(choices)}", value)
 

@@ -42,6 +42,7 @@ def test_settings_as_people_write_them(file, text):
         ("steps:", "steps must be a whole number, not empty"),
         ("ppo:\n  lr: nan", "line 2: ppo.lr must be a number"),
         ("ppo:\n  gamma: 1.01", "ppo.gamma must be at most 1"),
+        ("network:\n  cell:", "network.cell must be one of lstm, gru, none, not empty"),
         ("ppo: 3", "ppo must be a group"),
         ("xla: perhaps", "xla must be true or false"),
         ("- a list", "must consist of `key: value` lines"),

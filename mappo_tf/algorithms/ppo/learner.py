@@ -33,6 +33,7 @@ class PpoLearner:
         for prefix, owners in (("adam", self._optimisers), ("value_norm", self._normalisers)):
             for owner in owners.values():
                 self._variables |= nest(prefix, owner.variables)
+        self._entropy_weight = tf.Variable(config.ppo.entropy, dtype=tf.float32)
         self._values = tf.function(self._value_step, jit_compile=xla, autograph=False)
         self._train = tf.function(self._train_step, jit_compile=xla, autograph=False)
         self.updates = 0
@@ -41,7 +42,9 @@ class PpoLearner:
         ppo = self._ppo
         targets = self.targets(rollout)
         steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
-        decay = linear_decay(env_steps - rollout.steps, ppo.lr_decay_steps, ppo.lr_final)
+        began = env_steps - rollout.steps
+        self._entropy_weight.assign(ppo.entropy * linear_decay(began, ppo.entropy_decay_steps, 0))
+        decay = linear_decay(began, ppo.lr_decay_steps, ppo.lr_final)
         rates = tf.constant([decay * ppo.lr, decay * (ppo.critic_lr or ppo.lr)])
 
         random = generator(self._config.seed, "minibatches", self.updates)
@@ -99,7 +102,7 @@ class PpoLearner:
         ratio = tf.exp(log_ratio)
         surrogate = losses.masked_mean(losses.clipped_surrogate(ratio, advantage, self._ppo.clip), mask)
         entropy = losses.masked_mean(policy.entropy(), mask)
-        return surrogate - self._ppo.entropy * entropy, {
+        return surrogate - self._entropy_weight * entropy, {
             "actor_loss": surrogate,
             "entropy": entropy,
             "kl": losses.masked_mean(ratio - 1 - log_ratio, mask),

@@ -1,21 +1,19 @@
 # MAPPO and IPPO on the built-in simulator, tuned for wins per minute on a CPU.
+# The entropy bonus ends before the run does: a policy that is still random plays worse when it is made greedy.
 all:
   steps: 2M
   envs: 64
   network: {layer_norm: false}
   inputs: {agent_id: true}
-  ppo: {lr: 2e-3, lr_decay_steps: 2M, gae_lambda: 0.8}
+  ppo: {epochs: 2, minibatches: 8, gae_lambda: 0.9, lr: 3e-3, lr_decay_steps: 2M, entropy_decay_steps: 1.6M}
   eval: {interval: 100k, episodes: 128}
 3m, 2s_vs_1sc:
   steps: 400k
   envs: 128
-  ppo: {lr_decay_steps: 400k, gae_lambda: 0.95}
+  ppo: {epochs: 4, minibatches: 4, gae_lambda: 0.95, lr: 2e-3, lr_decay_steps: 400k, entropy_decay_steps: 350k}
   eval: {interval: 25k}
-8m, 2s3z:
-  steps: 800k
-  ppo: {lr_decay_steps: 800k}
-MMM:
+8m, 2s3z, MMM:
   steps: 1M
-  ppo: {lr_decay_steps: 1M}
-8m, MMM:
-  ppo: {epochs: 3}
+  ppo: {lr: 4e-3, lr_decay_steps: 1M, entropy_decay_steps: 800k}
+8m:
+  ppo: {entropy: 0.03}
