@@ -130,10 +130,12 @@ def test_each_network_takes_its_own_decayed_learning_rate():
     assert [moved[f"shared/{role}/head/bias"] for role in ("actor", "critic")] == pytest.approx([0.005, 0.05], 1e-2)
 
 
-def test_the_entropy_bonus_decays_to_nothing():
-    session = Session(Cue, network={"cell": "none"}, ppo={"entropy": 0.4, "entropy_decay_steps": 128})
+def test_the_entropy_bonus_follows_its_schedule():
+    session = Session(
+        Cue, network={"cell": "none"}, ppo={"entropy": 0.4, "entropy_decay_steps": 128, "entropy_final": -0.2}
+    )
     rollout = session.collect()
-    for env_steps, weight in ((64, 0.4), (128, 0.2), (640, 0)):
+    for env_steps, weight in ((64, 0.4), (128, 0.1), (640, -0.2)):
         session.learner.update(rollout, env_steps)
         loss, parts = session.learner.actor_loss(session.models[0], *session.batch(rollout))
         assert float((parts["actor_loss"] - loss) / parts["entropy"]) == pytest.approx(weight, abs=1e-5)

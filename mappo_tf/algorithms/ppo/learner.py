@@ -43,7 +43,8 @@ class PpoLearner:
         targets = self.targets(rollout)
         steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
         began = env_steps - rollout.steps
-        self._entropy_weight.assign(ppo.entropy * linear_decay(began, ppo.entropy_decay_steps, 0))
+        left = linear_decay(began, ppo.entropy_decay_steps, 0)
+        self._entropy_weight.assign(ppo.entropy * left + ppo.entropy_final * (1 - left))
         decay = linear_decay(began, ppo.lr_decay_steps, ppo.lr_final)
         rates = tf.constant([decay * ppo.lr, decay * (ppo.critic_lr or ppo.lr)])
 

@@ -17,3 +17,6 @@ all:
   ppo: {lr: 4e-3, lr_decay_steps: 1M, entropy_decay_steps: 800k}
 8m:
   ppo: {entropy: 0.03}
+MMM:
+  steps: 800k
+  ppo: {lr_decay_steps: 800k, entropy_decay_steps: 500k, entropy_final: -0.03}

@@ -1,8 +1,9 @@
 """The built-in simulator of SMAC's battles.
 
 Data: `catalogue` (unit types), `scenario` and `maps`, `terrain`, and the `records` that compiled code works on.
-Rules: `spawning`, `movement`, `combat`, `targeting` and `orders`, run loop by loop in `engine`.
-SMAC's side: `options`, `encoding`, `scoring` and `heuristic`. Front ends: `vec_env` and `smac_env`.
+Rules: `geometry`, `spawning`, `movement`, `collisions`, `combat`, `targeting` and `orders`, run by `engine`.
+SMAC's side: `options`, `encoding` with its `features`, `scoring` and `heuristic`.
+Front ends: `vec_env` and `smac_env`.
 """
 
 RULES_VERSION = 1

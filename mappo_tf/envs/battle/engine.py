@@ -6,9 +6,10 @@ import numpy as np
 
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import stream_states
+from mappo_tf.envs.battle.collisions import make_way, mark_bumps
 from mappo_tf.envs.battle.combat import land_hits, recover, sweep_beams
 from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
-from mappo_tf.envs.battle.movement import make_way, mark_bumps, move
+from mappo_tf.envs.battle.movement import move
 from mappo_tf.envs.battle.orders import act, give_order
 from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT
 from mappo_tf.envs.battle.scenario import Scenario
@@ -52,13 +53,13 @@ class Simulator:
     def advance(self, actions: np.ndarray, loops: int = 8, move_amount: float = 2.0) -> None:
         """Give the agents their `[B, N]` int64 actions as orders, then let `loops` game loops pass."""
         if self.watcher is None:
-            self._advance(actions, loops, move_amount)
+            self._run(actions, loops, move_amount)
             return
         for loop in range(loops):
-            self._advance(np.full_like(actions, NO_OP) if loop else actions, 1, move_amount)
+            self._run(np.full_like(actions, NO_OP) if loop else actions, 1, move_amount)
             self.watcher(False)
 
-    def _advance(self, actions: np.ndarray, loops: int, move_amount: float) -> None:
+    def _run(self, actions: np.ndarray, loops: int, move_amount: float) -> None:
         batched = (self.battles, self.units, self.hits, actions)
         self._threads.run(_advance, batched, (self._terrain, loops, move_amount))
 
@@ -84,7 +85,10 @@ def _fields(array: np.ndarray) -> tuple[str, ...]:
 def _loop(
     battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, scratch: np.ndarray
 ) -> None:
-    """One game loop, a sixteenth of a second, in which the living act in random order."""
+    """One game loop, a sixteenth of a second, in which the living act in random order.
+
+    `scratch` is `[3, 2 * units]` space for lists of units.
+    """
     living, turns, near, count = scratch[0], scratch[1], scratch[2], 0
     for i in range(len(units)):
         if units[i].health > 0:

@@ -60,3 +60,10 @@ def find_neighbours(units: np.ndarray, living: np.ndarray, i: int, reach: float,
         found[count] = found[k]
         count += other.health > 0 and collide(unit, other)
     return count
+
+
+@rule
+def rotated(x: float, y: float, cosine: float, side: int) -> tuple[float, float]:
+    """(x, y) turned to the left (side 1) or the right (-1) by the angle of this cosine."""
+    sine = side * math.sqrt(max(1 - cosine * cosine, 0.0))
+    return x * cosine - y * sine, x * sine + y * cosine

@@ -55,8 +55,9 @@ class BattleVecEnv:
         done = outcome.decided | outcome.timed_out
         final, episodes = self._nothing, {}
         if done.any():
-            final = self.encoder.observe(self.simulator.units[done], self.steps[done])
-            episodes = self._episodes(outcome, np.flatnonzero(done))
+            ended = np.flatnonzero(done)
+            final = self.encoder.observe(self.simulator.units.take(ended, axis=0), self.steps[ended])
+            episodes = self._episodes(outcome, ended)
             self.restart(done)
         truncated = outcome.timed_out & self.options.continuing_episode
         return Step(
