@@ -12,7 +12,11 @@ all:
   envs: 128
   ppo: {epochs: 4, minibatches: 4, gae_lambda: 0.95, lr: 2e-3, lr_decay_steps: 400k, entropy_decay_steps: 350k}
   eval: {interval: 25k}
-8m, 2s3z, MMM:
+2s3z:
+  steps: 700k
+  inputs: {previous_action: true}
+  ppo: {epochs: 4, minibatches: 4, gae_lambda: 0.8, lr: 2e-3, lr_decay_steps: 700k, entropy_decay_steps: 700k}
+8m, MMM:
   steps: 1M
   ppo: {lr: 4e-3, lr_decay_steps: 1M, entropy_decay_steps: 800k}
 8m:
