@@ -64,8 +64,8 @@ class Encoder:
     def observe(self, units: np.ndarray, steps: np.ndarray) -> Observation:
         """Encode `[B, agents + enemies]` units that are `steps` (`[B]`) into their episodes."""
         shape = (len(units), self.n_agents)
-        mask = np.zeros((*shape, self.n_actions), bool)
-        self._threads.run(features.write_masks, (units, mask), (self._layout, self.walkable))
+        mask, alive = np.zeros((*shape, self.n_actions), bool), np.empty(shape, bool)
+        self._threads.run(features.write_masks, (units, mask, alive), (self._layout, self.walkable))
         elapsed = steps / self.limit
         obs = self._obs(units, mask, elapsed)
         return Observation(
@@ -73,7 +73,7 @@ class Encoder:
             state=self._state(units, obs, elapsed),
             agent_state=self._agent_state(units, mask, obs, elapsed),
             action_mask=mask,
-            alive=units["health"][:, : self.n_agents] > 0,
+            alive=alive,
             acting=np.ones(shape, bool),
         )
 

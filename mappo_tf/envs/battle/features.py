@@ -167,12 +167,15 @@ def is_legal_target(units: np.ndarray, i: int, j: int) -> bool:
 
 
 @kernel
-def write_masks(units: np.ndarray, masks: np.ndarray, layouts: np.ndarray, walkable: np.ndarray) -> None:
+def write_masks(
+    units: np.ndarray, masks: np.ndarray, alive: np.ndarray, layouts: np.ndarray, walkable: np.ndarray
+) -> None:
     layout = layouts[0]
     for b in range(len(units)):
         team = units[b]
         for i in range(layout.n_agents):
             me, mask = team[i], masks[b, i]
+            alive[b, i] = me.health > 0
             if me.health <= 0:
                 mask[NO_OP] = True
                 continue

@@ -72,6 +72,11 @@ BATTLE = _record(u8="stream", i4="steps hits")
 """Its random stream, the steps of its episode so far, and how many hits are under way."""
 
 
+def take_rows(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`records[rows]`, copied as bytes: NumPy would go through the fields one by one."""
+    return np.ndarray((len(rows), *records.shape[1:]), records.dtype, records.view(np.uint8).take(rows, axis=0))
+
+
 def roster(scenario: Scenario) -> np.ndarray:
     """The scenario's units in the order of their creation, unhurt and each on its group's point."""
     groups = [(group, False) for group in scenario.allies] + [(group, True) for group in scenario.enemies]

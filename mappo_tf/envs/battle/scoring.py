@@ -4,76 +4,91 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import kernel
+from mappo_tf.envs.battle.compiled import Record, kernel, rule
 from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.scenario import Scenario
 
+LIFE, DEAD, FIGHTERS = range(3)
+"""What is counted of a side: health plus shields, dead units, and living units other than healers."""
+ALLIES, ENEMIES = range(2)
 
-class Tally(NamedTuple):
-    """What is left of the two sides. Each field is `[B, 2]`: the allies, then the enemies."""
-
-    life: np.ndarray
-    """Health plus shields."""
-    dead: np.ndarray
-    fighters: np.ndarray
-    """Living units other than healers."""
+_SWITCHES = ("reward_sparse", "reward_only_positive")
+_AMOUNTS = ("reward_death_value", "reward_win", "reward_defeat", "reward_negative_scale")
+TERMS = np.dtype(
+    [(name, "?") for name in (*_SWITCHES, "draws")] + [(name, "f8") for name in (*_AMOUNTS, "scale", "limit")],
+    align=True,
+)
 
 
 class Outcome(NamedTuple):
     """The result of one step. Each field is `[B]`."""
 
     reward: np.ndarray
+    dead_allies: np.ndarray
+    dead_enemies: np.ndarray
     won: np.ndarray
     decided: np.ndarray
     """Won, lost or drawn."""
     timed_out: np.ndarray
-    dead_allies: np.ndarray
-    dead_enemies: np.ndarray
 
 
-def tally(units: np.ndarray) -> Tally:
-    counts = np.zeros((len(Tally._fields), len(units), 2))
-    _count(units, counts)
-    return Tally(*counts)
+@kernel
+def tally(units: np.ndarray) -> np.ndarray:
+    """`[B, side, count]`: what is left of the two sides."""
+    counts = np.zeros((len(units), 2, 3))
+    for b in range(len(units)):
+        for i in range(units.shape[1]):
+            unit = units[b, i]
+            side, alive = ENEMIES if unit.enemy else ALLIES, unit.health > 0
+            counts[b, side, LIFE] += alive * (np.float64(unit.health) + unit.shield)
+            counts[b, side, DEAD] += not alive
+            counts[b, side, FIGHTERS] += alive & (unit.heal_rate == 0)
+    return counts
 
 
 class Referee:
     def __init__(self, scenario: Scenario, options: SmacOptions) -> None:
-        self._options = options
-        self._limit = scenario.limit
-        self._draws = not any(group.type.healing for group in scenario.allies)  # SMAC calls it a defeat on MMM maps
         self.max_reward = options.reward_win + sum(
             group.count * (options.reward_death_value + group.type.health + group.type.shield)
             for group in scenario.enemies
         )
+        terms = {name: getattr(options, name) for name in (*_SWITCHES, *_AMOUNTS)} | {
+            "draws": not any(group.type.healing for group in scenario.allies),  # SMAC calls it a defeat on MMM maps
+            "scale": options.reward_scale_rate / self.max_reward if options.reward_scale else 1,
+            "limit": scenario.limit,
+        }
+        self._terms = np.array([tuple(terms[name] for name in TERMS.names or ())], TERMS)
 
-    def judge(self, before: Tally, after: Tally, steps: np.ndarray) -> Outcome:
-        """Score the step that led from `before` to `after`, which was step number `steps` of its episode."""
-        options = self._options
-        we_are_beaten, they_are_beaten = (after.fighters == 0).T
-        won = they_are_beaten & ~we_are_beaten
-        lost = we_are_beaten & ~(they_are_beaten & self._draws)
-        if options.reward_sparse:
-            reward = 1.0 * won - lost
-        else:
-            ours, theirs = (before.life - after.life + options.reward_death_value * (after.dead - before.dead)).T
-            # The absolute value pays the agents for the enemy's regeneration. Published results depend on that.
-            reward = np.abs(theirs) if options.reward_only_positive else theirs - options.reward_negative_scale * ours
-            reward += options.reward_win * won + options.reward_defeat * lost
-        if options.reward_scale:
-            reward *= options.reward_scale_rate / self.max_reward
-        decided = we_are_beaten | they_are_beaten
-        return Outcome(reward, won, decided, ~decided & (steps >= self._limit), *after.dead.T)
+    def judge(self, before: np.ndarray, after: np.ndarray, steps: np.ndarray) -> Outcome:
+        """Score the step from one `tally` to the next, which was step number `steps` of its episode."""
+        reward, flags = np.empty(len(steps)), np.empty((3, len(steps)), bool)
+        _judge(before, after, steps, self._terms, reward, flags)
+        return Outcome(reward, after[:, ALLIES, DEAD], after[:, ENEMIES, DEAD], flags[0], flags[1], flags[2])
 
 
 @kernel
-def _count(units: np.ndarray, counts: np.ndarray) -> None:
-    for b in range(len(units)):
-        for i in range(units.shape[1]):
-            unit = units[b, i]
-            side = 1 if unit.enemy else 0
-            if unit.health > 0:
-                counts[0, b, side] += np.float64(unit.health) + unit.shield
-                counts[2, b, side] += unit.heal_rate == 0
-            else:
-                counts[1, b, side] += 1
+def _judge(
+    before: np.ndarray, after: np.ndarray, steps: np.ndarray, terms: np.ndarray, reward: np.ndarray, flags: np.ndarray
+) -> None:
+    for b in range(len(steps)):
+        we_are_beaten, they_are_beaten = after[b, ALLIES, FIGHTERS] == 0, after[b, ENEMIES, FIGHTERS] == 0
+        won = they_are_beaten and not we_are_beaten
+        lost = we_are_beaten and not (they_are_beaten and terms[0].draws)
+        decided = we_are_beaten or they_are_beaten
+        reward[b] = _reward(terms[0], before[b], after[b], won, lost) * terms[0].scale
+        flags[0, b], flags[1, b], flags[2, b] = won, decided, not decided and steps[b] >= terms[0].limit
+
+
+@rule
+def _reward(terms: Record, before: np.ndarray, after: np.ndarray, won: bool, lost: bool) -> float:
+    if terms.reward_sparse:
+        return 1.0 * won - lost
+    ours, theirs = _loss(terms, before[ALLIES], after[ALLIES]), _loss(terms, before[ENEMIES], after[ENEMIES])
+    # The absolute value pays the agents for the enemy's regeneration. Published results depend on that.
+    gain = abs(theirs) if terms.reward_only_positive else theirs - terms.reward_negative_scale * ours
+    return gain + (terms.reward_win * won + terms.reward_defeat * lost)
+
+
+@rule
+def _loss(terms: Record, before: np.ndarray, after: np.ndarray) -> float:
+    return before[LIFE] - after[LIFE] + terms.reward_death_value * (after[DEAD] - before[DEAD])

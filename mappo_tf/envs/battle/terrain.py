@@ -16,7 +16,8 @@ _CLEARANCE = 0.35
 TERRAIN = np.dtype(
     [
         ("passable", "u1", (len(MOVEMENTS), SIZE, SIZE)),  # [movement, x, y]
-        ("by_wall", "u1", (len(MOVEMENTS), SIZE, SIZE)),  # one of the eight cells around is not passable
+        ("by_wall", "u1", (len(MOVEMENTS), SIZE, SIZE)),  # it or a cell around is not passable
+        ("open", "u1", len(MOVEMENTS)),  # every way is straight
         ("waypoint", "i2", (FLY, SIZE * SIZE, SIZE * SIZE)),  # [movement, to, from]: the cell to head for, or STRAIGHT
     ],
     align=True,
@@ -53,13 +54,14 @@ def build_terrain(rows: tuple[str, ...]) -> np.ndarray:
     waypoint[WALK] = _routes(passable[WALK])
     no_cliffs = np.array_equal(passable[WALK], passable[STRIDE])
     waypoint[STRIDE] = waypoint[WALK] if no_cliffs else _routes(passable[STRIDE])
+    terrain["open"][0] = [*(waypoint == STRAIGHT).all(axis=(1, 2)), True]
     return terrain
 
 
 @rule
 def next_stop(terrain: Record, unit: Record, x: float, y: float) -> tuple[float, float]:
     """The point to head for on the way to (x, y)."""
-    if unit.movement == FLY or not (0 <= x < SIZE and 0 <= y < SIZE):
+    if terrain.open[unit.movement] or not (0 <= x < SIZE and 0 <= y < SIZE):
         return x, y
     cell = terrain.waypoint[unit.movement, int(x) * SIZE + int(y), int(unit.x) * SIZE + int(unit.y)]
     if cell == STRAIGHT:
@@ -72,19 +74,24 @@ def place(terrain: Record, unit: Record, x: float, y: float) -> None:
     """Move the unit to (x, y), or as near to it as walls allow."""
     x, y = np.float32(x), np.float32(y)  # type: ignore[assignment]  # test the cell of the value that will be stored
     column, row = int(x), int(y)
-    if not terrain.passable[unit.movement, column, row]:
-        return
-    if terrain.by_wall[unit.movement, column, row]:
-        clearance = unit.inner_radius - TOLERANCE
-        for i in (column, column - 1, column + 1):
-            for j in (row, row - 1, row + 1):
-                if not terrain.passable[unit.movement, i, j]:
-                    dx, dy = x - min(max(x, i), i + 1), y - min(max(y, j), j + 1)
-                    distance = length(dx, dy)
-                    if distance == 0:  # right on the wall's edge
-                        x, y = x + (column - i) * clearance, y + (row - j) * clearance
-                    elif distance < clearance:
-                        x, y = x + dx * (clearance / distance - 1), y + dy * (clearance / distance - 1)
+    if not terrain.by_wall[unit.movement, np.uint32(column), np.uint32(row)]:
+        unit.x, unit.y = x, y
+    elif terrain.passable[unit.movement, column, row]:
+        _place_by_wall(terrain, unit, x, y)
+
+
+@rule
+def _place_by_wall(terrain: Record, unit: Record, x: float, y: float) -> None:
+    column, row, clearance = int(x), int(y), unit.inner_radius - TOLERANCE
+    for i in (column, column - 1, column + 1):
+        for j in (row, row - 1, row + 1):
+            if not terrain.passable[unit.movement, i, j]:
+                dx, dy = x - min(max(x, i), i + 1), y - min(max(y, j), j + 1)
+                distance = length(dx, dy)
+                if distance == 0:  # right on the wall's edge
+                    x, y = x + (column - i) * clearance, y + (row - j) * clearance
+                elif distance < clearance:
+                    x, y = x + dx * (clearance / distance - 1), y + dy * (clearance / distance - 1)
     if terrain.passable[unit.movement, int(np.float32(x)), int(np.float32(y))]:
         unit.x, unit.y = x, y
 

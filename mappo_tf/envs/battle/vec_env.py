@@ -7,10 +7,12 @@ import numpy as np
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import Episode, Observation, Step
+from mappo_tf.envs.battle.compiled import kernel
 from mappo_tf.envs.battle.encoding import Encoder
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.heuristic import scripted_actions
 from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.battle.records import take_rows
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.battle.scoring import Outcome, Referee, tally
 from mappo_tf.envs.battle.threads import Threads
@@ -39,11 +41,9 @@ class BattleVecEnv:
         self._heuristic = heuristic
         self._returns = np.zeros(size)
         self._mask = np.zeros((size, self.spec.n_agents, self.encoder.n_actions), bool)
+        self.steps = self.simulator.battles["steps"]
+        """`[B]`: how far each episode has come."""
         self._nothing = self.encoder.observe(self.simulator.units[:0], self.steps[:0])
-
-    @property
-    def steps(self) -> np.ndarray:
-        return self.simulator.battles["steps"]
 
     def reset(self, seed: int) -> Observation:
         self.simulator.seed(seed)
@@ -54,16 +54,15 @@ class BattleVecEnv:
         outcome, _ = self.play(actions)
         done = outcome.decided | outcome.timed_out
         final, episodes = self._nothing, {}
-        if done.any():
-            ended = np.flatnonzero(done)
-            final = self.encoder.observe(self.simulator.units.take(ended, axis=0), self.steps[ended])
+        if len(ended := done.nonzero()[0]):
+            final = self.encoder.observe(take_rows(self.simulator.units, ended), self.steps[ended])
             episodes = self._episodes(outcome, ended)
             self.restart(done)
         truncated = outcome.timed_out & self.options.continuing_episode
         return Step(
             observation=self.observe(),
-            reward=np.repeat(outcome.reward.astype(np.float32)[:, None], self.spec.n_agents, axis=1),
-            terminated=done & ~truncated,
+            reward=outcome.reward.astype(np.float32)[:, None].repeat(self.spec.n_agents, axis=1),
+            terminated=done ^ truncated,
             truncated=truncated,
             aborted=np.zeros(self.size, bool),
             final=final,
@@ -72,14 +71,12 @@ class BattleVecEnv:
 
     def play(self, actions: np.ndarray) -> tuple[Outcome, np.ndarray]:
         """Take one step, leaving finished battles as they are. Also returns the actions that were carried out."""
-        units, n_agents = self.simulator.units, self.spec.n_agents
-        self._check(actions)
-        units["last_action"][:, :n_agents] = actions  # as in SMAC, the given ones, even when the heuristic plays
+        units, actions = self.simulator.units, self._accept(actions)
         if self._heuristic:
-            actions = scripted_actions(units, n_agents, self._heuristic == "restricted")
+            actions = scripted_actions(units, self.spec.n_agents, self._heuristic == "restricted")
         before = tally(units)
-        self.simulator.advance(np.ascontiguousarray(actions, np.int64), self.options.step_mul, self.options.move_amount)
-        self.steps[:] += 1
+        self.simulator.advance(actions, self.options.step_mul, self.options.move_amount)
+        self.steps += 1
         outcome = self.referee.judge(before, tally(units), self.steps)
         self._returns += outcome.reward
         return outcome, actions
@@ -104,17 +101,18 @@ class BattleVecEnv:
     def close(self) -> None:
         self._threads.close()
 
-    def _check(self, actions: np.ndarray) -> None:
-        *shape, n_actions = self._mask.shape
-        if list(actions.shape) != shape or actions.dtype.kind not in "iu":
-            raise UserError(f"Give whole-numbered actions of shape {shape}, not {actions.dtype} {list(actions.shape)}.")
-        legal = (actions >= 0) & (actions < n_actions)
-        if not self._heuristic:
-            legal &= self._mask.ravel()[np.arange(0, self._mask.size, n_actions).reshape(shape) + actions * legal]
-        if not legal.all():
-            b, i = np.argwhere(~legal)[0]
+    def _accept(self, actions: np.ndarray) -> np.ndarray:
+        """Check the actions and note them as the last ones, as SMAC does even when the heuristic plays."""
+        if actions.shape != (shape := self._mask.shape[:2]) or actions.dtype.kind not in "iu":
+            raise UserError(
+                f"Give whole-numbered actions of shape {list(shape)}, not {actions.dtype} {list(actions.shape)}."
+            )
+        accepted = np.ascontiguousarray(actions, np.int64)
+        b, i = _note_actions(self.simulator.units, accepted, self._mask, self._heuristic is None)
+        if b >= 0:
             choices = np.flatnonzero(self._mask[b, i]).tolist()
             raise UserError(f"Agent {i} cannot take action {actions[b, i]} now. Its legal actions are {choices}.")
+        return accepted
 
     def _episodes(self, outcome: Outcome, ended: np.ndarray) -> dict[int, Episode]:
         columns = {
@@ -125,5 +123,18 @@ class BattleVecEnv:
             "dead_allies": outcome.dead_allies,
             "dead_enemies": outcome.dead_enemies,
         }
-        rows = np.array([column[ended] for column in columns.values()], float).T.tolist()
-        return {b: dict(zip(columns, row, strict=True)) for b, row in zip(ended.tolist(), rows, strict=True)}
+        return {b: {name: float(column.item(b)) for name, column in columns.items()} for b in ended.tolist()}
+
+
+@kernel
+def _note_actions(units: np.ndarray, actions: np.ndarray, mask: np.ndarray, masked: bool) -> tuple[int, int]:
+    """Returns the battle and the agent of the first illegal action, having noted none, or else (-1, -1)."""
+    size, n_agents, n_actions = mask.shape
+    for b in range(size):
+        for i in range(n_agents):
+            if not 0 <= actions[b, i] < n_actions or (masked and not mask[b, i, actions[b, i]]):
+                return b, i
+    for b in range(size):
+        for i in range(n_agents):
+            units[b, i].last_action = actions[b, i]
+    return -1, -1
