@@ -1,7 +1,8 @@
 """The built-in simulator of SMAC's battles.
 
 Data: `catalogue` (unit types), `scenario` and `maps`, `terrain`, and the `records` that compiled code works on.
-Rules: `geometry`, `spawning`, `movement`, `collisions`, `combat`, `targeting` and `orders`, run by `engine`.
+Rules: `spawning`, `movement`, `collisions`, `combat`, `targeting` and `orders`, run by `engine`.
+Their tools: `geometry`, `neighbours` and `compiled`.
 SMAC's side: `options`, `encoding` with its `features`, `scoring` and `heuristic`.
 Front ends: `vec_env` and `smac_env`.
 """

@@ -8,11 +8,12 @@ import math
 import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import TOLERANCE, collide, find_neighbours, gap, length, rotated, within
+from mappo_tf.envs.battle.geometry import ONE, TOLERANCE, ZERO, gap, length, rotated, square, within
+from mappo_tf.envs.battle.neighbours import find_neighbours, has_neighbour, track
 from mappo_tf.envs.battle.records import FLY, NOBODY
 from mappo_tf.envs.battle.terrain import place
 
-LOOK_AHEAD = 1.5
+LOOK_AHEAD = np.float32(1.5)
 """How far a unit that has run into something looks for the way round."""
 SHARP_TURN = math.radians(60)
 HESITATION = 2
@@ -20,45 +21,33 @@ HESITATION = 2
 MAX_VEER = math.radians(135)
 """A unit that could only slip past by turning further than this presses straight on."""
 MAX_SWINGS = 4
-SLACK = 1e-3
+SLACK = np.float32(1e-3)
+HALF = np.float32(0.5)
 
 Direction = tuple[float, float]
 
 
 @rule
-def mark_bumps(units: np.ndarray, living: np.ndarray) -> None:
-    for a in range(1, len(living)):
-        unit = units[living[a]]
-        for b in range(a):
-            other = units[living[b]]
-            if within(unit, other, -TOLERANCE - SLACK) and collide(unit, other):
-                unit.bumped = other.bumped = True
+def has_bumped(units: np.ndarray, discs: np.ndarray, i: int) -> bool:
+    return has_neighbour(units, discs, i, -TOLERANCE - SLACK)
 
 
 @rule
-def make_way(units: np.ndarray, living: np.ndarray, terrain: Record, i: int, near: np.ndarray) -> None:
-    """Redo the move of unit i, which has bumped into another or is on a detour. `near` is scratch space."""
+def make_way(units: np.ndarray, discs: np.ndarray, terrain: Record, i: int, lists: np.ndarray) -> None:
+    """Redo the move of unit i, which has bumped into another or is on a detour. `lists` is scratch space."""
     unit = units[i]
     pace = length(unit.velocity_x, unit.velocity_y)
     steers = unit.moving and unit.movement != FLY and pace > 0 and unit.hesitation == 0
-    count = find_neighbours(units, living, i, LOOK_AHEAD + pace, near)
-
-    # Sort the neighbours into two lists: those that it may touch in this loop, and those that stand firm.
-    close, firm, n_close, n_firm, blocked = near[:count], near[len(units) :], 0, 0, unit.side != 0
-    for k in range(count):
-        j = near[k]
-        other = units[j]
-        stands_firm = (not other.moving) & (not _gives_way(other, unit)) & (j != unit.target)
-        blocked |= stands_firm & within(unit, other, -TOLERANCE - SLACK)
-        close[n_close], firm[n_firm] = j, j
-        n_close += within(unit, other, 2 * unit.speed)
-        n_firm += stands_firm
-    close, firm = close[:n_close], firm[:n_firm]
+    close = lists[0, : find_neighbours(units, discs, i, unit.speed + unit.speed, lists[0])]
 
     if steers:
+        blocked = unit.side != 0
+        for j in close:
+            blocked |= _stands_firm(units, j, unit) & within(unit, units[j], -TOLERANCE - SLACK)
         unit.x, unit.y = unit.from_x, unit.from_y
         dx, dy = unit.velocity_x / pace, unit.velocity_y / pace
         if blocked:
+            firm = lists[1, : _find_firm(units, discs, i, LOOK_AHEAD + pace, lists[1])]
             dx, dy = _detour(units, unit, dx, dy, pace, firm)
         dx, dy = _slip_past(units, unit, dx, dy, pace, close)
         if unit.hesitation == 0:
@@ -66,6 +55,22 @@ def make_way(units: np.ndarray, living: np.ndarray, terrain: Record, i: int, nea
             place(terrain, unit, unit.x + dx * pace, unit.y + dy * pace)
     for j in close:
         _separate(terrain, unit, units[j])
+        track(discs, j, units[j])
+    track(discs, i, unit)
+
+
+@rule
+def _find_firm(units: np.ndarray, discs: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
+    count = 0
+    for j in found[: find_neighbours(units, discs, i, reach, found)]:
+        found[count] = j
+        count += _stands_firm(units, j, units[i])
+    return count
+
+
+@rule
+def _stands_firm(units: np.ndarray, j: int, unit: Record) -> bool:
+    return (not units[j].moving) & (not _gives_way(units[j], unit)) & (j != unit.target)
 
 
 @rule
@@ -106,8 +111,8 @@ def _swing(
             if (ahead > SLACK) & (abs(aside) < width - SLACK) & (ahead < reach + width):
                 apart = length(to_x, to_y)
                 width = min(width, apart)
-                if abs(aside) < width - SLACK and ahead - math.sqrt(width**2 - aside**2) < reach:
-                    dx, dy = rotated(to_x / apart, to_y / apart, math.sqrt(1 - (width / apart) ** 2), side)
+                if abs(aside) < width - SLACK and ahead - math.sqrt(square(width) - square(aside)) < reach:
+                    dx, dy = rotated(to_x / apart, to_y / apart, math.sqrt(ONE - square(width / apart)), side)
                     swung = True
         if not swung:
             break
@@ -136,12 +141,12 @@ def _graze(
         other = units[j]
         to_x, to_y = other.x - unit.x, other.y - unit.y
         width = unit.radius + other.radius - TOLERANCE
-        after = (to_x - dx * pace) ** 2 + (to_y - dy * pace) ** 2
-        if after < (width - SLACK) ** 2 and j != unit.target and not _gives_way(other, unit):
+        after = square(to_x - dx * pace) + square(to_y - dy * pace)
+        if after < square(width - SLACK) and j != unit.target and not _gives_way(other, unit):
             apart = length(to_x, to_y)
             width = min(width, apart)
             if math.sqrt(after) < width - SLACK:
-                cosine = min((apart**2 + pace**2 - width**2) / (2 * apart * pace), 1.0)
+                cosine = min((square(apart) + square(pace) - square(width)) / ((apart + apart) * pace), ONE)
                 dx, dy = rotated(to_x / apart, to_y / apart, cosine, side)
     return dx, dy
 
@@ -152,8 +157,8 @@ def _overlap(unit: Record, other: Record) -> tuple[float, float]:
     dx, dy = unit.x - other.x, unit.y - other.y
     width = unit.radius + other.radius - TOLERANCE
     if not 0 < dx * dx + dy * dy < width * width:
-        return 0.0, 0.0
-    stretch = width / length(dx, dy) - 1
+        return ZERO, ZERO
+    stretch = width / length(dx, dy) - ONE
     return dx * stretch, dy * stretch
 
 
@@ -170,10 +175,10 @@ def _separate(terrain: Record, unit: Record, other: Record) -> None:
         run_into = dx * other.velocity_x + dy * other.velocity_y > 0 <= dx * unit.velocity_x + dy * unit.velocity_y
         slower = other.speed < unit.speed
         if other.enemy == unit.enemy:  # friends on the move share the overlap, but a slower one is not pushed ahead
-            ahead = slower * max(-dx * other.velocity_x - dy * other.velocity_y, 0.0)
-            ahead /= max(other.velocity_x**2 + other.velocity_y**2, 1e-9)
+            ahead = np.float32(slower) * max(-dx * other.velocity_x - dy * other.velocity_y, ZERO)
+            ahead /= max(square(other.velocity_x) + square(other.velocity_y), np.float32(1e-9))
             push_x, push_y = -dx - ahead * other.velocity_x, -dy - ahead * other.velocity_y
-            place(terrain, other, other.x + push_x / 2, other.y + push_y / 2)
+            place(terrain, other, other.x + push_x * HALF, other.y + push_y * HALF)
             dx, dy = _overlap(unit, other)
         if run_into and (other.speed > unit.speed or other.enemy != unit.enemy):  # it is for the other to back off
             return

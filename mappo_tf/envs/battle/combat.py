@@ -3,7 +3,7 @@
 import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, random, rule
-from mappo_tf.envs.battle.geometry import distance, gap, length
+from mappo_tf.envs.battle.geometry import ONE, ZERO, distance, gap, length
 from mappo_tf.envs.battle.movement import turn
 from mappo_tf.envs.battle.records import (
     BEAM,
@@ -37,30 +37,40 @@ def can_heal(unit: Record, other: Record) -> bool:
 @rule
 def recover(unit: Record) -> None:
     """What one loop's time does. A weapon that is kept busy carries the fraction of a loop over to its next shot."""
-    unit.cooldown = (unit.cooldown - np.float32(1)) * ((unit.cooldown > 0) | (unit.aimed_at != NOBODY))
+    unit.cooldown = unit.cooldown - ONE if (unit.cooldown > 0) | (unit.aimed_at != NOBODY) else ZERO
     unit.health = min(unit.health + unit.health_regen, unit.max_health)
     unit.energy = min(unit.energy + unit.energy_regen, unit.max_energy)
     if unit.since_hit < SHIELD_DELAY:
         unit.since_hit += 1
     else:
-        unit.shield = min(unit.shield + SHIELD_REGEN, unit.max_shield)
+        unit.shield = min(unit.shield + np.float32(SHIELD_REGEN), unit.max_shield)
 
 
 @rule
-def attack(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
-    """One loop of unit i standing in range of its target: face it, begin a shot, and release that in due time."""
-    unit = units[i]
-    target = units[unit.target]
+def take_aim(unit: Record, target: Record) -> bool:
+    """One loop of standing in range of the target: face it and begin a shot. Returns whether that is now due."""
     if unit.aimed_at == NOBODY:
         apart = distance(unit, target)
         facing = apart == 0 or turn(unit, (target.x - unit.x) / apart, (target.y - unit.y) / apart)
         if not facing or unit.cooldown > 0:
-            return
+            return False
         unit.aimed_at, unit.windup = unit.target, 0
-    melee = unit.melee_range > 0 and target.movement != FLY and gap(unit, target) <= unit.melee_range
-    if unit.windup < (unit.melee_damage_point if melee else unit.damage_point):
-        unit.windup += 1
+    unit.windup += 1
+    return unit.windup > (unit.melee_damage_point if _in_melee(unit, target) else unit.damage_point)
+
+
+@rule
+def _in_melee(unit: Record, target: Record) -> bool:
+    return unit.melee_range > 0 and target.movement != FLY and gap(unit, target) <= unit.melee_range
+
+
+@rule
+def fire(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
+    """Release unit i's shot, unless an earlier one of this loop has killed it or its target."""
+    unit = units[i]
+    if unit.health <= 0 or units[unit.target].health <= 0:
         return
+    melee = _in_melee(unit, units[unit.target])
     unit.aimed_at, unit.busy = NOBODY, unit.backswing
     unit.cooldown += (unit.melee_period if melee else unit.period) + 3 * random(battle) - 1
     if unit.burst_radius > 0:

@@ -48,3 +48,12 @@ def random(battle: Record) -> float:
     """The next number in [0, 1) from this battle's own stream."""
     battle.stream += streams.INCREMENT
     return np.int64(_scramble(battle.stream) >> np.uint64(11)) * 2.0**-53
+
+
+@rule
+def shuffle(battle: Record, items: np.ndarray) -> np.ndarray:
+    """Fisher and Yates's shuffle, in place."""
+    for last in range(1, len(items)):
+        other = np.uint32(random(battle) * (last + 1))
+        items[last], items[other] = items[other], items[last]
+    return items

@@ -40,6 +40,7 @@ class Encoder:
         self.walkable = passable_cells(scenario.rows)[WALK] if walkable is None else walkable
         self._threads = threads or Threads(1)
 
+        self._ids = np.eye(self.n_agents)
         self._paper_obs = options.observation == "paper"
         self._own_health = options.obs_own_health or options.obs_all_health
         self._layout = np.zeros(1, features.LAYOUT)
@@ -66,44 +67,37 @@ class Encoder:
         shape = (len(units), self.n_agents)
         mask, alive = np.zeros((*shape, self.n_actions), bool), np.empty(shape, bool)
         self._threads.run(features.write_masks, (units, mask, alive), (self._layout, self.walkable))
-        elapsed = steps / self.limit
-        obs = self._obs(units, mask, elapsed)
+        obs = self._obs(units, mask, steps)
+        state, agent_state = self._state(units, obs, steps), self._agent_state(units, mask, obs, steps)
         return Observation(
-            obs=obs,
-            state=self._state(units, obs, elapsed),
-            agent_state=self._agent_state(units, mask, obs, elapsed),
-            action_mask=mask,
-            alive=alive,
-            acting=np.ones(shape, bool),
+            obs, state, action_mask=mask, alive=alive, acting=np.ones(shape, bool), agent_state=agent_state
         )
 
-    def _obs(self, units: np.ndarray, mask: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
+    def _obs(self, units: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
         obs = np.zeros((len(units), self.n_agents, self.obs_size), np.float32)
         write = features.write_paper_obs if self._paper_obs else features.write_smac_obs
         self._threads.run(write, (units, mask, obs), (self._layout, self.walkable))
-        _end_with(
-            obs,
-            np.eye(self.n_agents) if self._paper_obs else None,
-            elapsed[:, None, None] if self.options.obs_timestep_number else None,
-        )
+        time = steps[:, None, None] / self.limit if self.options.obs_timestep_number else None
+        _end_with(obs, self._ids if self._paper_obs else None, time)
         return obs
 
-    def _state(self, units: np.ndarray, obs: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
+    def _state(self, units: np.ndarray, obs: np.ndarray, steps: np.ndarray) -> np.ndarray:
         if self.options.obs_instead_of_state:
             return obs.reshape(len(obs), self.spec.state_size).copy()
         state = np.zeros((len(units), self.spec.state_size), np.float32)
         self._threads.run(features.write_smac_state, (units, state), (self._layout,))
-        _end_with(state, elapsed[:, None] if self.options.state_timestep_number else None)
+        if self.options.state_timestep_number:
+            state[:, -1] = steps / self.limit
         return state
 
     def _agent_state(
-        self, units: np.ndarray, mask: np.ndarray, obs: np.ndarray, elapsed: np.ndarray
+        self, units: np.ndarray, mask: np.ndarray, obs: np.ndarray, steps: np.ndarray
     ) -> np.ndarray | None:
         if self.spec.agent_state_size is None:
             return None
-        options, ids = self.options, np.eye(self.n_agents)
+        options, ids = self.options, self._ids
         state = np.zeros((len(units), self.n_agents, self.spec.agent_state_size), np.float32)
-        time = elapsed[:, None, None] if options.state_timestep_number else None
+        time = steps[:, None, None] / self.limit if options.state_timestep_number else None
         if options.state == "pruned":
             self._threads.run(features.write_pruned_state, (units, mask, state), (self._layout,))
             _end_with(state, ids, time)

@@ -6,10 +6,11 @@ import numpy as np
 
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import stream_states
-from mappo_tf.envs.battle.collisions import make_way, mark_bumps
-from mappo_tf.envs.battle.combat import land_hits, recover, sweep_beams
-from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
+from mappo_tf.envs.battle.collisions import has_bumped, make_way
+from mappo_tf.envs.battle.combat import fire, land_hits, recover, sweep_beams
+from mappo_tf.envs.battle.compiled import Record, kernel, random, rule, shuffle
 from mappo_tf.envs.battle.movement import move
+from mappo_tf.envs.battle.neighbours import no_discs, track
 from mappo_tf.envs.battle.orders import act, give_order
 from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT
 from mappo_tf.envs.battle.scenario import Scenario
@@ -83,37 +84,50 @@ def _fields(array: np.ndarray) -> tuple[str, ...]:
 
 @rule
 def _loop(
-    battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, scratch: np.ndarray
+    battle: Record,
+    units: np.ndarray,
+    hits: np.ndarray,
+    terrain: Record,
+    n_agents: int,
+    discs: np.ndarray,
+    lists: np.ndarray,
 ) -> None:
-    """One game loop, a sixteenth of a second, in which the living act in random order.
+    """One game loop, a sixteenth of a second. Where it matters who is first, the units take turns in random order.
 
-    `scratch` is `[3, 2 * units]` space for lists of units.
+    `discs` (see `neighbours`) and `lists`, which is `[3, units]`, are scratch space.
     """
-    living, turns, near, count = scratch[0], scratch[1], scratch[2], 0
+    turns, count = lists[2], 0
     for i in range(len(units)):
         if units[i].health > 0:
             recover(units[i])
-            place = int(random(battle) * (count + 1))  # Fisher and Yates's shuffle, inside out
-            turns[count] = turns[place]
-            turns[place] = living[count] = i
-            count += 1
-    living, turns = living[:count], turns[:count]
+            if act(units, terrain, n_agents, i):
+                turns[count] = i
+                count += 1
+    for i in shuffle(battle, turns[:count]):
+        fire(battle, units, hits, i)
 
-    for i in turns:
+    for i in range(len(units)):
         if units[i].health > 0:
-            act(battle, units, hits, terrain, n_agents, i)
             if units[i].sweep:
                 sweep_beams(battle, units, hits, i)
-    for i in living:
-        move(terrain, units[i])
-    mark_bumps(units, living)
-    for i in turns:
+            move(terrain, units[i])
+        track(discs, i, units[i])
+
+    count = 0
+    for i in range(len(units)):
         unit = units[i]
-        if (unit.bumped & (unit.moving | unit.shoved)) | (unit.side != 0):
-            unit.shoved = False
-            if unit.health > 0:
-                make_way(units, living, terrain, i, near)
+        if (unit.health > 0) & (unit.moving | unit.shoved) and (unit.side != 0 or has_bumped(units, discs, i)):
+            turns[count] = i
+            count += 1
+        unit.shoved = False
+    for i in shuffle(battle, turns[:count]):
+        make_way(units, discs, terrain, i, lists)
     land_hits(battle, units, hits)
+
+
+@kernel
+def _scratch(n_units: int) -> tuple[np.ndarray, np.ndarray]:
+    return no_discs(n_units), np.zeros((3, n_units), np.uint16)
 
 
 @kernel
@@ -127,12 +141,12 @@ def _advance(
     move_amount: float,
 ) -> None:
     n_agents = actions.shape[1]
-    scratch = np.zeros((3, 2 * units.shape[1]), np.uint16)
+    discs, lists = _scratch(units.shape[1])
     for b in range(len(battles)):
         for i in range(n_agents):
             give_order(units[b], n_agents, i, actions[b, i], move_amount)
         for _ in range(loops):
-            _loop(battles[b], units[b], hits[b], terrain[0], n_agents, scratch)
+            _loop(battles[b], units[b], hits[b], terrain[0], n_agents, discs, lists)
 
 
 @kernel
@@ -147,7 +161,7 @@ def _respawn(
     order: int,
     destinations: np.ndarray,
 ) -> None:
-    scratch = np.zeros((3, 2 * len(line_up)), np.uint16)
+    discs, lists = _scratch(units.shape[1])
     for b in range(len(battles)):
         if not which[b]:
             continue
@@ -158,4 +172,4 @@ def _respawn(
         x = destinations[0, 0] + along * (destinations[1, 0] - destinations[0, 0])
         y = destinations[0, 1] + along * (destinations[1, 1] - destinations[0, 1])
         order_enemies(battle, units[b], terrain[0], n_agents, order, x, y)
-        _loop(battle, units[b], hits[b], terrain[0], n_agents, scratch)  # the enemy's head start in the real game
+        _loop(battle, units[b], hits[b], terrain[0], n_agents, discs, lists)  # the enemy's head start in the real game

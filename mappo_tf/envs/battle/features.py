@@ -31,7 +31,7 @@ LAYOUT = np.dtype(
 @rule
 def _value(row: np.ndarray, at: int, value: float, show: bool) -> int:
     if show:
-        row[at] = value
+        row[np.uint32(at)] = value
     return at + 1
 
 
@@ -43,10 +43,15 @@ def _one_hot(row: np.ndarray, at: int, index: int, width: int, show: bool) -> in
 
 
 @rule
-def _apart(me: Record, unit: Record) -> float:
+def _apart_squared(me: Record, unit: Record) -> float:
     """In double precision, as in SMAC: a unit exactly at the edge of a range must fall on the same side of it."""
     dx, dy = np.float64(unit.x) - me.x, np.float64(unit.y) - me.y
-    return np.sqrt(dx * dx + dy * dy)
+    return dx * dx + dy * dy
+
+
+@rule
+def _apart(me: Record, unit: Record) -> float:
+    return np.sqrt(_apart_squared(me, unit))
 
 
 @rule
@@ -126,7 +131,7 @@ def _seen_enemies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, m
     for j in range(layout.n_agents, len(units)):
         unit = units[j]
         apart = _apart(me, unit)
-        show = unit.health > 0 and apart < SIGHT_RANGE
+        show = (unit.health > 0) & (apart < SIGHT_RANGE)
         at = _relation(row, at, mask[FIRST_TARGET + j - layout.n_agents], apart, me, unit, show)
         at = _health(row, at, layout, unit, layout.obs_all_health, show)
         at = _type(row, at, layout, unit, show)
@@ -139,7 +144,7 @@ def _seen_allies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, i:
         if j != i:
             unit = units[j]
             apart = _apart(units[i], unit)
-            show = unit.health > 0 and apart < SIGHT_RANGE
+            show = (unit.health > 0) & (apart < SIGHT_RANGE)
             at = _relation(row, at, True, apart, units[i], unit, show)
             at = _health(row, at, layout, unit, layout.obs_all_health, show)
             at = _type(row, at, layout, unit, show)
@@ -163,7 +168,7 @@ def _global_unit(row: np.ndarray, at: int, layout: Record, unit: Record, centre:
 @rule
 def is_legal_target(units: np.ndarray, i: int, j: int) -> bool:
     healers = units[i].heal_rate > 0 and units[j].heal_rate > 0 and not units[j].enemy
-    return units[j].health > 0 and not healers and _apart(units[i], units[j]) <= SHOOT_RANGE
+    return (units[j].health > 0) & (not healers) & (_apart_squared(units[i], units[j]) <= SHOOT_RANGE**2)
 
 
 @kernel

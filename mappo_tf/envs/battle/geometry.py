@@ -7,8 +7,16 @@ import numpy as np
 from mappo_tf.envs.battle.compiled import Record, rule
 from mappo_tf.envs.battle.records import FLY, STRUCTURE, WALK
 
-TOLERANCE = 0.0615
+ZERO, ONE = np.float32(0), np.float32(1)
+"""Constants are single precision, like the units' fields: one double would slow a whole formula down."""
+TOLERANCE = np.float32(0.0615)
 """How far a unit may overlap another, or a wall. Recorded marines (radius 0.375) never come closer than 0.6885."""
+
+
+@rule
+def square(x: float) -> float:
+    """Numba would work out `x**2` in double precision."""
+    return x * x
 
 
 @rule
@@ -46,24 +54,7 @@ def within(a: Record, b: Record, reach: float) -> bool:
 
 
 @rule
-def find_neighbours(units: np.ndarray, living: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
-    """List in `found` those of `living` within `reach` of unit i that it can collide with. Returns how many.
-
-    At up to 200 units, a scan without branches is faster than keeping a grid.
-    """
-    unit, candidates, count = units[i], 0, 0
-    for j in living:
-        found[candidates] = j
-        candidates += within(unit, units[j], reach) & (j != i)
-    for k in range(candidates):
-        other = units[found[k]]
-        found[count] = found[k]
-        count += other.health > 0 and collide(unit, other)
-    return count
-
-
-@rule
 def rotated(x: float, y: float, cosine: float, side: int) -> tuple[float, float]:
     """(x, y) turned to the left (side 1) or the right (-1) by the angle of this cosine."""
-    sine = side * math.sqrt(max(1 - cosine * cosine, 0.0))
+    sine = np.float32(side) * math.sqrt(max(ONE - cosine * cosine, ZERO))
     return x * cosine - y * sine, x * sine + y * cosine

@@ -5,8 +5,10 @@ All choose a velocity, then all move at once, so that a formation keeps its pace
 
 import math
 
+import numpy as np
+
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import length, rotated
+from mappo_tf.envs.battle.geometry import ZERO, length, rotated, square
 from mappo_tf.envs.battle.terrain import next_stop, place
 
 
@@ -17,11 +19,14 @@ def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
     remaining = length(x - unit.x, y - unit.y)
     if unit.speed > 0 and remaining > 0:
         dx, dy = (x - unit.x) / remaining, (y - unit.y) / remaining
-        pace = min(unit.speed, remaining)
-        if unit.acceleration < unit.speed:
+        if _has_inertia(unit):
             # The fastest pace from which, after this loop's step, it can still stop in time.
-            pace = min(pace, math.sqrt(unit.acceleration * (unit.acceleration + 2 * remaining)) - unit.acceleration)
-        _accelerate(unit, dx * pace, dy * pace)
+            safe = math.sqrt(unit.acceleration * (unit.acceleration + remaining + remaining)) - unit.acceleration
+            pace = min(unit.speed, remaining, safe)
+            _accelerate(unit, dx * pace, dy * pace)
+        else:
+            pace = min(unit.speed, remaining)
+            unit.velocity_x, unit.velocity_y = dx * pace, dy * pace
         turn(unit, dx, dy)
         unit.moving = True
 
@@ -30,7 +35,7 @@ def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
 def turn(unit: Record, dx: float, dy: float) -> bool:
     """Turn toward a unit vector at the unit's own rate. Returns whether it now faces that way."""
     x, y = unit.facing_x, unit.facing_y
-    if x * dx + y * dy >= unit.turn_cosine - 1e-6:
+    if x * dx + y * dy >= unit.turn_cosine - np.float32(1e-6):
         unit.facing_x, unit.facing_y = dx, dy
         return True
     side = 1 if x * dy - y * dx >= 0 else -1
@@ -41,11 +46,12 @@ def turn(unit: Record, dx: float, dy: float) -> bool:
 @rule
 def move(terrain: Record, unit: Record) -> None:
     """Ground units stop at once; a flyer drifts on while it brakes."""
-    unit.from_x, unit.from_y, unit.bumped = unit.x, unit.y, False
-    if unit.velocity_x == 0 and unit.velocity_y == 0:
-        return
+    unit.from_x, unit.from_y = unit.x, unit.y
     if not unit.moving:
-        _accelerate(unit, 0.0, 0.0)
+        if not _has_inertia(unit):
+            unit.velocity_x = unit.velocity_y = ZERO
+            return
+        _accelerate(unit, ZERO, ZERO)
     if unit.hesitation > 0:
         unit.hesitation -= 1
     else:
@@ -53,9 +59,14 @@ def move(terrain: Record, unit: Record) -> None:
 
 
 @rule
+def _has_inertia(unit: Record) -> bool:
+    return unit.acceleration < unit.speed
+
+
+@rule
 def _accelerate(unit: Record, wanted_x: float, wanted_y: float) -> None:
     change_x, change_y = wanted_x - unit.velocity_x, wanted_y - unit.velocity_y
-    if change_x**2 + change_y**2 <= unit.acceleration**2:
+    if square(change_x) + square(change_y) <= square(unit.acceleration):
         unit.velocity_x, unit.velocity_y = wanted_x, wanted_y
     else:
         share = unit.acceleration / length(change_x, change_y)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mappo_tf.envs.battle.combat import attack, can_heal, can_hit, heal
+from mappo_tf.envs.battle.combat import can_heal, can_hit, heal, take_aim
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import within
+from mappo_tf.envs.battle.geometry import square, within
 from mappo_tf.envs.battle.movement import head_for
 from mappo_tf.envs.battle.records import (
     ATTACK_MOVE,
@@ -22,7 +22,7 @@ from mappo_tf.envs.battle.records import (
 )
 from mappo_tf.envs.battle.targeting import has_other_healer, look_around
 
-ARRIVED = 0.01
+ARRIVED = np.float32(0.01)
 
 
 @rule
@@ -50,29 +50,33 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
 
 
 @rule
-def act(battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, n_agents: int, i: int) -> None:
-    """Unit i's decision in one loop. Agents do only what they were told; enemies look for targets themselves."""
+def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
+    """Unit i's decision in one loop. Returns whether it has a shot to release.
+
+    Agents do only what they were told; enemies look for targets themselves.
+    """
     unit = units[i]
     lost = _drop_finished_target(units, unit)
     if unit.enemy and unit.aimed_at == NOBODY:
         if unit.busy > 1:  # unlike a player, the enemy never cuts a backswing short
             unit.busy -= 1
             unit.attacker = NOBODY
-            return
+            return False
         if unit.busy:
             unit.busy, unit.scan_in = 0, 0
         look_around(units, n_agents, i, lost)
 
-    unit.planted = unit.moving = False
+    unit.planted = unit.moving = shoots = False
     if unit.target != NOBODY:
-        _engage(battle, units, hits, terrain, i)
+        shoots = _engage(units, terrain, i)
     elif unit.order == MOVE or (unit.order == ATTACK_MOVE and not unit.wary):
-        if (unit.goal_x - unit.x) ** 2 + (unit.goal_y - unit.y) ** 2 < ARRIVED**2:
+        if square(unit.goal_x - unit.x) + square(unit.goal_y - unit.y) < square(ARRIVED):
             unit.order = IDLE
         else:
             head_for(terrain, unit, unit.goal_x, unit.goal_y)
     if not unit.moving:
         unit.side = unit.hesitation = 0
+    return shoots
 
 
 @rule
@@ -90,7 +94,7 @@ def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
 
 
 @rule
-def _engage(battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record, i: int) -> None:
+def _engage(units: np.ndarray, terrain: Record, i: int) -> bool:
     unit = units[i]
     target = units[unit.target]
     if not within(unit, target, unit.range + unit.range_slop if unit.aimed_at != NOBODY else unit.range):
@@ -98,7 +102,8 @@ def _engage(battle: Record, units: np.ndarray, hits: np.ndarray, terrain: Record
         head_for(terrain, unit, target.x, target.y)
     elif unit.heal_rate == 0:
         unit.planted = True
-        attack(battle, units, hits, i)
+        return take_aim(unit, target)
     elif not has_other_healer(units, i, unit.target):
         unit.planted = True
         heal(unit, target)
+    return False

@@ -43,8 +43,9 @@ UNIT = _record(
         target aimed_at attacker windup busy sweep scan_in hesitation since_hit last_action chosen_target
         number damage_point backswing melee_damage_point second_hit_after beam_delay beam_target_delay
     """,
-    i1="kind type_bit movement attributes bonus_against order side",
-    bool="enemy hits_air planted moving bumped shoved wary",
+    i1="kind type_bit attributes bonus_against order side",
+    u1="movement",
+    bool="enemy hits_air planted moving shoved wary",
 )
 """A unit's condition together with the figures of its type. Beside those of `catalogue`:
 
@@ -57,7 +58,7 @@ UNIT = _record(
     shot_*, aim_*       the centre and direction of its beams' strip, which they have swept for `sweep` loops
     attacker, since_hit who has just hit it or a friend nearby; the loops since it last took damage
     planted, moving     whether it stood to fight, or moved by its own will, in its last loop
-    bumped, shoved      whether it overlaps another unit after this loop's move; whether a friend has pushed it
+    shoved              whether a friend has pushed it
     wary                whether an enemy healer holds back, as foes are in view
     side, hesitation    which way it is going round an obstacle (1 left, -1 right, or 0), and the loops until it starts
     chosen_target       the scripted baseline's choice

@@ -33,17 +33,24 @@ class Outcome(NamedTuple):
 
 
 @kernel
-def tally(units: np.ndarray) -> np.ndarray:
+def tally(units: np.ndarray, n_agents: int) -> np.ndarray:
     """`[B, side, count]`: what is left of the two sides."""
-    counts = np.zeros((len(units), 2, 3))
+    counts = np.empty((len(units), 2, 3))
     for b in range(len(units)):
-        for i in range(units.shape[1]):
-            unit = units[b, i]
-            side, alive = ENEMIES if unit.enemy else ALLIES, unit.health > 0
-            counts[b, side, LIFE] += alive * (np.float64(unit.health) + unit.shield)
-            counts[b, side, DEAD] += not alive
-            counts[b, side, FIGHTERS] += alive & (unit.heal_rate == 0)
+        _count(units[b, :n_agents], counts[b, ALLIES])
+        _count(units[b, n_agents:], counts[b, ENEMIES])
     return counts
+
+
+@rule
+def _count(side: np.ndarray, counts: np.ndarray) -> None:
+    life, living, fighters = 0.0, 0, 0
+    for i in range(len(side)):
+        unit = side[i]
+        life += (unit.health > 0) * (np.float64(unit.health) + unit.shield)
+        living += unit.health > 0
+        fighters += (unit.health > 0) & (unit.heal_rate == 0)
+    counts[LIFE], counts[DEAD], counts[FIGHTERS] = life, len(side) - living, fighters
 
 
 class Referee:

@@ -66,7 +66,7 @@ def next_stop(terrain: Record, unit: Record, x: float, y: float) -> tuple[float,
     cell = terrain.waypoint[unit.movement, int(x) * SIZE + int(y), int(unit.x) * SIZE + int(unit.y)]
     if cell == STRAIGHT:
         return x, y
-    return cell // SIZE + 0.5, cell % SIZE + 0.5
+    return np.float32(cell // SIZE + 0.5), np.float32(cell % SIZE + 0.5)
 
 
 @rule

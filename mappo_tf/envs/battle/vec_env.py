@@ -71,13 +71,13 @@ class BattleVecEnv:
 
     def play(self, actions: np.ndarray) -> tuple[Outcome, np.ndarray]:
         """Take one step, leaving finished battles as they are. Also returns the actions that were carried out."""
-        units, actions = self.simulator.units, self._accept(actions)
+        units, n_agents, actions = self.simulator.units, self.encoder.n_agents, self._accept(actions)
         if self._heuristic:
-            actions = scripted_actions(units, self.spec.n_agents, self._heuristic == "restricted")
-        before = tally(units)
+            actions = scripted_actions(units, n_agents, self._heuristic == "restricted")
+        before = tally(units, n_agents)
         self.simulator.advance(actions, self.options.step_mul, self.options.move_amount)
         self.steps += 1
-        outcome = self.referee.judge(before, tally(units), self.steps)
+        outcome = self.referee.judge(before, tally(units, n_agents), self.steps)
         self._returns += outcome.reward
         return outcome, actions
 
