@@ -9,7 +9,7 @@ from pytest import approx
 
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.maps import built_in_maps
-from mappo_tf.envs.battle.records import STOP
+from mappo_tf.envs.battle.records import EAST, NOBODY, STOP, WEST
 from mappo_tf.envs.battle.scenario import EnemyOrder
 from mappo_tf.envs.battle.spawning import line_up
 from tests.battle.arena import Arena
@@ -99,10 +99,28 @@ def test_an_attacker_draws_fire_but_not_from_another_attacker():
     assert arena.run(16, {0: STOP})[2].target == 1  # so that taking turns makes it switch back and forth
 
 
-def test_a_unit_that_fights_is_preferred_to_one_that_does_not():
-    arena = Arena([("marine", 11, 16), ("marine", 14, 16)], [ENEMY, ("marine", 6, 25)], HOLD).run(10)
+@pytest.mark.parametrize(("action", "target"), [(WEST, 0), (EAST, 1), (STOP, 1)])
+def test_the_enemy_lets_a_target_go_only_if_it_flees(action, target):
+    arena = Arena([("marine", 16, 11), ("marine", 13, 16)], [ENEMY, ("marine", 6, 25)], HOLD).run(10)
     arena.threaten(0, 3)
-    assert arena.run(16)[2].target == 0
+    arena[1].speed /= 2  # so that it stays in range
+    assert arena.run(24, {1: action})[2].target == target
+
+
+def test_a_target_given_up_in_a_backswing_is_replaced_at_its_end():
+    arena = Arena([("marine", 11, 16), ("marine", 16, 12), ("marine", 16, 28)], [ENEMY], HOLD)
+    arena.loops_until(lambda a: a[1].health < 45)
+    arena[2].y = 19  # nearer than the target, which is no reason to switch
+    arena.threaten(0, 3)
+    assert arena.run(8)[3].target == NOBODY
+    assert arena.run(4, {0: STOP})[3].target == 2
+
+
+def test_of_two_attackers_the_enemy_answers_the_one_that_hits_it():
+    arena = Arena([("marine", 11, 16), ("marine", 16, 13)], [ENEMY], HOLD)
+    arena[2].scan_in = 8
+    arena.threaten(1, 2)
+    assert arena.run(4, {0: arena.attack(2)})[2].target == 0
 
 
 def test_a_healer_comes_before_a_nearer_unit():

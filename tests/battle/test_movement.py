@@ -71,6 +71,22 @@ def test_zerglings_surround_their_target():
     assert arena.units.x[:6].max() > 16.3
 
 
+def test_a_chaser_starts_round_an_obstacle_before_touching_it():
+    arena = Arena([("zealot", 10, 16)], [("marauder", 16, 16), ("marine", 12.5, 16.1)])
+    arena.run(10, {0: arena.attack(1)})
+    assert arena[0].y < 15.8 and closest_pair(arena) > 1
+
+
+def test_a_crowd_presses_nobody_into_those_that_stand_to_fight():
+    crowd = [("zergling", 8 + 0.75 * (i // 5), 14.5 + 0.75 * (i % 5)) for i in range(30)]
+    arena = Arena(crowd, [("marauder", 16, 16)])
+    arena[30].health = arena[30].max_health = 1e4
+    arena.run(120, dict.fromkeys(range(30), arena.attack(30)))
+    fighters = arena.units[:30][arena.units.planted[:30]]
+    assert len(fighters) >= 6
+    assert min(np.hypot(a.x - b.x, a.y - b.y) for a, b in itertools.combinations(fighters, 2)) > 0.6
+
+
 def test_zerglings_pass_under_a_colossus_but_colossi_collide():
     arena = Arena([("zergling", 10, 10), ("colossus", 10, 20)], [("colossus", 11, 10), ("colossus", 12.2, 20.3)])
     arena.run(8, {0: EAST, 1: EAST})

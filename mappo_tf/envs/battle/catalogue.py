@@ -44,7 +44,7 @@ class Weapon:
     damage_point: float = 0
     """From the start of a shot to its release."""
     backswing: float = 0.5
-    """From the release until an enemy thinks or moves again."""
+    """From the release until an enemy moves or takes a new target."""
     range_slop: float = 1
     """How far beyond `range` a target may get before a begun shot is given up."""
     scan_range: float = 5

@@ -9,68 +9,92 @@ import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, rule
 from mappo_tf.envs.battle.geometry import ONE, TOLERANCE, ZERO, gap, length, rotated, square, within
-from mappo_tf.envs.battle.neighbours import find_neighbours, has_neighbour, track
+from mappo_tf.envs.battle.neighbours import LIVING, STANDING, find_neighbours, track
 from mappo_tf.envs.battle.records import FLY, NOBODY
 from mappo_tf.envs.battle.terrain import place
 
 LOOK_AHEAD = np.float32(1.5)
-"""How far a unit that has run into something looks for the way round."""
-SHARP_TURN = math.radians(60)
+"""How far a unit looks for those that stand in its way, if it chases a target or has run into something."""
+SHARP_TURN = math.radians(75)
 HESITATION = 2
 """The loops that a unit loses when the way round starts with a sharp turn."""
-MAX_VEER = math.radians(135)
+MAX_VEER = math.radians(90)
 """A unit that could only slip past by turning further than this presses straight on."""
+SQUEEZE = np.float32(0.02)
+"""How much further than usual a unit may overlap those that it passes between."""
+PUSH = np.float32(0.25)
+"""The share of an overlap by which a unit pushes a friend that is on the move. It gives way by the rest."""
 MAX_SWINGS = 4
 SLACK = np.float32(1e-3)
-HALF = np.float32(0.5)
 
 Direction = tuple[float, float]
 
 
 @rule
-def has_bumped(units: np.ndarray, discs: np.ndarray, i: int) -> bool:
-    return has_neighbour(units, discs, i, -TOLERANCE - SLACK)
+def is_hindered(units: np.ndarray, discs: np.ndarray, i: int, found: np.ndarray) -> bool:
+    """Whether unit i is on a detour, has bumped into another, or may need a detour to reach its target."""
+    unit = units[i]
+    if unit.side != 0 or find_neighbours(units, discs, LIVING, i, -TOLERANCE - SLACK, found) > 0:
+        return True
+    return unit.target != NOBODY and _find_firm(units, discs, i, _outlook(units, unit) + unit.speed, found) > 0
 
 
 @rule
 def make_way(units: np.ndarray, discs: np.ndarray, terrain: Record, i: int, lists: np.ndarray) -> None:
-    """Redo the move of unit i, which has bumped into another or is on a detour. `lists` is scratch space."""
+    """Redo the move of unit i, which is hindered. `lists` is scratch space."""
     unit = units[i]
     pace = length(unit.velocity_x, unit.velocity_y)
-    steers = unit.moving and unit.movement != FLY and pace > 0 and unit.hesitation == 0
-    close = lists[0, : find_neighbours(units, discs, i, unit.speed + unit.speed, lists[0])]
-
-    if steers:
-        blocked = unit.side != 0
-        for j in close:
-            blocked |= _stands_firm(units, j, unit) & within(unit, units[j], -TOLERANCE - SLACK)
-        unit.x, unit.y = unit.from_x, unit.from_y
-        dx, dy = unit.velocity_x / pace, unit.velocity_y / pace
-        if blocked:
-            firm = lists[1, : _find_firm(units, discs, i, LOOK_AHEAD + pace, lists[1])]
-            dx, dy = _detour(units, unit, dx, dy, pace, firm)
-        dx, dy = _slip_past(units, unit, dx, dy, pace, close)
-        if unit.hesitation == 0:
-            unit.velocity_x, unit.velocity_y = dx * pace, dy * pace
-            place(terrain, unit, unit.x + dx * pace, unit.y + dy * pace)
+    close = lists[0, : find_neighbours(units, discs, LIVING, i, unit.speed + unit.speed, lists[0])]
+    if unit.moving and unit.movement != FLY and pace > 0 and unit.hesitation == 0:
+        firm = lists[1, : _find_firm(units, discs, i, _outlook(units, unit) + pace, lists[1])]
+        _steer(units, terrain, unit, pace, close, firm)
     for j in close:
-        _separate(terrain, unit, units[j])
-        track(discs, j, units[j])
+        _separate(units, discs, terrain, unit, j, lists[1])
+    _keep_out(units, terrain, unit, close)
     track(discs, i, unit)
 
 
 @rule
+def _steer(units: np.ndarray, terrain: Record, unit: Record, pace: float, close: np.ndarray, firm: np.ndarray) -> None:
+    """Take this loop's step again, in a better direction."""
+    unit.x, unit.y = unit.from_x, unit.from_y
+    dx, dy = _detour(units, unit, unit.velocity_x / pace, unit.velocity_y / pace, firm)
+    dx, dy = _slip_past(units, unit, dx, dy, pace, close)
+    if unit.hesitation == 0:
+        unit.velocity_x, unit.velocity_y = dx * pace, dy * pace
+        place(terrain, unit, unit.x + dx * pace, unit.y + dy * pace)
+        if (unit.x - unit.from_x) * dx + (unit.y - unit.from_y) * dy < 0.5 * pace:  # a wall bars this way round
+            unit.side = -unit.side
+
+
+@rule
+def _keep_out(units: np.ndarray, terrain: Record, unit: Record, close: np.ndarray) -> None:
+    """No crowd can press a unit into one that stands firm. If there is no room between two, it stays where it was."""
+    pressed = False
+    for j in close:
+        if _stands_firm(units[j], unit) & within(unit, units[j], -TOLERANCE - SLACK):
+            dx, dy = _overlap(unit, units[j])
+            place(terrain, unit, unit.x + dx, unit.y + dy)
+            pressed = True
+    if pressed:
+        for j in close:
+            if _stands_firm(units[j], unit) & within(unit, units[j], -TOLERANCE - SQUEEZE):
+                unit.x, unit.y = unit.from_x, unit.from_y
+
+
+@rule
 def _find_firm(units: np.ndarray, discs: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
+    """As `find_neighbours`, for those that unit i has to go round."""
     count = 0
-    for j in found[: find_neighbours(units, discs, i, reach, found)]:
+    for j in found[: find_neighbours(units, discs, STANDING, i, reach, found)]:
         found[count] = j
-        count += _stands_firm(units, j, units[i])
+        count += _stands_firm(units[j], units[i]) & (j != units[i].target)
     return count
 
 
 @rule
-def _stands_firm(units: np.ndarray, j: int, unit: Record) -> bool:
-    return (not units[j].moving) & (not _gives_way(units[j], unit)) & (j != unit.target)
+def _stands_firm(other: Record, unit: Record) -> bool:
+    return (not other.moving) & (not _gives_way(other, unit))
 
 
 @rule
@@ -79,20 +103,27 @@ def _gives_way(other: Record, unit: Record) -> bool:
 
 
 @rule
-def _detour(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, firm: np.ndarray) -> Direction:
+def _outlook(units: np.ndarray, unit: Record) -> float:
+    """How far the way must be clear: no further than to where the target comes into range."""
+    if unit.target == NOBODY:
+        return LOOK_AHEAD
+    return min(LOOK_AHEAD, max(gap(unit, units[unit.target]) - unit.range, unit.speed))
+
+
+@rule
+def _detour(units: np.ndarray, unit: Record, dx: float, dy: float, firm: np.ndarray) -> Direction:
     """The way round the units that stand firm. It takes the shorter side, and keeps to that until it is past."""
-    reach = LOOK_AHEAD if unit.target == NOBODY else min(LOOK_AHEAD, max(gap(unit, units[unit.target]), pace))
-    if unit.side == 0:
-        left_x, left_y = _swing(units, unit, dx, dy, reach, 1, firm)
-        right_x, right_y = _swing(units, unit, dx, dy, reach, -1, firm)
-        left = math.atan2(dx * left_y - dy * left_x, dx * left_x + dy * left_y) % math.tau
-        right = math.atan2(dy * right_x - dx * right_y, dx * right_x + dy * right_y) % math.tau
-        unit.side = 1 if left < right else -1
-        if min(left, right) > SHARP_TURN:
-            unit.hesitation = HESITATION
-    x, y = _swing(units, unit, dx, dy, reach, unit.side, firm)
+    reach = _outlook(units, unit)
+    x, y = _swing(units, unit, dx, dy, reach, unit.side or 1, firm)
     if x == dx and y == dy:
         unit.side = 0
+    elif unit.side == 0:
+        right_x, right_y = _swing(units, unit, dx, dy, reach, -1, firm)
+        left = math.atan2(dx * y - dy * x, dx * x + dy * y) % math.tau
+        right = math.atan2(dy * right_x - dx * right_y, dx * right_x + dy * right_y) % math.tau
+        unit.side, x, y = (1, x, y) if left < right else (-1, right_x, right_y)
+        if min(left, right) > SHARP_TURN:
+            unit.hesitation = HESITATION
     return x, y
 
 
@@ -121,7 +152,7 @@ def _swing(
 
 @rule
 def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, close: np.ndarray) -> Direction:
-    """Veer half-way toward the nearest direction in which this loop's step touches nobody but idle friends."""
+    """Veer a third of the way to the nearest direction in which this loop's step touches nobody but idle friends."""
     left_x, left_y = _graze(units, unit, dx, dy, pace, 1, close)
     if left_x == dx and left_y == dy:
         return dx, dy
@@ -129,8 +160,8 @@ def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: floa
     x, y = (left_x, left_y) if left_x * dx + left_y * dy > right_x * dx + right_y * dy else (right_x, right_y)
     if x * dx + y * dy < math.cos(MAX_VEER):
         return dx, dy
-    size = length(x + dx, y + dy)
-    return (x + dx) / size, (y + dy) / size
+    x, y = x + dx + dx, y + dy + dy
+    return x / length(x, y), y / length(x, y)
 
 
 @rule
@@ -163,23 +194,39 @@ def _overlap(unit: Record, other: Record) -> tuple[float, float]:
 
 
 @rule
-def _separate(terrain: Record, unit: Record, other: Record) -> None:
+def _separate(units: np.ndarray, discs: np.ndarray, terrain: Record, unit: Record, j: int, found: np.ndarray) -> None:
+    """Undo the overlap of `unit` and unit j. `found` is scratch space."""
+    other = units[j]
     dx, dy = _overlap(unit, other)
     if dx == 0 and dy == 0:
         return
     if _gives_way(other, unit):
-        place(terrain, other, other.x - dx, other.y - dy)
+        _push(units, discs, terrain, j, -dx, -dy, found)
         other.shoved = True
-        return
-    if other.moving:
+        dx, dy = _overlap(unit, other)
+    elif other.moving:
         run_into = dx * other.velocity_x + dy * other.velocity_y > 0 <= dx * unit.velocity_x + dy * unit.velocity_y
-        slower = other.speed < unit.speed
         if other.enemy == unit.enemy:  # friends on the move share the overlap, but a slower one is not pushed ahead
-            ahead = np.float32(slower) * max(-dx * other.velocity_x - dy * other.velocity_y, ZERO)
-            ahead /= max(square(other.velocity_x) + square(other.velocity_y), np.float32(1e-9))
-            push_x, push_y = -dx - ahead * other.velocity_x, -dy - ahead * other.velocity_y
-            place(terrain, other, other.x + push_x * HALF, other.y + push_y * HALF)
+            if other.speed < unit.speed:
+                ahead = max(-dx * other.velocity_x - dy * other.velocity_y, ZERO)
+                ahead /= max(square(other.velocity_x) + square(other.velocity_y), np.float32(1e-9))
+                dx, dy = dx + ahead * other.velocity_x, dy + ahead * other.velocity_y
+            _push(units, discs, terrain, j, -dx * PUSH, -dy * PUSH, found)
             dx, dy = _overlap(unit, other)
         if run_into and (other.speed > unit.speed or other.enemy != unit.enemy):  # it is for the other to back off
             return
     place(terrain, unit, unit.x + dx, unit.y + dy)
+
+
+@rule
+def _push(
+    units: np.ndarray, discs: np.ndarray, terrain: Record, j: int, dx: float, dy: float, found: np.ndarray
+) -> None:
+    """Move unit j, unless that would press it into one that stands firm."""
+    unit = units[j]
+    x, y = unit.x, unit.y
+    place(terrain, unit, x + dx, y + dy)
+    track(discs, j, unit)
+    if _find_firm(units, discs, j, -TOLERANCE - SLACK, found):
+        unit.x, unit.y = x, y
+        track(discs, j, unit)

@@ -204,7 +204,8 @@ def _call_for_help(units: np.ndarray, victim: Record, attacker: int) -> None:
     victim.attacker = attacker
     for j in range(len(units)):
         friend = units[j]
-        if friend.target == NOBODY and friend.enemy and friend.health > 0 and distance(friend, victim) <= HELP_RADIUS:
+        free = (friend.target == NOBODY) & (friend.attacker == NOBODY) & friend.enemy & (friend.health > 0)
+        if free and distance(friend, victim) <= HELP_RADIUS:
             friend.attacker = attacker
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import stream_states
-from mappo_tf.envs.battle.collisions import has_bumped, make_way
+from mappo_tf.envs.battle.collisions import is_hindered, make_way
 from mappo_tf.envs.battle.combat import fire, land_hits, recover, sweep_beams
 from mappo_tf.envs.battle.compiled import Record, kernel, random, rule, shuffle
 from mappo_tf.envs.battle.movement import move
@@ -116,7 +116,7 @@ def _loop(
     count = 0
     for i in range(len(units)):
         unit = units[i]
-        if (unit.health > 0) & (unit.moving | unit.shoved) and (unit.side != 0 or has_bumped(units, discs, i)):
+        if (unit.health > 0) & (unit.moving | unit.shoved) and is_hindered(units, discs, i, lists[0]):
             turns[count] = i
             count += 1
         unit.shoved = False

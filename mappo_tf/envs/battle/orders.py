@@ -57,14 +57,11 @@ def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
     """
     unit = units[i]
     lost = _drop_finished_target(units, unit)
-    if unit.enemy and unit.aimed_at == NOBODY:
-        if unit.busy > 1:  # unlike a player, the enemy never cuts a backswing short
-            unit.busy -= 1
-            unit.attacker = NOBODY
-            return False
-        if unit.busy:
-            unit.busy, unit.scan_in = 0, 0
+    if unit.enemy:
         look_around(units, n_agents, i, lost)
+        unit.busy -= unit.busy > 0
+        if unit.busy:  # unlike a player, the enemy never cuts a backswing short
+            return False
 
     unit.planted = unit.moving = shoots = False
     if unit.target != NOBODY:

@@ -4,29 +4,38 @@ import numpy as np
 
 from mappo_tf.envs.battle.combat import can_heal, can_hit
 from mappo_tf.envs.battle.compiled import Record, rule
-from mappo_tf.envs.battle.geometry import gap
+from mappo_tf.envs.battle.geometry import gap, within
 from mappo_tf.envs.battle.records import HUNT, NOBODY
 
 SCAN_PERIOD = 8
-"""The loops between an enemy's looks around, or half of them once it has a target. Each has its own phase."""
+"""The loops between an enemy's looks around. Each has its own phase."""
 LEASH = 21
 """A chase is given up once the target is this far away."""
 
 
 @rule
-def look_around(units: np.ndarray, n_agents: int, i: int, urgent: bool) -> None:
-    """Enemy i reconsiders its target when its scan is due, when it or a friend is hit, or if that is `urgent`."""
+def look_around(units: np.ndarray, n_agents: int, i: int, lost: bool) -> None:
+    """Enemy i reconsiders its target when its scan is due, when it or a friend is hit, or when it has `lost` it.
+
+    It finishes a begun shot first. In a backswing it can only give its target up, and chooses afresh at the end.
+    """
     unit = units[i]
     unit.scan_in -= 1
-    if unit.scan_in <= 0 or unit.attacker != NOBODY or urgent:
+    if unit.aimed_at != NOBODY:
+        return
+    due = unit.scan_in <= 0
+    unit.scan_in += SCAN_PERIOD * due
+    if unit.busy and unit.target == NOBODY:
+        unit.attacker = NOBODY
+        due = lost = unit.busy == 1
+    if due | lost | (unit.attacker != NOBODY):
         if unit.heal_rate > 0:
             unit.target = _choose_patient(units, n_agents, i)
             unit.wary = _foe_in_view(units, n_agents, unit)
         else:
-            unit.target = _choose_target(units, n_agents, i)
+            choice = _choose_target(units, n_agents, i)
+            unit.target = NOBODY if unit.busy > 1 and choice != unit.target else choice
         unit.attacker = NOBODY
-    if unit.scan_in <= 0:
-        unit.scan_in = SCAN_PERIOD if unit.target == NOBODY else 2 * SCAN_PERIOD
 
 
 @rule
@@ -44,6 +53,8 @@ def _choose_target(units: np.ndarray, n_agents: int, i: int) -> int:
     It knows of those in view, its target and its attackers; failing those, of whoever hit a friend.
     """
     unit = units[i]
+    if unit.target != NOBODY and units[unit.target].target == i and within(unit, units[unit.target], unit.range):
+        return unit.target  # nothing outranks it
     view = np.inf if unit.order == HUNT else unit.scan_range
     best, best_rank, best_gap = NOBODY, -1, np.inf
     for j in range(n_agents):
@@ -51,22 +62,29 @@ def _choose_target(units: np.ndarray, n_agents: int, i: int) -> int:
         if other.health <= 0 or not can_hit(unit, other):
             continue
         apart, attacks_me = gap(unit, other), other.target == i
-        if apart <= view or (apart <= LEASH and (attacks_me or j == unit.target)):
+        if (apart <= view) | ((apart <= LEASH) & (attacks_me | (j == unit.target))):
             healer, in_range = other.heal_rate > 0, apart <= unit.range
             rank = (
-                16 * (healer or can_hit(other, unit))
-                + 8 * (healer or attacks_me)
-                + 4 * in_range
-                + 2 * (other.target != NOBODY)
-                + (in_range and j == unit.target)
+                32 * (healer or can_hit(other, unit))
+                + 16 * (healer | attacks_me)
+                + 8 * in_range
+                + 4 * (not _flees(other, unit))
+                + 2 * (in_range & (j == unit.target))
+                + (attacks_me & (j == unit.attacker))
             )
-            if rank > best_rank or (rank == best_rank and apart < best_gap):
+            if (rank > best_rank) | ((rank == best_rank) & (apart < best_gap)):
                 best, best_rank, best_gap = j, rank, apart
     if best == NOBODY and unit.attacker != NOBODY:
         attacker = units[unit.attacker]
         if attacker.health > 0 and can_hit(unit, attacker):
             return unit.attacker
     return best
+
+
+@rule
+def _flees(other: Record, unit: Record) -> bool:
+    away = other.velocity_x * (other.x - unit.x) + other.velocity_y * (other.y - unit.y) > 0
+    return other.moving & (other.target == NOBODY) & away
 
 
 @rule
