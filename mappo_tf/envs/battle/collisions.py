@@ -7,25 +7,25 @@ import math
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, rule
+from mappo_tf.envs.battle.compiled import Record, rule, single
 from mappo_tf.envs.battle.geometry import ONE, TOLERANCE, ZERO, gap, length, rotated, square, within
 from mappo_tf.envs.battle.neighbours import LIVING, STANDING, find_neighbours, track
 from mappo_tf.envs.battle.records import FLY, NOBODY
 from mappo_tf.envs.battle.terrain import place
 
-LOOK_AHEAD = np.float32(1.5)
+LOOK_AHEAD = single(1.5)
 """How far a unit looks for those that stand in its way, if it chases a target or has run into something."""
 SHARP_TURN = math.radians(75)
 HESITATION = 2
 """The loops that a unit loses when the way round starts with a sharp turn."""
 MAX_VEER = math.radians(90)
 """A unit that could only slip past by turning further than this presses straight on."""
-SQUEEZE = np.float32(0.02)
+SQUEEZE = single(0.02)
 """How much further than usual a unit may overlap those that it passes between."""
-PUSH = np.float32(0.25)
+PUSH = single(0.25)
 """The share of an overlap by which a unit pushes a friend that is on the move. It gives way by the rest."""
 MAX_SWINGS = 4
-SLACK = np.float32(1e-3)
+SLACK = single(1e-3)
 
 Direction = tuple[float, float]
 
@@ -132,8 +132,8 @@ def _swing(
     units: np.ndarray, unit: Record, dx: float, dy: float, reach: float, side: int, firm: np.ndarray
 ) -> Direction:
     """Swing a direction to one side, from tangent to tangent, until it is clear for `reach` or has passed them all."""
+    clear = 0  # how many in a row it passes
     for _ in range(MAX_SWINGS):
-        swung = False
         for j in firm:
             other = units[j]
             to_x, to_y = other.x - unit.x, other.y - unit.y
@@ -142,11 +142,12 @@ def _swing(
             if (ahead > SLACK) & (abs(aside) < width - SLACK) & (ahead < reach + width):
                 apart = length(to_x, to_y)
                 width = min(width, apart)
-                if abs(aside) < width - SLACK and ahead - math.sqrt(square(width) - square(aside)) < reach:
+                if (abs(aside) < width - SLACK) & (ahead - math.sqrt(square(width) - square(aside)) < reach):
                     dx, dy = rotated(to_x / apart, to_y / apart, math.sqrt(ONE - square(width / apart)), side)
-                    swung = True
-        if not swung:
-            break
+                    clear = 0
+            clear += 1
+            if clear == len(firm):
+                return dx, dy
     return dx, dy
 
 
@@ -173,7 +174,7 @@ def _graze(
         to_x, to_y = other.x - unit.x, other.y - unit.y
         width = unit.radius + other.radius - TOLERANCE
         after = square(to_x - dx * pace) + square(to_y - dy * pace)
-        if after < square(width - SLACK) and j != unit.target and not _gives_way(other, unit):
+        if (after < square(width - SLACK)) & (j != unit.target) & (not _gives_way(other, unit)):
             apart = length(to_x, to_y)
             width = min(width, apart)
             if math.sqrt(after) < width - SLACK:
@@ -209,7 +210,7 @@ def _separate(units: np.ndarray, discs: np.ndarray, terrain: Record, unit: Recor
         if other.enemy == unit.enemy:  # friends on the move share the overlap, but a slower one is not pushed ahead
             if other.speed < unit.speed:
                 ahead = max(-dx * other.velocity_x - dy * other.velocity_y, ZERO)
-                ahead /= max(square(other.velocity_x) + square(other.velocity_y), np.float32(1e-9))
+                ahead /= max(square(other.velocity_x) + square(other.velocity_y), single(1e-9))
                 dx, dy = dx + ahead * other.velocity_x, dy + ahead * other.velocity_y
             _push(units, discs, terrain, j, -dx * PUSH, -dy * PUSH, found)
             dx, dy = _overlap(unit, other)
@@ -226,7 +227,6 @@ def _push(
     unit = units[j]
     x, y = unit.x, unit.y
     place(terrain, unit, x + dx, y + dy)
-    track(discs, j, unit)
     if _find_firm(units, discs, j, -TOLERANCE - SLACK, found):
         unit.x, unit.y = x, y
-        track(discs, j, unit)
+    track(discs, j, unit)

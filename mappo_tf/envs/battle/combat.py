@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, random, rule
+from mappo_tf.envs.battle.compiled import Record, random, rule, single
 from mappo_tf.envs.battle.geometry import ONE, ZERO, distance, gap, length
 from mappo_tf.envs.battle.movement import turn
 from mappo_tf.envs.battle.records import (
@@ -43,7 +43,7 @@ def recover(unit: Record) -> None:
     if unit.since_hit < SHIELD_DELAY:
         unit.since_hit += 1
     else:
-        unit.shield = min(unit.shield + np.float32(SHIELD_REGEN), unit.max_shield)
+        unit.shield = min(unit.shield + single(SHIELD_REGEN), unit.max_shield)
 
 
 @rule

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -14,6 +14,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Record = Any
 """One element of a structured array (see `records`), whose fields compiled code reads as attributes."""
+
+single = cast(Callable[[float], float], np.float32)
+"""Constants are single precision, like the units' fields: one double would slow a whole formula down."""
 
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(streams.__file__)]
 _DIGEST = hashlib.blake2b(b"".join(path.read_bytes() for path in _SOURCES), digest_size=4).hexdigest()

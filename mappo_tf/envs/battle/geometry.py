@@ -2,14 +2,11 @@
 
 import math
 
-import numpy as np
-
-from mappo_tf.envs.battle.compiled import Record, rule
+from mappo_tf.envs.battle.compiled import Record, rule, single
 from mappo_tf.envs.battle.records import FLY, STRUCTURE, WALK
 
-ZERO, ONE = np.float32(0), np.float32(1)
-"""Constants are single precision, like the units' fields: one double would slow a whole formula down."""
-TOLERANCE = np.float32(0.0615)
+ZERO, ONE = single(0), single(1)
+TOLERANCE = single(0.0615)
 """How far a unit may overlap another, or a wall. Recorded marines (radius 0.375) never come closer than 0.6885."""
 
 
@@ -49,12 +46,12 @@ def collide(a: Record, b: Record) -> bool:
 @rule
 def within(a: Record, b: Record, reach: float) -> bool:
     """Whether `gap(a, b) <= reach`, without its square root."""
-    dx, dy, span = b.x - a.x, b.y - a.y, a.radius + b.radius + np.float32(reach)
+    dx, dy, span = b.x - a.x, b.y - a.y, a.radius + b.radius + single(reach)
     return dx * dx + dy * dy <= span * span
 
 
 @rule
 def rotated(x: float, y: float, cosine: float, side: int) -> tuple[float, float]:
     """(x, y) turned to the left (side 1) or the right (-1) by the angle of this cosine."""
-    sine = np.float32(side) * math.sqrt(max(ONE - cosine * cosine, ZERO))
+    sine = single(side) * math.sqrt(max(ONE - cosine * cosine, ZERO))
     return x * cosine - y * sine, x * sine + y * cosine

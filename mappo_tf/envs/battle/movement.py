@@ -5,9 +5,7 @@ All choose a velocity, then all move at once, so that a formation keeps its pace
 
 import math
 
-import numpy as np
-
-from mappo_tf.envs.battle.compiled import Record, rule
+from mappo_tf.envs.battle.compiled import Record, rule, single
 from mappo_tf.envs.battle.geometry import ZERO, length, rotated, square
 from mappo_tf.envs.battle.terrain import next_stop, place
 
@@ -35,7 +33,7 @@ def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
 def turn(unit: Record, dx: float, dy: float) -> bool:
     """Turn toward a unit vector at the unit's own rate. Returns whether it now faces that way."""
     x, y = unit.facing_x, unit.facing_y
-    if x * dx + y * dy >= unit.turn_cosine - np.float32(1e-6):
+    if x * dx + y * dy >= unit.turn_cosine - single(1e-6):
         unit.facing_x, unit.facing_y = dx, dy
         return True
     side = 1 if x * dy - y * dx >= 0 else -1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mappo_tf.envs.battle.combat import can_heal, can_hit, heal, take_aim
-from mappo_tf.envs.battle.compiled import Record, rule
+from mappo_tf.envs.battle.compiled import Record, rule, single
 from mappo_tf.envs.battle.geometry import square, within
 from mappo_tf.envs.battle.movement import head_for
 from mappo_tf.envs.battle.records import (
@@ -22,7 +22,7 @@ from mappo_tf.envs.battle.records import (
 )
 from mappo_tf.envs.battle.targeting import has_other_healer, look_around
 
-ARRIVED = np.float32(0.01)
+ARRIVED = single(0.01)
 
 
 @rule

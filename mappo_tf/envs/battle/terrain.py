@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, kernel, rule
+from mappo_tf.envs.battle.compiled import Record, kernel, rule, single
 from mappo_tf.envs.battle.geometry import TOLERANCE, length
 from mappo_tf.envs.battle.records import FLY, STRIDE, WALK
 from mappo_tf.envs.battle.scenario import BORDER, MOVEMENTS, SIZE
@@ -66,13 +66,13 @@ def next_stop(terrain: Record, unit: Record, x: float, y: float) -> tuple[float,
     cell = terrain.waypoint[unit.movement, int(x) * SIZE + int(y), int(unit.x) * SIZE + int(unit.y)]
     if cell == STRAIGHT:
         return x, y
-    return np.float32(cell // SIZE + 0.5), np.float32(cell % SIZE + 0.5)
+    return single(cell // SIZE + 0.5), single(cell % SIZE + 0.5)
 
 
 @rule
 def place(terrain: Record, unit: Record, x: float, y: float) -> None:
     """Move the unit to (x, y), or as near to it as walls allow."""
-    x, y = np.float32(x), np.float32(y)  # type: ignore[assignment]  # test the cell of the value that will be stored
+    x, y = single(x), single(y)  # test the cell of the value that will be stored
     column, row = int(x), int(y)
     if not terrain.by_wall[unit.movement, np.uint32(column), np.uint32(row)]:
         unit.x, unit.y = x, y
@@ -92,7 +92,7 @@ def _place_by_wall(terrain: Record, unit: Record, x: float, y: float) -> None:
                     x, y = x + (column - i) * clearance, y + (row - j) * clearance
                 elif distance < clearance:
                     x, y = x + dx * (clearance / distance - 1), y + dy * (clearance / distance - 1)
-    if terrain.passable[unit.movement, int(np.float32(x)), int(np.float32(y))]:
+    if terrain.passable[unit.movement, int(single(x)), int(single(y))]:
         unit.x, unit.y = x, y
 
 
@@ -141,6 +141,6 @@ def _shorten(distance: np.ndarray, first_hop: np.ndarray) -> None:
         for start in range(len(distance)):
             there, hop, row, hops = distance[start, via], first_hop[start, via], distance[start], first_hop[start]
             for end in range(len(distance)):
-                shorter = there + onward[end] + np.float32(1e-3) < row[end]
+                shorter = there + onward[end] + single(1e-3) < row[end]
                 row[end] = there + onward[end] if shorter else row[end]
                 hops[end] = hop if shorter else hops[end]
