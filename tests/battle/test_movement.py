@@ -77,6 +77,14 @@ def test_a_chaser_starts_round_an_obstacle_before_touching_it():
     assert arena[0].y < 15.8 and closest_pair(arena) > 1
 
 
+@pytest.mark.parametrize(("y", "side"), [(15.5, 1), (9, 0)])
+def test_a_detour_is_kept_only_for_a_new_target_in_much_the_same_direction(y, side):
+    wall = [("marine", 12, 16.3 - 0.7 * i) for i in range(6)]
+    arena = Arena([("zealot", 10.9, 16)], [("marauder", 16, 16), ("marauder", 17.5, y), *wall])
+    assert arena.run(2, {0: arena.attack(1)})[0].side == 1
+    assert arena.run(0, {0: arena.attack(2)})[0].side == side
+
+
 def test_a_crowd_presses_nobody_into_those_that_stand_to_fight():
     crowd = [("zergling", 8 + 0.75 * (i // 5), 14.5 + 0.75 * (i % 5)) for i in range(30)]
     arena = Arena(crowd, [("marauder", 16, 16)])

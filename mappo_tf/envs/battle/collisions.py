@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, rule, single
-from mappo_tf.envs.battle.geometry import ONE, TOLERANCE, ZERO, gap, length, rotated, square, within
+from mappo_tf.envs.battle.geometry import ONE, TOLERANCE, ZERO, distance, gap, length, rotated, square, within
 from mappo_tf.envs.battle.neighbours import LIVING, STANDING, find_neighbours, track
 from mappo_tf.envs.battle.records import FLY, NOBODY
 from mappo_tf.envs.battle.terrain import place
@@ -18,6 +18,8 @@ LOOK_AHEAD = single(1.5)
 SHARP_TURN = math.radians(75)
 HESITATION = 2
 """The loops that a unit loses when the way round starts with a sharp turn."""
+NEW_COURSE = math.radians(10)
+"""A unit keeps to its way round for a new target that lies within this angle of the old one."""
 MAX_VEER = math.radians(90)
 """A unit that could only slip past by turning further than this presses straight on."""
 SQUEEZE = single(0.02)
@@ -37,6 +39,16 @@ def is_hindered(units: np.ndarray, discs: np.ndarray, i: int, found: np.ndarray)
     if unit.side != 0 or find_neighbours(units, discs, LIVING, i, -TOLERANCE - SLACK, found) > 0:
         return True
     return unit.target != NOBODY and _find_firm(units, discs, i, _outlook(units, unit) + unit.speed, found) > 0
+
+
+@rule
+def review_detour(units: np.ndarray, unit: Record, former: int) -> None:
+    """End the unit's detour if its target is no longer unit `former`, but one that lies another way."""
+    if (unit.side != 0) & (unit.target != former) & (unit.target != NOBODY) & (former != NOBODY):
+        old, new = units[former], units[unit.target]
+        along = (old.x - unit.x) * (new.x - unit.x) + (old.y - unit.y) * (new.y - unit.y)
+        if along < math.cos(NEW_COURSE) * distance(unit, old) * distance(unit, new):
+            unit.side = 0
 
 
 @rule

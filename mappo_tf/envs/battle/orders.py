@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mappo_tf.envs.battle.collisions import review_detour
 from mappo_tf.envs.battle.combat import can_heal, can_hit, heal, take_aim
 from mappo_tf.envs.battle.compiled import Record, rule, single
 from mappo_tf.envs.battle.geometry import square, within
@@ -46,7 +47,8 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
     else:
         j = action - FIRST_TARGET + (0 if unit.heal_rate > 0 else n_agents)
         if can_heal(unit, units[j]) or can_hit(unit, units[j]):
-            unit.order, unit.target = ENGAGE, j
+            former, unit.order, unit.target = unit.target, ENGAGE, j
+            review_detour(units, unit, former)
 
 
 @rule
@@ -56,12 +58,14 @@ def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
     Agents do only what they were told; enemies look for targets themselves.
     """
     unit = units[i]
+    former = unit.target
     lost = _drop_finished_target(units, unit)
     if unit.enemy:
         look_around(units, n_agents, i, lost)
         unit.busy -= unit.busy > 0
         if unit.busy:  # unlike a player, the enemy never cuts a backswing short
             return False
+        review_detour(units, unit, former)
 
     unit.planted = unit.moving = shoots = False
     if unit.target != NOBODY:
