@@ -1,6 +1,8 @@
 """What this machine offers."""
 
+import contextlib
 import os
+from pathlib import Path
 
 
 def available_cores() -> int:
@@ -8,3 +10,16 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def total_memory() -> int:
+    """In bytes: the machine's or, if that is less, the limit of this process's container or scheduler job."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            root, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            for group in (Path(name), *Path(name).parents) if controllers in ("", "memory") else ():
+                with contextlib.suppress(OSError, ValueError):
+                    limits.append(int(Path("/sys/fs/cgroup", root, group.relative_to("/"), file).read_text()))
+    return min(limits)

@@ -12,11 +12,16 @@ from decimal import Decimal, DecimalException
 from typing import Any, Literal, TypeVar
 
 from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.yaml_files import Bare
 
 T = TypeVar("T")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _MULTIPLIERS = {"k": 1_000, "m": 1_000_000}
+
+
+class Whole(dict[Any, Any]):
+    """A mapping that is one value: a later one replaces it, where a section would be merged."""
 
 
 def setting(
@@ -51,13 +56,15 @@ def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, A
     fields = fields_of(cls)
     checked: dict[str, Any] = {}
     for key, value in values.items():
-        name, _, rest = str(key).strip().lower().replace("-", "_").partition(".")
+        name, _, rest = str(key).strip().replace("-", "_").partition(".")
+        name = name.lower()
         try:
-            if name not in fields or (rest and not is_section(fields[name][1])):
+            if name not in fields or (rest and not _has_keys(fields[name][1])):
                 raise UserError(f"{prefix}{key} is not a known setting. {suggest(prefix + key, names(cls, prefix))}")
             field, hint = fields[name]
-            if is_section(hint):
-                section = check(hint, _mapping({rest: value} if rest else value, prefix + name), f"{prefix}{name}.")
+            if _has_keys(hint):
+                given, path = _mapping({rest: value} if rest else value, prefix + name), prefix + name
+                section = check(hint, given, f"{path}.") if is_section(hint) else convert(hint, given, path)
                 repeated = [f"{name}.{inner}" for inner in section if inner in checked.get(name, {})]
                 value = {**checked.get(name, {}), **section}
             else:
@@ -79,7 +86,7 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():
-            merged[name] = merge(merged.get(name, {}), value) if isinstance(value, dict) else value
+            merged[name] = merge(merged.get(name, {}), value) if type(value) is dict else value
     return merged
 
 
@@ -87,7 +94,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Turn `{"a": {"b": 1}}` into `{"a.b": 1}`."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+        flat |= flatten(value, f"{prefix}{name}.") if type(value) is dict else {prefix + name: value}
     return flat
 
 
@@ -107,6 +114,8 @@ def is_section(hint: Any) -> bool:
 def convert(hint: Any, value: Any, name: str) -> Any:
     """Convert one value, typed or still text, to the type `hint`."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any:
+        return _convert_any(value, name)
     if origin in (types.UnionType, typing.Union):
         return _convert_union(arguments, value, name)
     if origin is Literal:
@@ -132,6 +141,10 @@ class _PlacedError(UserError):
     """An error that already names its file and line."""
 
 
+def _has_keys(hint: Any) -> bool:
+    return is_section(hint) or typing.get_origin(hint) is dict
+
+
 def _complete(hint: Any, value: Any) -> Any:
     return build(hint, value) if is_section(hint) else value
 
@@ -147,9 +160,11 @@ def _mapping(value: Any, name: str) -> Mapping[str, Any]:
 
 
 def _convert_union(options: tuple[Any, ...], value: Any, name: str) -> Any:
-    """`X | None`, or `X | tuple[...]`, told apart by the shape of the value."""
+    """`X | None`, `X | dict[...]` or `X | tuple[...]`, told apart by the shape of the value."""
     if value is None and types.NoneType in options:
         return None
+    if isinstance(value, Mapping) and typing.get_origin(options[-1]) is dict:
+        return Whole(convert(options[-1], value, name))
     is_list = isinstance(value, list | tuple)
     fitting = [option for option in options if (typing.get_origin(option) is tuple) == is_list]
     return convert(fitting[0] if fitting and fitting[0] is not types.NoneType else options[0], value, name)
@@ -157,9 +172,30 @@ def _convert_union(options: tuple[Any, ...], value: Any, name: str) -> Any:
 
 def _convert_choice(choices: tuple[str, ...], value: Any, name: str) -> str:
     for choice in choices:
-        if isinstance(value, str) and value.strip().lower().replace("-", "_") == choice.replace("-", "_"):
+        if value is not None and str(value).strip().lower().replace("-", "_") == choice.lower().replace("-", "_"):
             return choice
     raise _wrong(name, f"one of {', '.join(choices)}", value)
+
+
+def _convert_any(value: Any, name: str) -> Any:
+    """A value as it will come back from a stored run: lists for tuples, and Python's own numbers."""
+    if isinstance(value, Bare):
+        return value.guess()
+    if isinstance(value, list | tuple):
+        return [_convert_any(item, f"{name}[{i}]") for i, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        keys = [_convert_any(getattr(key, "written", key), name) for key in value]
+        if all(isinstance(key, str | int) for key in keys):
+            return Whole(
+                (key, _convert_any(item, f"{name}.{key}")) for key, item in zip(keys, value.values(), strict=True)
+            )
+    if isinstance(value, bool | None):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return str(value)
+    if isinstance(value, numbers.Real) and not math.isnan(value):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    raise _wrong(name, "text, a number, a boolean, or a list or mapping of these, so that the run can store it", value)
 
 
 def _convert_tuple(hints: tuple[Any, ...], value: Any, name: str) -> tuple[Any, ...]:

@@ -23,6 +23,11 @@ def derive_seed(seed: int, *purpose: str | int) -> int:
     return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), "little")
 
 
+def small_seed(seed: int, *purpose: str | int) -> int:
+    """The same in 31 bits, which is all that some environments take."""
+    return derive_seed(seed, *purpose) % 2**31
+
+
 def generator(seed: int, *purpose: str | int) -> np.random.Generator:
     return np.random.default_rng(derive_seed(seed, *purpose))
 

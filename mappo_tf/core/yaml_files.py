@@ -2,8 +2,10 @@
 
 A file is read as dicts, lists and *text*: `schema.build` then converts each value to the type that its field asks for.
 So `5e-4`, `no` and `010` mean what the field needs rather than what YAML 1.1 guesses, and no tag can run code.
+Only where a field takes any value is the type guessed, by `Bare.guess`.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,27 @@ from mappo_tf.core.errors import UserError
 MAX_BYTES = 1_000_000
 MAX_NODES = 100_000
 
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None}
+
+
+class Bare(str):
+    """Text that was written without quotes."""
+
+    def guess(self) -> bool | int | float | str | None:
+        if self.lower() in _WORDS or self == "None":
+            return _WORDS.get(self.lower())
+        if re.fullmatch(r"[-+]?\d{1,100}(_\d{3}){0,30}", self):
+            return int(self)
+        if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", self):
+            return float(self)
+        return float(self.replace(".", "")) if re.fullmatch(r"[-+]?\.?inf", self) else str(self)
+
 
 class Key(str):
     """A mapping key that remembers where it was written, for error messages."""
 
     origin: str
+    written: Any
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -30,9 +48,17 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_BYTES:
         raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a file of settings. Check the path.")
+    content = parse_yaml(data, str(path))
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path} must consist of `key: value` lines.")
+    return content or {}
+
+
+def parse_yaml(data: str | bytes, path: str) -> Any:
+    """`path` names the text's origin in error messages."""
     try:
         root = yaml.compose(data, Loader=yaml.SafeLoader)
-        content = None if root is None else _Reader(path).read(root)
+        return None if root is None else _Reader(path).read(root)
     except yaml.reader.ReaderError:
         raise UserError(f"{path} is not UTF-8 text. Save it again with that encoding.") from None
     except yaml.MarkedYAMLError as error:
@@ -40,9 +66,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}{line} is not valid YAML: {error.problem}. Correct it and try again.") from None
     except RecursionError:
         raise UserError(f"{path} is nested too deeply or refers to itself. Write its values out.") from None
-    if not isinstance(content, dict | None):
-        raise UserError(f"{path} must consist of `key: value` lines.")
-    return content or {}
 
 
 def to_yaml(values: dict[str, Any]) -> str:
@@ -51,7 +74,7 @@ def to_yaml(values: dict[str, Any]) -> str:
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
         self.nodes = 0
 
@@ -65,13 +88,13 @@ class _Reader:
             return [self.read(item) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self.read_mapping(node)
-        return None if node.tag.endswith(":null") else node.value
+        return None if node.tag.endswith(":null") else node.value if getattr(node, "style", "") else Bare(node.value)
 
     def read_mapping(self, node: yaml.MappingNode) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key = Key(self.read(key_node))
-            key.origin = self.where(key_node)
+            key = Key(written := self.read(key_node))
+            key.origin, key.written = self.where(key_node), written
             if key in mapping:
                 raise UserError(f"{key.origin}: {key} is given twice. Keep one of them.")
             mapping[key] = self.read(value_node)
@@ -89,5 +112,10 @@ class _Dumper(yaml.SafeDumper):
         numbers = all(isinstance(item, int | float) for item in items)
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=numbers)
 
+    def represent_text(self, text: str) -> yaml.Node:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if Bare(text).guess() == text else "'")
+
 
 _Dumper.add_representer(tuple, _Dumper.represent_tuple)
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(dict, _Dumper.represent_dict)

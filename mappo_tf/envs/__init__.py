@@ -1,16 +1,19 @@
 """Environments. They speak NumPy and never import TensorFlow."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
     from mappo_tf.envs.battle.smac_env import BattleEnv
+    from mappo_tf.envs.own.checking import check_env
 
-__all__ = ["BattleEnv"]
+__all__ = ["BattleEnv", "EnvSpec", "Observation", "Step", "VecEnv", "check_env"]
+
+_LAZY = {**dict.fromkeys(__all__, "base"), "BattleEnv": "battle.smac_env", "check_env": "own.checking"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "BattleEnv":
-        from mappo_tf.envs.battle.smac_env import BattleEnv
-
-        return BattleEnv
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"mappo_tf.envs.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

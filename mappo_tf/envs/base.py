@@ -1,13 +1,20 @@
-"""What the trainer needs from an environment. `B` environments of `N` agents with `A` actions step together."""
+"""What the trainer needs from an environment. `B` environments of `N` agents step together.
 
-from collections.abc import Callable, Sequence
+Agents may differ. Observations are then padded with zeros to the widest, `O`, and masks to the widest, `A`.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from gymnasium.spaces import Space
+from gymnasium.spaces import Discrete, Space, flatdim
 
-from mappo_tf.core.state import Stateful
+from mappo_tf.core.state import State
+from mappo_tf.envs import spaces
 
 
 @dataclass(frozen=True)
@@ -20,11 +27,68 @@ class EnvSpec:
     agent_state_size: int | None = None
     """The width of `Observation.agent_state`, if there is one."""
     statistics: tuple[str, ...] = ()
-    """The keys of a finished episode's statistics, beyond `return` and `episode_length`."""
+    """Those keys of a finished episode's statistics that are known in advance, beyond `return` and `episode_length`."""
+    agent_names: tuple[str, ...] = ()
+    """By default `agent_0`, `agent_1` and so on."""
+    agent_types: tuple[str, ...] = ()
+    """What kind of unit each agent is, if that is known and stays the same."""
+    turn_based: bool = False
+    """Whether the agents take turns. Each then needs a critic input of its own, `agent_state`."""
 
     @property
     def n_agents(self) -> int:
         return len(self.action_spaces)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.agent_names) or tuple(f"agent_{i}" for i in range(self.n_agents))
+
+    @cached_property
+    def obs_size(self) -> int:
+        return max(map(flatdim, self.observation_spaces))
+
+    @cached_property
+    def mask_size(self) -> int:
+        return max(map(spaces.mask_size, self.action_spaces))
+
+    @cached_property
+    def action_shape(self) -> tuple[int, ...]:
+        """Of one agent's action: a bare index if all are `Discrete`, and else a row, padded with zeros to the longest.
+
+        Options count from 0, whatever the space's `start`. Continuous actions are within their box's bounds.
+        """
+        if all(isinstance(space, Discrete) for space in self.action_spaces):
+            return ()
+        return (max(map(spaces.action_parts, self.action_spaces)),)
+
+    @cached_property
+    def action_dtype(self) -> type[np.number[Any]]:
+        return np.int32 if all(map(spaces.choices, self.action_spaces)) else np.float32
+
+    def misfit(self, trained: Self) -> str | None:
+        """Why a team that was trained on `trained` cannot play here, if it cannot."""
+        if self.n_agents != trained.n_agents:
+            return f"it has {self.n_agents} agents, not {trained.n_agents}"
+        for kind in ("observation_spaces", "action_spaces"):
+            for name, ours, theirs in zip(self.names, getattr(self, kind), getattr(trained, kind), strict=True):
+                now, then = (spaces.describe(space, bounds=kind == "action_spaces") for space in (ours, theirs))
+                if now != then:
+                    return f"the {kind[:-1].replace('_', ' ')} of {name} is {ours}, not {theirs}"
+        return None if self.turn_based == trained.turn_based else "only one of the two has turns"
+
+    def as_plain(self) -> dict[str, Any]:
+        """Values for JSON. With these a policy can be rebuilt without its environment."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        values["observation_spaces"] = [spaces.describe(space, bounds=False) for space in self.observation_spaces]
+        values["action_spaces"] = [spaces.describe(space, bounds=True) for space in self.action_spaces]
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> Self:
+        values: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in plain.items()}
+        for name in ("observation_spaces", "action_spaces"):
+            values[name] = tuple(map(spaces.rebuild, values[name]))
+        return cls(**values)
 
 
 class Observation(NamedTuple):
@@ -35,11 +99,11 @@ class Observation(NamedTuple):
     state: np.ndarray
     """[B, S] float32: the global state, for training only."""
     action_mask: np.ndarray
-    """[B, N, A] bool: legal actions. Every agent has at least one, even a dead one."""
+    """[B, N, A] bool: the legal options of each part of an action. There is always one, even for a dead agent."""
     alive: np.ndarray
     """[B, N] bool."""
     acting: np.ndarray
-    """[B, N] bool: whose turn it is. All true unless the agents take turns."""
+    """[B, N] bool: whose move counts. False while an agent waits for its turn, or has no part in the episode."""
     agent_state: np.ndarray | None = None
     """[B, N, S'] float32: the global state from each agent's viewpoint. A central critic prefers it to `state`."""
 
@@ -59,7 +123,7 @@ class Observation(NamedTuple):
 
 
 Episode = dict[str, float]
-"""A finished episode: `return` (the mean over agents), `episode_length`, and the spec's `statistics`.
+"""A finished episode: `return` (the mean over agents), `episode_length`, and any other statistics.
 
 Each is named for its mean over episodes, so a win is `win_rate: 1.0`.
 """
@@ -82,13 +146,40 @@ class Step(NamedTuple):
     """The last observation of each environment that is `done`, in order."""
     episodes: dict[int, Episode]
     """The statistics of each episode that terminated or was truncated, by environment."""
+    agent_terminated: np.ndarray | None = None
+    """[B, N] bool: an agent's own return ends here, whatever becomes of the episode. From then on it is not `acting`.
+
+    An agent that dies but goes on sharing its team's rewards is not terminated: it is only no longer `alive`.
+    """
+    agent_truncated: np.ndarray | None = None
+    """[B, N] bool: the same, but cut short; its row of the next observation is its last, to bootstrap from."""
+
+    @property
+    def agent_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """`agent_terminated` and `agent_truncated`, also where they were left out."""
+        terminated, truncated = (
+            np.zeros(self.reward.shape, bool) if ends is None else ends
+            for ends in (self.agent_terminated, self.agent_truncated)
+        )
+        return terminated, truncated
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """One step of all the parts' environments, in order."""
+        starts = itertools.accumulate((len(part.reward) for part in parts), initial=0)
+        episodes = {start + b: x for part, start in zip(parts, starts, strict=False) for b, x in part.episodes.items()}
+        arrays = [(part.reward, part.terminated, part.truncated, part.aborted, *part.agent_ends) for part in parts]
+        reward, terminated, truncated, aborted, *agent_ends = map(np.concatenate, zip(*arrays, strict=True))
+        observation = Observation.join([part.observation for part in parts], np.concatenate)
+        final = Observation.join([part.final for part in parts], np.concatenate)
+        return cls(observation, reward, terminated, truncated, aborted, final, episodes, *agent_ends)
 
     @property
     def done(self) -> np.ndarray:
         return self.terminated | self.truncated | self.aborted
 
 
-class VecEnv(Stateful, Protocol):
+class VecEnv(Protocol):
     """A batch of environments that start their next episodes by themselves. Returned arrays are the caller's."""
 
     spec: EnvSpec
@@ -98,6 +189,12 @@ class VecEnv(Stateful, Protocol):
         """Start afresh. From here on environment i depends only on `seed`, i and its own actions."""
 
     def step(self, actions: np.ndarray) -> Step:
-        """Take `[B, N]` actions."""
+        """Take `[B, N, *spec.action_shape]` actions. Those of agents that are dead or not acting mean nothing."""
+
+    def get_state(self) -> State:
+        """Everything needed to carry on exactly from here, as copies."""
+
+    def set_state(self, state: State) -> None:
+        """Carry on from what `get_state` returned, or raise `CannotResume`; `reset` then follows."""
 
     def close(self) -> None: ...

@@ -60,6 +60,7 @@ class Encoder:
             state_size=self._state_size(),
             agent_state_size={"smac": None, "paper": self._paper_size(), "pruned": self._pruned_size()}[options.state],
             statistics=STATISTICS,
+            agent_types=scenario.agent_types,
         )
 
     def observe(self, units: np.ndarray, steps: np.ndarray) -> Observation:
@@ -127,7 +128,10 @@ class Encoder:
 
     def _obs_size(self) -> int:
         others = self.n_enemies * self.enemy_features + (self.n_agents - 1) * self.ally_features
-        return self.move_features + others + self.own_features
+        spare = (
+            self.options.obs_timestep_number and not self._paper_obs
+        )  # SMAC leaves a column for the time, then adds one
+        return self.move_features + others + self.own_features + spare
 
     def _units_size(self, each: int) -> int:
         """The width of all units' health, cooldown, shield and type, with `each` more columns for every unit."""

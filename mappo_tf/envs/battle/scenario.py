@@ -88,6 +88,11 @@ class Scenario:
         return sum(group.count for group in self.allies)
 
     @property
+    def agent_types(self) -> tuple[str, ...]:
+        """Agents are numbered in the order of their types' names."""
+        return tuple(sorted(group.unit for group in self.allies for _ in range(group.count)))
+
+    @property
     def n_enemies(self) -> int:
         return sum(group.count for group in self.enemies)
 

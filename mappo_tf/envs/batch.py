@@ -1,0 +1,171 @@
+"""A `VecEnv` made of single environments, stepped one after the other."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mappo_tf.core.state import State, nest, unnest
+from mappo_tf.core.streams import derive_seed, small_seed
+from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step
+from mappo_tf.envs.faults import CannotResume, blaming_the_env
+from mappo_tf.envs.global_random import GlobalRandom
+
+
+class Transition(NamedTuple):
+    observation: Observation
+    reward: np.ndarray
+    """[N]."""
+    terminated: bool
+    truncated: bool
+    agent_ends: np.ndarray | None = None
+    """[2, N] bool: see `Step.agent_terminated` and `Step.agent_truncated`."""
+
+
+class SingleEnv:
+    """One environment. Its arrays are those of a `VecEnv` without the batch's axis."""
+
+    spec: EnvSpec
+    unrepeatable: str | None = None
+    """If set, why a seed and the actions since are not enough to bring an episode back."""
+
+    def reset(self, seed: int) -> Observation:
+        raise NotImplementedError
+
+    def step(self, actions: np.ndarray) -> Transition:
+        raise NotImplementedError
+
+    def statistics(self) -> Mapping[str, float]:
+        """Figures of the episode that has just ended."""
+        return {}
+
+    def close(self) -> None:
+        pass
+
+
+class Seat:
+    """An environment and its episode in progress.
+
+    Each episode has a seed of its own, so that its seed and its actions are all the state there is to save: playing
+    them again brings back an environment of which nothing else is known.
+    """
+
+    def __init__(self, make: Callable[[int], SingleEnv], seed: int, limit: int | None) -> None:
+        self._limit = limit
+        self._globals = GlobalRandom()
+        with self._globals.seeded(seed):
+            self.env = make(seed)
+
+    def begin(self, seed: int, episode: int = 0) -> None:
+        self._seed, self._episode = seed, episode
+        self._actions: list[np.ndarray] = []
+        self._return = np.zeros(self.env.spec.n_agents)
+        seed = small_seed(seed, "episode", episode)
+        with self._globals.seeded(seed):
+            self.observation = self.env.reset(seed)
+
+    def step(self, actions: np.ndarray) -> Transition:
+        self._actions.append(actions.copy())
+        with self._globals:
+            self.observation, reward, terminated, truncated, agent_ends = self.env.step(actions)
+        self._return += reward
+        truncated = not terminated and (truncated or len(self._actions) == self._limit)
+        return Transition(self.observation, reward, terminated, truncated, agent_ends)
+
+    def finish(self) -> Episode:
+        """Sum the episode up, and begin the next."""
+        episode = {"return": float(self._return.mean()), "episode_length": float(len(self._actions))}
+        episode |= self.env.statistics()
+        self.begin(self._seed, self._episode + 1)
+        return episode
+
+    def get_state(self) -> State:
+        if self.env.unrepeatable:
+            return {}
+        actions = np.array(self._actions, self.env.spec.action_dtype)
+        return {"seed": self._seed, "episode": self._episode, "actions": actions, "digest": self._digest()}
+
+    def set_state(self, state: State) -> None:
+        if self.env.unrepeatable or not state:
+            raise CannotResume(self.env.unrepeatable or "the environment had failed when the checkpoint was saved")
+        self.begin(state["seed"], state["episode"])
+        replayed = all(self._replay(actions) for actions in state["actions"])
+        if not replayed or self._digest() != state["digest"]:
+            raise CannotResume("the environment did not repeat itself when given the same seed and actions")
+
+    def _replay(self, actions: np.ndarray) -> bool:
+        """Take a step of the saved episode. Returns False as soon as it has plainly gone another way."""
+        seen = self.observation
+        if actions.ndim == 1 and not (seen.action_mask[np.arange(len(actions)), actions] | ~seen.acting).all():
+            return False
+        step = self.step(actions)
+        return not (step.terminated or step.truncated)
+
+    def _digest(self) -> str:
+        arrays = [*self.observation.as_dict().values(), self._return]
+        return hashlib.blake2b(b"".join(array.tobytes() for array in arrays), digest_size=8).hexdigest()
+
+
+class Batch:
+    """`indices` are the environments' places in the whole run, which seed them and name their state.
+
+    `make` is given a seed, for an environment that takes one only when it is made.
+    """
+
+    @blaming_the_env()
+    def __init__(self, make: Callable[[int], SingleEnv], seed: int, limit: int | None, indices: Sequence[int]) -> None:
+        self.size = len(indices)
+        self._seats: dict[int, Seat] = {}
+        try:
+            for index in indices:
+                self._seats[index] = Seat(make, small_seed(seed, "making", index), limit)
+        except BaseException:
+            self.close()
+            raise
+        self._first = self._seats[indices[0]].env
+        self.spec = self._first.spec
+
+    @blaming_the_env()
+    def reset(self, seed: int) -> Observation:
+        for index, seat in self._seats.items():
+            seat.begin(derive_seed(seed, "environment", index))
+        observation = self._observe()
+        self._nothing = observation.take(slice(0))
+        return observation
+
+    @blaming_the_env()
+    def step(self, actions: np.ndarray) -> Step:
+        seats = list(self._seats.values())
+        seen, rewards, terminated, truncated, leaving = zip(*map(Seat.step, seats, actions), strict=True)
+        ended = [b for b in range(self.size) if terminated[b] or truncated[b]]
+        final = Observation.join([seen[b] for b in ended], np.array) if ended else self._nothing
+        episodes = {b: seats[b].finish() for b in ended}
+        ends = np.array([terminated, truncated, [False] * self.size], bool)
+        agent_ends = np.zeros((2, self.size, self.spec.n_agents), bool)
+        for b, left in enumerate(leaving):
+            if left is not None:
+                agent_ends[:, b] = left
+        reward = np.array(rewards, np.float32)
+        return Step(self._observe(), reward, ends[0], ends[1], ends[2], final, episodes, *agent_ends)
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the first environment."""
+        return getattr(self._first, method)(*arguments)
+
+    def get_state(self) -> State:
+        return {
+            name: x for index, seat in self._seats.items() for name, x in nest(str(index), seat.get_state()).items()
+        }
+
+    @blaming_the_env()
+    def set_state(self, state: State) -> None:
+        for index, seat in self._seats.items():
+            seat.set_state(unnest(str(index), state))
+
+    def close(self) -> None:
+        for seat in self._seats.values():
+            seat.env.close()
+
+    def _observe(self) -> Observation:
+        return Observation.join([seat.observation for seat in self._seats.values()], np.array)

@@ -1,0 +1,38 @@
+"""What can go wrong with an environment, beyond the user's own mistakes."""
+
+import contextlib
+import itertools
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from mappo_tf.core.errors import RunError, UserError
+
+_OURS = (str(Path(__file__).parent), contextlib.__file__)
+"""The files whose frames lead up to the environment's own code."""
+
+
+class EnvError(RunError):
+    """The environment has failed for good. The weights are unharmed."""
+
+
+class Crash(Exception):
+    """A fault that a new process may well not have. The message is a clause: "the game crashed"."""
+
+
+class CannotResume(Exception):
+    """`set_state` cannot bring back the episodes in progress. The message completes "... restart, since"."""
+
+
+@contextlib.contextmanager
+def blaming_the_env() -> Iterator[None]:
+    """Turn any other exception into an `EnvError` that has the traceback in its text, and so can leave a worker."""
+    try:
+        yield
+    except (UserError, EnvError, Crash, CannotResume):
+        raise
+    except Exception as error:
+        report = traceback.TracebackException.from_exception(error)
+        if theirs := list(itertools.dropwhile(lambda frame: frame.filename.startswith(_OURS), report.stack)):
+            report.stack = traceback.StackSummary.from_list(theirs)
+        raise EnvError(f"The environment raised an exception.\n{''.join(report.format()).rstrip()}") from error

@@ -1,0 +1,113 @@
+"""Hanabi (Bard et al., 2020), from the reference implementation that `open-spiel` bundles. A step is one move."""
+
+import importlib.util
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.schema import setting
+from mappo_tf.envs.base import EnvSpec, Observation
+from mappo_tf.envs.batch import SingleEnv, Transition
+from mappo_tf.envs.spaces import vector
+
+RANKS = 5
+_SMALL = {"hand_size": 2, "max_information_tokens": 3, "max_life_tokens": 1}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "Full": {"colors": 5},
+    "Full-Minimal": {"colors": 5, "observation_type": "minimal"},
+    "Small": {"colors": 2, **_SMALL},
+    "Very-Small": {"colors": 1, **_SMALL},
+}
+
+
+@dataclass(frozen=True)
+class HanabiOptions:
+    players: int = setting(2, "How many play.", least=2, most=5)
+    critic: Literal["own_hand", "all"] = setting(
+        "own_hand", "What a central critic sees beside the mover's observation: its own hand, or all the others'."
+    )
+
+
+def find_variant(name: str) -> str:
+    plain = name.strip().lower().replace("_", "-").removeprefix("hanabi-")
+    for known in VARIANTS:
+        if known.lower() == plain:
+            return known
+    raise UserError(f"Hanabi has no variant called {name!r}. {suggest(name, VARIANTS)}")
+
+
+def check_package() -> str:
+    if not (spec := importlib.util.find_spec("pyspiel")):
+        raise UserError("Hanabi needs the package open-spiel. Run: pip install open-spiel")
+    return str(spec.origin)
+
+
+class Hanabi(SingleEnv):
+    """The mover sees its observation and a one-hot of whose turn it is. The rows of the others are zeros.
+
+    Every player is paid each move's change in the score, which falls to 0 when the last life is lost.
+    """
+
+    def __init__(self, variant: str, options: HanabiOptions, seed: int = 0) -> None:
+        import pyspiel
+
+        players, self._critic = options.players, options.critic
+        rules = {"players": players, "ranks": RANKS, "hand_size": 5 if players < 4 else 4, **VARIANTS[variant]}
+        self._game = pyspiel.load_game("hanabi", rules)
+        self._hand = rules["hand_size"] * rules["colors"] * RANKS
+        self._turns = np.eye(players, dtype=np.float32)
+        width = self._game.observation_tensor_size()
+        state_size = width + players + (self._hand if self._critic == "own_hand" else (players - 1) * width)
+        self.spec = EnvSpec(
+            observation_spaces=(vector(width + players),) * players,
+            action_spaces=(Discrete(self._game.num_distinct_actions()),) * players,
+            state_size=state_size,
+            agent_state_size=state_size,
+            agent_names=tuple(f"player_{i}" for i in range(players)),
+            turn_based=True,
+        )
+
+    def reset(self, seed: int) -> Observation:
+        self._random = np.random.default_rng(seed)
+        self._state = self._game.new_initial_state()
+        self._deal()
+        return self._observe()
+
+    def step(self, actions: np.ndarray) -> Transition:
+        state = self._state
+        score = state.returns()[0]
+        state.apply_action(int(actions[state.current_player()]))
+        self._deal()
+        reward = np.full(len(actions), state.returns()[0] - score)
+        return Transition(self._observe(), reward, terminated=state.is_terminal(), truncated=False)
+
+    def _deal(self) -> None:
+        while self._state.is_chance_node():
+            cards, chances = zip(*self._state.chance_outcomes(), strict=True)
+            self._state.apply_action(cards[np.searchsorted(np.cumsum(chances[:-1]), self._random.random(), "right")])
+
+    def _observe(self) -> Observation:
+        spec, players = self.spec, self.spec.n_agents
+        obs = np.zeros((players, spec.obs_size), np.float32)
+        agent_state = np.zeros((players, spec.state_size), np.float32)
+        mask = np.tile(np.arange(spec.mask_size) == 0, (players, 1))
+        mover = -1 if self._state.is_terminal() else self._state.current_player()
+        if mover >= 0:
+            obs[mover] = np.concatenate([self._view(mover), self._turns[mover]])
+            agent_state[mover] = np.concatenate([obs[mover], *self._hidden(mover)])
+            mask[mover] = self._state.legal_actions_mask()
+        alive, acting = np.ones(players, bool), np.arange(players) == mover
+        return Observation(obs, agent_state[mover], mask, alive, acting, agent_state)
+
+    def _hidden(self, mover: int) -> list[np.ndarray]:
+        players = self.spec.n_agents
+        if self._critic == "all":
+            return [self._view(mover + offset) for offset in range(1, players)]
+        # A view opens with the others' hands in order of play, so the next player's has the mover's last.
+        return [self._view(mover + 1)[(players - 2) * self._hand :][: self._hand]]
+
+    def _view(self, player: int) -> np.ndarray:
+        return np.array(self._state.observation_tensor(player % self.spec.n_agents), np.float32)

@@ -1,0 +1,134 @@
+"""What the adapters for other libraries' interfaces share."""
+
+import dataclasses
+import math
+import numbers
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Dict, Space, flatdim
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs import spaces
+from mappo_tf.envs.base import EnvSpec, Observation
+from mappo_tf.envs.batch import SingleEnv
+from mappo_tf.envs.rows import MASK, Rows
+
+TIME_OUTS = ("TimeLimit.truncated", "bad_transition", "episode_limit")
+"""The keys of `info` by which older interfaces mark an end as a truncation."""
+
+_COLUMNS = {
+    **dict.fromkeys(("battle_won", "won", "is_success"), "win_rate"),
+    **{name: name for name in ("dead_allies", "dead_enemies")},
+}
+
+
+class Adapter(SingleEnv):
+    """A subclass calls `_declare`, then `_declare_state`, and builds what it returns with the methods below them."""
+
+    def __init__(self, env: Any, team_reward: bool) -> None:
+        self._env, self._team_reward = env, team_reward
+        self._figures: dict[str, dict[Hashable, float]] = defaultdict(dict)
+
+    def statistics(self) -> Mapping[str, float]:
+        """Each number in `info` as it was last given, averaged over the agents that gave it."""
+        return {name: fmean(values.values()) for name, values in self._figures.items()}
+
+    def close(self) -> None:
+        if hasattr(self._env, "close"):
+            self._env.close()
+
+    def _declare(self, seen: Sequence[Any], done: Sequence[Any], names: Sequence[str] = (), **traits: Any) -> None:
+        """Take each agent's observation and action space. The state is the joined observations, until declared."""
+        names = names or [f"agent_{i}" for i in range(len(done))]
+        if not done:
+            raise UserError("The environment has no agents. List them all before its first reset.")
+        observation_spaces = tuple(map(_observation_space, seen, names))
+        self.spec = EnvSpec(
+            observation_spaces=observation_spaces,
+            action_spaces=tuple(
+                spaces.action_space(x, f"The action space of {name}") for x, name in zip(done, names, strict=True)
+            ),
+            state_size=sum(map(flatdim, observation_spaces)),
+            agent_names=tuple(names),
+            **traits,
+        )
+        self._rows = Rows(self.spec)
+        self._real_columns = np.arange(self.spec.obs_size) < np.array([[flatdim(x)] for x in observation_spaces])
+
+    def _declare_state(self, size: int | None, agent_size: int | None = None) -> None:
+        size = size or self.spec.state_size
+        if self.spec.turn_based:
+            agent_size = size + self.spec.n_agents
+        self.spec = dataclasses.replace(self.spec, state_size=size, agent_state_size=agent_size)
+
+    def _native(self, actions: np.ndarray, agent: int) -> Any:
+        return spaces.native_action(self.spec.action_spaces[agent], actions[agent])
+
+    def _observation(
+        self,
+        observations: Mapping[int, Any],
+        masks: Mapping[int, Any],
+        state: Any,
+        alive: np.ndarray,
+        acting: np.ndarray,
+    ) -> Observation:
+        """`state` is None if the environment has none."""
+        obs, mask = self._rows.pack(observations, masks, moving=alive & acting)
+        state = obs[self._real_columns] if state is None else numbers_of(state, self.spec.state_size, "The state")
+        agent_state = None
+        if self.spec.turn_based:
+            agent_state = np.hstack([np.tile(state, (len(obs), 1)), np.eye(len(obs), dtype=np.float32)])
+        return Observation(obs, state, mask, alive, acting, agent_state)
+
+    def _reward(self, value: Any) -> np.ndarray:
+        """`[N]`, from one number for the team or one for each agent."""
+        n_agents = self.spec.n_agents
+        reward = numbers_of(value, 1 if np.ndim(value) == 0 or len(value) == 1 else n_agents, "The reward", np.float64)
+        return np.full(n_agents, reward.mean()) if self._team_reward or len(reward) == 1 else reward
+
+    def _note(self, source: Hashable, info: Any, prefix: str = "") -> None:
+        """Keep the numbers in one agent's `info`, or the team's."""
+        for key, value in info.items() if isinstance(info, Mapping) else ():
+            if isinstance(value, np.ndarray) and value.size == 1:
+                value = value.item()
+            if isinstance(value, Mapping) and not prefix:
+                self._note(source, value, f"{key}/")
+            elif isinstance(value, numbers.Real | np.bool_) and key not in (MASK, *TIME_OUTS) and math.isfinite(value):
+                self._figures[_COLUMNS.get(f"{prefix}{key}", f"info/{prefix}{key}")][source] = float(value)
+
+
+def numbers_of(value: Any, size: int, subject: str, dtype: type = np.float32) -> np.ndarray:
+    """A flat copy of `size` finite numbers, or a `UserError`."""
+    try:
+        row: np.ndarray = np.array(value, dtype).ravel()
+    except (TypeError, ValueError):
+        raise UserError(f"{subject} is {repr(value)[:100]}. Give a number, or an array of numbers.") from None
+    if row.size != size:
+        raise UserError(f"{subject} has {row.size} numbers where {size} are expected. Give that many at every step.")
+    if not np.isfinite(row).all():
+        raise UserError(f"{subject} is or holds NaN, infinity or None. Give finite numbers.")
+    return row
+
+
+def state_size(state: Any) -> int | None:
+    """None unless it is an array of numbers, such as a critic can read."""
+    try:
+        return None if state is None else np.asarray(state, np.float32).size
+    except (TypeError, ValueError):
+        return None
+
+
+def _observation_space(space: Any, name: str) -> Space[Any]:
+    """Without the action mask, which is no input of the networks."""
+    parts = getattr(space, "spaces", None)
+    subject = f"The observation space of {name}"
+    if isinstance(parts, Mapping) and MASK in parts:
+        space = Dict([(key, spaces.observation_space(part, subject)) for key, part in parts.items() if key != MASK])
+    space = spaces.observation_space(space, subject)
+    if not flatdim(space):
+        raise UserError(f"{subject} is empty. Show the agent something, if only a constant.")
+    return space

@@ -1,0 +1,111 @@
+"""Trying an environment out as the trainer will use it."""
+
+import contextlib
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs import spaces
+from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
+from mappo_tf.envs.batch import Batch
+from mappo_tf.envs.faults import CannotResume, EnvError
+from mappo_tf.envs.own.batched import Batched
+from mappo_tf.envs.own.loading import Recipe, adapt, is_batched
+
+STEPS = 1000
+EPISODES = 5
+
+
+def check_env(env: Any, /, **arguments: Any) -> EnvSpec:
+    """Play a few episodes at random, and return the spaces and sizes that the trainer will see.
+
+    `env` is an environment, its factory, or `"package.module:factory"`; `arguments` go to the factory.
+    What would stop training raises a `UserError` with the fix. What would merely harm it is a warning.
+    """
+    is_factory = isinstance(env, str | type) or (callable(env) and not hasattr(env, "step"))
+    if arguments and not is_factory:
+        raise UserError("Keyword arguments are for a factory, and this environment is already made. Leave them out.")
+    if isinstance(env, str) and ":" not in env:
+        raise UserError(f"Name the factory as package.module:factory, not {env!r}.")
+    try:
+        if is_factory:
+            with contextlib.closing(Recipe(env, arguments).build(0, range(2))) as batch:
+                return check_batch(batch)
+        if is_batched(env):
+            return check_batch(Batched(env, range(env.size), team_reward=False))
+        return check_batch(Batch(lambda seed: adapt(env, False, seed), 0, None, range(1)))
+    except EnvError as error:
+        raise UserError(f"{error}\nIt was given only legal actions, so the fault is its own.") from error.__cause__
+
+
+def check_batch(env: VecEnv) -> EnvSpec:
+    steps = _play(env)
+    if not any(step.done.any() for step in steps):
+        _warn(f"No episode ended in {STEPS:,} random steps. End or truncate them, or lower the setting episode_limit.")
+    _check_bounds(env.spec, Observation.join([step.observation for step in steps], np.concatenate))
+    if not _same(steps, _play(env)):
+        _warn(
+            "The same seed and actions gave different episodes, so runs will not repeat and --resume will start its "
+            "episodes anew. Draw all randomness from the seed that reset is given, and keep nothing between episodes."
+        )
+        return env.spec
+    state, ahead = env.get_state(), _play(env, steps[-1].observation)
+    try:
+        env.set_state(state)
+        if not _same(ahead, _play(env, steps[-1].observation)):
+            raise UserError("After set_state the VecEnv went on differently. Save all in get_state, randomness too.")
+    except CannotResume as reason:
+        _warn(f"On --resume the episodes in progress will start again, since {reason}.")
+    return env.spec
+
+
+def random_actions(spec: EnvSpec, action_mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Legal `[B, N, *action_shape]` actions."""
+    actions = np.zeros((*action_mask.shape[:2], *(spec.action_shape or (1,))), spec.action_dtype)
+    scores = action_mask + random.random(action_mask.shape)
+    for i, space in enumerate(spec.action_spaces):
+        if isinstance(space, Box):
+            centre, reach = spaces.centre_and_reach(space)
+            drawn = centre + reach * random.uniform(-1, 1, (len(actions), len(centre)))
+            actions[:, i, : len(centre)] = np.clip(drawn, space.low.ravel(), space.high.ravel())
+        for part, options in enumerate(
+            np.split(scores[:, i], np.cumsum(spaces.choices(space), dtype=int), axis=1)[:-1]
+        ):
+            actions[:, i, part] = options.argmax(axis=1)
+    return actions if spec.action_shape else actions[..., 0]
+
+
+def _play(env: VecEnv, observation: Observation | None = None) -> list[Step]:
+    """From the start, or on from `observation`."""
+    random, steps, episodes = np.random.default_rng(0), list[Step](), 0
+    observation = env.reset(0) if observation is None else observation
+    while len(steps) < STEPS and episodes < EPISODES * env.size:
+        steps.append(env.step(random_actions(env.spec, observation.action_mask, random)))
+        observation, episodes = steps[-1].observation, episodes + len(steps[-1].episodes)
+    return steps
+
+
+def _same(ours: Sequence[Step], theirs: Sequence[Step]) -> bool:
+    return len(ours) == len(theirs) and all(
+        np.array_equal(one.observation.obs, other.observation.obs) and np.array_equal(one.reward, other.reward)
+        for one, other in zip(ours, theirs, strict=True)
+    )
+
+
+def _check_bounds(spec: EnvSpec, seen: Observation) -> None:
+    for i, space in enumerate(spec.observation_spaces):
+        if isinstance(space, Box):
+            rows = seen.obs[seen.alive[:, i] & seen.acting[:, i], i, : space.low.size]
+            with np.errstate(over="ignore"):
+                low, high = (bound.ravel().astype(np.float32) for bound in (space.low, space.high))
+            if (outside := (rows < low) | (rows > high)).any():
+                _warn(f"{spec.names[i]} observed {rows[outside][0]:g}, outside its space. Widen the space's bounds.")
+                return
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)

@@ -1,0 +1,134 @@
+"""From `package.module:factory` to a `VecEnv`."""
+
+import copy
+import functools
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.streams import small_seed
+from mappo_tf.envs.base import EnvSpec, VecEnv
+from mappo_tf.envs.batch import Batch
+from mappo_tf.envs.faults import blaming_the_env
+from mappo_tf.envs.global_random import GlobalRandom
+from mappo_tf.envs.own.adapter import Adapter
+from mappo_tf.envs.own.batched import Batched
+from mappo_tf.envs.own.gyms import Gym
+from mappo_tf.envs.own.pymarl import Pymarl
+from mappo_tf.envs.own.zoo import Parallel, Turns
+
+Factory = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a user's environments, here or in a worker."""
+
+    factory: str | Factory
+    arguments: Mapping[str, Any]
+    team_reward: bool = False
+    limit: int | None = None
+
+    @blaming_the_env()
+    def build(self, seed: int, indices: range) -> VecEnv:
+        factory = import_factory(self.factory) if isinstance(self.factory, str) else self.factory
+        if "num_envs" not in _parameters(factory):
+            return Batch(
+                lambda seed: adapt(self._call(factory, seed), self.team_reward, seed), seed, self.limit, indices
+            )
+        if "num_envs" in self.arguments:
+            raise UserError("num_envs is passed to the factory by the trainer. Leave it out of env_args, and set envs.")
+        seed = small_seed(seed, "making", indices.start)
+        with GlobalRandom().seeded(seed):
+            env = self._call(factory, seed, num_envs=len(indices))
+        if not is_batched(env):
+            raise UserError(
+                f"A factory that takes num_envs must return a mappo_tf.envs.VecEnv, not a {type(env).__name__}. "
+                "For any other kind, return one environment: the trainer makes as many as it needs."
+            )
+        return Batched(env, indices, self.team_reward)
+
+    def _call(self, factory: Factory, seed: int, **ours: int) -> Any:
+        parameters = _parameters(factory)
+        if "seed" in parameters and parameters["seed"].default in (None, inspect.Parameter.empty):
+            ours["seed"] = seed
+        arguments = ours | copy.deepcopy(dict(self.arguments))
+        named = {name: x for name, x in parameters.items() if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
+        for name, parameter in named.items():
+            if parameter.default is parameter.empty and name not in arguments:
+                raise UserError(f"The env's factory needs the argument {name}. Give it with --env-args {name}=VALUE.")
+        try:
+            return factory(**arguments)
+        except TypeError as error:
+            for name in self.arguments:
+                if f"unexpected keyword argument {name!r}" in str(error):
+                    advice = suggest(name, named) if named else "Leave it out of env_args."
+                    raise UserError(f"The env's factory takes no argument {name}. {advice}") from None
+            raise
+
+
+def import_factory(path: str) -> Factory:
+    """The module may be installed, or in the current folder."""
+    module_name, _, name = path.partition(":")
+    if module_name.endswith(".py") or not all(part.isidentifier() for part in module_name.split(".")):
+        module = ".".join(Path(module_name.removesuffix(".py")).parts).lstrip("./") or "package.module"
+        raise UserError(f"env takes a module's name, not a path. Write it like {module}:{name}, from the folder above.")
+    if not {"", str(Path.cwd())} & set(sys.path):
+        sys.path.insert(0, str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        found: Any = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise UserError(f"{module_name} needs {error.name}, which is not installed. Install it.") from None
+        raise UserError(
+            f"There is no module {module_name}, neither installed nor in {Path.cwd()}. "
+            "Run the command in the folder that holds it, or add that folder to PYTHONPATH."
+        ) from None
+    try:
+        factory = functools.reduce(getattr, name.split("."), found)
+    except AttributeError:
+        offered = [key for key, value in vars(found).items() if callable(value) and not key.startswith("_")]
+        raise UserError(f"{module_name} has no {name}. {suggest(name, offered) if offered else 'Define it.'}") from None
+    if not callable(factory):
+        raise UserError(f"{path} is a {type(factory).__name__}. Name a function or class that makes a new environment.")
+    return factory
+
+
+def is_batched(env: Any) -> bool:
+    return isinstance(getattr(env, "spec", None), EnvSpec) and hasattr(env, "size")
+
+
+def adapt(env: Any, team_reward: bool, seed: int) -> Adapter:
+    """Tell the interface by its methods, so that an environment need inherit from nothing."""
+    kinds = {cls.__name__ for cls in type(env).__mro__}
+    if is_batched(env):
+        raise UserError("The factory of a VecEnv is told how many environments to make. Give it a parameter num_envs.")
+    if kinds & {"VectorEnv", "VecEnv"}:
+        raise UserError(f"{type(env).__name__} is another library's batch. Return one environment from the factory.")
+    if hasattr(env, "reset") and hasattr(env, "step") and not isinstance(env, type):
+        if hasattr(type(env), "agent_iter"):
+            return Turns(env, team_reward, seed)
+        if "ParallelEnv" in kinds or hasattr(env, "possible_agents"):
+            return Parallel(env, team_reward, seed)
+        if hasattr(env, "get_env_info") and not hasattr(env, "share_observation_space"):
+            return Pymarl(env, team_reward, seed)
+        if hasattr(env, "observation_space") and hasattr(env, "action_space"):
+            return Gym(env, team_reward, seed)
+    raise UserError(
+        f"The factory returned {repr(env)[:100]}, which is no environment that the trainer knows. Beside reset and "
+        "step, it needs possible_agents (PettingZoo), observation_space and action_space (Gymnasium, gym), "
+        "get_env_info (PyMARL), or spec and size (mappo_tf.envs.VecEnv)."
+    )
+
+
+def _parameters(factory: Factory) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(factory).parameters
+    except (TypeError, ValueError):
+        return {}

@@ -1,0 +1,165 @@
+"""A `VecEnv` spread over worker processes, each of which is replaced if it crashes or hangs."""
+
+import itertools
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.machine import total_memory
+from mappo_tf.core.schema import setting
+from mappo_tf.core.state import State
+from mappo_tf.core.streams import derive_seed
+from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
+from mappo_tf.envs.faults import CannotResume, Crash, EnvError
+from mappo_tf.envs.worker import CLOSING_SECONDS, Worker
+
+TRAINER_GB = 2.0
+"""The memory that is kept back for the trainer itself."""
+
+Build = Callable[[range], VecEnv]
+"""Makes the environments with these indices. It is pickled, and called in the worker."""
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    processes: int = setting(0, "Worker processes for your own env or Hanabi; 0 steps them here.", least=0, most=1024)
+    timeout: float = setting(60.0, "Seconds for a step, after which a worker counts as hung.", above=0, most=1e6)
+    start_timeout: float = setting(300.0, "Seconds for a worker to start, or to reset.", above=0, most=1e6)
+    restarts: int = setting(3, "How often a worker is restarted without finishing an episode in between.", least=0)
+    process_gb: float = setting(0.1, "The memory to set aside for each worker, with its game.", above=0)
+
+    def most_processes(self) -> int:
+        return max(int((total_memory() / 1e9 - TRAINER_GB) / self.process_gb), 1)
+
+    def check_memory(self, processes: int, remedy: str) -> None:
+        if processes > self.most_processes():
+            raise UserError(
+                f"{processes} worker processes at {self.process_gb:g} GB each do not fit into this machine's "
+                f"{total_memory() / 1e9:.1f} GB beside the trainer; {self.most_processes()} would. "
+                f"{remedy}, or lower pool.process_gb if they need less."
+            )
+
+
+class Pool:
+    """`quiet` hides their output unless they fail."""
+
+    def __init__(self, build: Build, size: int, processes: int, options: PoolOptions, quiet: bool = False) -> None:
+        self.size = size
+        self._build, self._options, self._quiet = build, options, quiet
+        processes = min(processes, size)
+        ends = [size * part // processes for part in range(processes + 1)]
+        self._shares = [range(start, end) for start, end in itertools.pairwise(ends)]
+        self._faults = [0] * processes
+        """Of each worker, since it last finished an episode."""
+        self._seed = self._steps = self.restarts = 0
+        self._workers: list[Worker] = []
+        try:
+            for share in self._shares:
+                self._workers.append(Worker(quiet))
+                self._workers[-1].send("build", build, share)
+            self.spec: EnvSpec = self._gather(options.start_timeout, self._give_up)[0]
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seed: int) -> Observation:
+        self._seed, self._steps = seed, 0
+        for worker in self._workers:
+            worker.send("reset", seed)
+        return Observation.join(self._gather(self._options.start_timeout, self._restart), np.concatenate)
+
+    def step(self, actions: np.ndarray) -> Step:
+        self._steps += 1
+        for worker, share in zip(self._workers, self._shares, strict=True):
+            worker.send("step", actions[share.start : share.stop])
+        steps: list[Step] = self._gather(self._options.timeout, self._abort)
+        self._faults = [0 if step.episodes else faults for step, faults in zip(steps, self._faults, strict=True)]
+        return Step.join(steps)
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the first environment."""
+        self._workers[0].send("ask", method, *arguments)
+        try:
+            return self._workers[0].receive(self._options.start_timeout)
+        except Crash as crash:
+            self._give_up(0, crash)
+
+    def get_state(self) -> State:
+        """A worker that fails now leaves a gap in the state, and is restarted at its next step."""
+        for worker in self._workers:
+            worker.send("get_state")
+        return {name: x for state in self._gather(self._options.timeout, self._lose_state) for name, x in state.items()}
+
+    def set_state(self, state: State) -> None:
+        for worker in self._workers:
+            worker.send("set_state", state)
+        self._gather(self._options.start_timeout, self._give_up)
+
+    def close(self) -> None:
+        workers, self._workers = self._workers, []
+        try:
+            for worker in workers:
+                worker.send("close")
+            deadline = time.monotonic() + CLOSING_SECONDS
+            for worker in workers:
+                worker.wait(max(deadline - time.monotonic(), 0))
+        finally:
+            for worker in workers:
+                worker.end()
+
+    def _gather(self, seconds: float, recover: Callable[[int, Crash], Any]) -> list[Any]:
+        """Each worker's answer or, after a crash, what `recover` makes of it."""
+        answers, refusal, waited = [], None, 0.0
+        for w in range(len(self._workers)):
+            began = time.monotonic()
+            try:
+                answers.append(self._workers[w].receive(max(seconds - waited, 1.0)))
+            except Crash as crash:
+                answers.append(recover(w, crash))
+            except CannotResume as error:  # the other answers must still be read, as the pool lives on
+                refusal = error
+            waited += time.monotonic() - began
+        if refusal:
+            raise refusal
+        return answers
+
+    def _abort(self, w: int, crash: Crash) -> Step:
+        start = self._restart(w, crash)
+        no = np.zeros(len(start.obs), bool)
+        return Step(start, np.zeros(start.alive.shape, np.float32), no, no, ~no, final=start, episodes={})
+
+    def _restart(self, w: int, crash: Crash) -> Observation:
+        while self._faults[w] < self._options.restarts:
+            self._faults[w] += 1
+            self.restarts += 1
+            warnings.warn(f"Restarting {self._subject(w)}: {crash}. What was under way does not count.", stacklevel=1)
+            self._workers[w].end()
+            worker = self._workers[w] = Worker(self._quiet)
+            try:
+                worker.send("build", self._build, self._shares[w])
+                worker.receive(self._options.start_timeout)
+                worker.send("reset", derive_seed(self._seed, "restart", self._steps, self._faults[w]))
+                return worker.receive(self._options.start_timeout)
+            except Crash as again:
+                crash = again
+            except UserError as error:  # it has started before, so this may pass
+                crash = Crash(str(error).partition("\n")[0].rstrip("."))
+        return self._give_up(w, crash)
+
+    def _lose_state(self, w: int, crash: Crash) -> State:
+        """The worker is ended, lest a late answer pass for that of the next call."""
+        self._workers[w].end()
+        return {}
+
+    def _give_up(self, w: int, crash: Crash) -> NoReturn:
+        tries = f" after {self._faults[w]} restarts in a row (pool.restarts)" if self._faults[w] else ""
+        raise EnvError(f"Gave up on {self._subject(w)}{tries}: {crash}.{self._workers[w].last_output()}") from None
+
+    def _subject(self, w: int) -> str:
+        share = self._shares[w]
+        return f"environment {share.start}" if len(share) == 1 else f"environments {share.start} to {share[-1]}"

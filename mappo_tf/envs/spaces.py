@@ -1,0 +1,184 @@
+"""Gymnasium's spaces as the trainer needs them: which ones it takes, as flat rows, and as plain values to store."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple, flatdim, flatten
+
+from mappo_tf.core.errors import UserError
+
+_BOUNDLESS = 1e30
+"""Some spaces give the largest float where they mean infinity."""
+
+
+def observation_space(space: Any, subject: str) -> Space[Any]:
+    """The Gymnasium form of a space, which may be the old `gym`'s, or a `UserError` if it has no fixed size."""
+    kinds = {cls.__name__ for cls in type(space).__mro__}
+    if "Box" in kinds:
+        return space if isinstance(space, Box) else Box(space.low, space.high, dtype=space.dtype)
+    if "Discrete" in kinds:
+        return Discrete(int(space.n), start=int(getattr(space, "start", 0)))
+    if "MultiDiscrete" in kinds and hasattr(space, "nvec"):
+        return MultiDiscrete(space.nvec, start=getattr(space, "start", None))
+    if "MultiDiscrete" in kinds:  # the particle environments' own, which has bounds
+        return MultiDiscrete(space.high - space.low + 1, start=space.low)
+    if (
+        isinstance(space, list) and space and isinstance(space[0], int)
+    ):  # the MAPPO paper's code: a size, then its parts
+        return vector(space[0])
+    if "MultiBinary" in kinds:
+        return MultiBinary(space.shape)
+    if "Tuple" in kinds:
+        return Tuple([observation_space(part, subject) for part in space.spaces])
+    if "Dict" in kinds:
+        return Dict([(key, observation_space(part, subject)) for key, part in space.spaces.items()])
+    raise UserError(
+        f"{subject} is {repr(space)[:100]}, which is not supported. "
+        "Use Box, Discrete, MultiDiscrete or MultiBinary; an observation may also be a Dict or Tuple of these."
+    )
+
+
+def action_space(space: Any, subject: str) -> Space[Any]:
+    space = observation_space(space, subject)
+    if isinstance(space, Dict | Tuple):
+        raise UserError(
+            f"{subject} is {repr(space)[:100]}, and nested actions are not supported. "
+            "Join discrete parts into one MultiDiscrete, or continuous parts into one Box."
+        )
+    if isinstance(space, Box) and not np.issubdtype(space.dtype or float, np.floating):
+        raise UserError(f"{subject} is a Box of {space.dtype}. Use MultiDiscrete for whole numbers, or a float Box.")
+    if not flatdim(space):
+        raise UserError(f"{subject} is empty. Give an agent that has nothing to choose Discrete(1).")
+    return space
+
+
+def vector(size: int) -> Box:
+    return Box(-np.inf, np.inf, (size,), np.float32)
+
+
+def choices(space: Space[Any]) -> list[int]:
+    """How many options each part of an action has; empty for a continuous one."""
+    if isinstance(space, Discrete):
+        return [int(space.n)]
+    if isinstance(space, MultiDiscrete):
+        return space.nvec.ravel().tolist()
+    return [2] * flatdim(space) if isinstance(space, MultiBinary) else []
+
+
+def action_parts(space: Space[Any]) -> int:
+    """How many numbers make up an action."""
+    return len(choices(space)) or flatdim(space)
+
+
+def mask_size(space: Space[Any]) -> int:
+    """One column for each option of each part, or for each continuous dimension."""
+    return sum(choices(space)) or flatdim(space)
+
+
+def centre_and_reach(space: Box) -> tuple[np.ndarray, np.ndarray]:
+    """The middle and half the width of each dimension. One without two real bounds gets the point nearest 0, and 1."""
+    low, high = (np.clip(bound.ravel().astype(float), -_BOUNDLESS, _BOUNDLESS) for bound in (space.low, space.high))
+    bounded = (low > -_BOUNDLESS) & (high < _BOUNDLESS) & (low < high)
+    centre, reach = np.where(bounded, (low + high) / 2, np.clip(0, low, high)), np.where(bounded, (high - low) / 2, 1)
+    return centre.astype(np.float32), reach.astype(np.float32)
+
+
+def flat_observation(space: Space[Any], value: Any, subject: str) -> np.ndarray:
+    """`[flatdim(space)]` float32, with discrete parts one-hot."""
+    try:
+        if isinstance(space, Box):
+            row = np.asarray(value, np.float32).ravel()
+        elif _options_exist(space, value):
+            row = np.asarray(flatten(space, value), np.float32)
+        else:
+            raise ValueError
+        if row.size != flatdim(space):
+            raise ValueError
+    except (TypeError, ValueError, KeyError, IndexError):
+        shown = f"has shape {value.shape}" if isinstance(value, np.ndarray) else f"is {repr(value)[:100]}"
+        raise UserError(f"{subject} {shown}, which does not fit {repr(space)[:200]}. Make the two agree.") from None
+    if not np.isfinite(row).all():
+        raise UserError(f"{subject} holds NaN or infinity. Give finite numbers.")
+    return row
+
+
+def flat_mask(space: Space[Any], value: Any, subject: str) -> np.ndarray:
+    """`[mask_size(space)]` bool, from one array or from one for each part of the action."""
+    sizes = choices(space)
+    if not sizes:
+        raise UserError(f"{subject} is given for continuous actions, which cannot be masked. Leave it out.")
+    try:
+        parts = value if isinstance(value, np.ndarray) or len(sizes) == 1 else np.hstack(value)
+        mask = np.asarray(parts, np.float32).ravel() != 0
+    except (TypeError, ValueError):
+        mask = np.zeros(0, bool)
+    if mask.size != sum(sizes):
+        raise UserError(
+            f"{subject} must have {sum(sizes)} entries for {space}, not {mask.size}. Give a 0 or 1 for each."
+        )
+    return mask
+
+
+def allows_an_action(space: Space[Any], mask: np.ndarray) -> bool:
+    sizes = choices(space)
+    return bool(mask.any() if len(sizes) < 2 else np.logical_or.reduceat(mask, np.cumsum([0, *sizes[:-1]])).all())
+
+
+def native_action(space: Space[Any], row: np.ndarray) -> Any:
+    """An agent's row of a joint action (see `EnvSpec.action_shape`), as an element of its own space."""
+    if isinstance(space, Discrete):
+        return int(row.flat[0]) + int(space.start)
+    values = row[: action_parts(space)].reshape(space.shape or ()).astype(space.dtype)
+    if isinstance(space, Box):
+        return np.clip(values, space.low, space.high)  # float32 may round a float64 bound outward
+    return values + space.start if isinstance(space, MultiDiscrete) else values
+
+
+def describe(space: Space[Any], bounds: bool) -> dict[str, Any]:
+    """Plain values for JSON, which has no infinity, so bounds are text. An image's are not worth keeping."""
+    if isinstance(space, Box):
+        limits = {"low": space.low, "high": space.high} if bounds else {}
+        texts = {name: [repr(x) for x in array.ravel().tolist()] for name, array in limits.items()}
+        return {"kind": "box", "shape": list(space.shape), **texts, **({"dtype": str(space.dtype)} if bounds else {})}
+    if isinstance(space, Discrete):
+        return {"kind": "discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, MultiDiscrete):
+        return {"kind": "multi_discrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, MultiBinary):
+        return {"kind": "multi_binary", "shape": list(space.shape)}
+    if isinstance(space, Tuple):
+        return {"kind": "tuple", "parts": [describe(part, bounds) for part in space.spaces]}
+    assert isinstance(space, Dict)
+    return {"kind": "dict", "parts": [[key, describe(part, bounds)] for key, part in space.spaces.items()]}
+
+
+def rebuild(values: Mapping[str, Any]) -> Space[Any]:
+    """The inverse of `describe`."""
+    match values["kind"]:
+        case "box" if "low" in values:
+            low, high = (np.array(values[end], values["dtype"]).reshape(values["shape"]) for end in ("low", "high"))
+            return Box(low, high, dtype=values["dtype"])
+        case "box":
+            return Box(-np.inf, np.inf, tuple(values["shape"]), np.float32)
+        case "discrete":
+            return Discrete(values["n"], start=values["start"])
+        case "multi_discrete":
+            return MultiDiscrete(values["n"], start=values["start"])
+        case "multi_binary":
+            return MultiBinary(values["shape"])
+        case "tuple":
+            return Tuple([rebuild(part) for part in values["parts"]])
+    return Dict([(key, rebuild(part)) for key, part in values["parts"]])
+
+
+def _options_exist(space: Space[Any], value: Any) -> bool:
+    """Gymnasium's one-hot would quietly wrap a negative value round."""
+    if isinstance(space, Dict):
+        return all(_options_exist(part, value[key]) for key, part in space.spaces.items())
+    if isinstance(space, Tuple):
+        return all(_options_exist(part, item) for part, item in zip(space.spaces, value, strict=True))
+    if isinstance(space, Discrete | MultiDiscrete):
+        index = np.asarray(value) - space.start
+        return bool(((index >= 0) & (index < (space.n if isinstance(space, Discrete) else space.nvec))).all())
+    return True
