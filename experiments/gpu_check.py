@@ -20,7 +20,7 @@ def misplaced_weights(device_kind: str) -> list[str]:
     device = choose_device(config)
     print(f"Checking: {device.description}")
     with device.scope():
-        weights = factory.make_algorithm(config, factory.env_spec(config), xla=True).weights
+        weights = factory.make_algorithm(config, factory.make_env(config, 1).spec, xla=True).weights
     variables = weights.variables  # type: ignore[attr-defined]
     return [name for name, variable in variables.items() if device_kind.upper() not in variable.device]
 

@@ -1,5 +1,6 @@
-"""Train maps with their presets through the command line, and measure each last checkpoint on 500 new episodes.
+"""Train tasks with their presets through the command line, and measure each last checkpoint on 500 new episodes.
 
+A task is a map of the simulator, or one of: spread, spread-continuous, speaker-listener, hanabi, cartpole.
 Other flags go to the training command. Time and memory cover that whole command, from launch to exit.
 """
 
@@ -19,26 +20,37 @@ from experiments import results
 EPISODES = 500
 EVALUATION_SEED = 1000
 
+OTHER_TASKS = {
+    "spread": "--env mpe2.simple_spread_v4:parallel_env",
+    "spread-continuous": "--env mpe2.simple_spread_v4:parallel_env --env-args continuous_actions=true",
+    "speaker-listener": "--env mpe2.simple_speaker_listener_v4:parallel_env",
+    "hanabi": "--env hanabi --map Very-Small",
+    "cartpole": "--env gymnasium:make --env-args id=CartPole-v1",
+}
 
-def measure(map_name: str, seed: int, flags: Sequence[str], run: Path) -> results.Row:
-    command = [sys.executable, "-m", "mappo_tf.train", "--map", map_name, "--seed", str(seed), "--out", str(run)]
+
+def measure(task: str, seed: int, flags: Sequence[str], run: Path) -> results.Row:
+    command = [sys.executable, "-m", "mappo_tf.train", "--seed", str(seed), "--out", str(run)]
+    command += OTHER_TASKS[task].split() if task in OTHER_TASKS else ["--map", task]
     began = time.perf_counter()
     _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, [*command, *flags]), 0)
     seconds = time.perf_counter() - began
     if status:
-        raise SystemExit(f"Training on {map_name} failed.")
+        raise SystemExit(f"Training on {task} failed.")
 
     command = [sys.executable, "-m", "mappo_tf.evaluate", str(run), "--checkpoint", "last", "--json"]
     command += ["--episodes", str(EPISODES), "--seed", str(EVALUATION_SEED)]
     final = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    with (run / "eval.csv").open() as file:
-        reached = [int(row["step"]) for row in csv.DictReader(file) if float(row["win_rate"]) >= 0.9]
+    score = {"return": final["return"]}
+    if "win_rate" in final:
+        with (run / "eval.csv").open() as file:
+            reached = [int(row["step"]) for row in csv.DictReader(file) if float(row["win_rate"]) >= 0.9]
+        score = {"win_percent": 100 * final["win_rate"], "first_step_at_90_percent": min(reached, default=None)}
     return {
-        "map": map_name,
+        "task": task,
         "seed": seed,
         "steps": final["step"],
-        "win_percent": 100 * final["win_rate"],
-        "first_step_at_90_percent": min(reached, default=None),
+        **score,
         "seconds": seconds,
         "peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
         "flags": " ".join(flags),
@@ -47,16 +59,16 @@ def measure(map_name: str, seed: int, flags: Sequence[str], run: Path) -> result
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.learning", description=__doc__, allow_abbrev=False)
-    parser.add_argument("maps", nargs="+", metavar="MAP")
+    parser.add_argument("tasks", nargs="+", metavar="TASK")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="Keep the runs here.")
     results.add_save_flag(parser)
     arguments, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
-        for name in arguments.maps:
+        for name in arguments.tasks:
             rows = [measure(name, seed, flags, folder / f"{name}-{seed}") for seed in arguments.seeds]
-            results.report(f"learning_{name}", rows, arguments.save)
+            results.report(f"learning_{name}", rows, arguments.save, simulated=name not in OTHER_TASKS)
 
 
 if __name__ == "__main__":

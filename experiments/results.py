@@ -17,8 +17,8 @@ def add_save_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", action="store_true", help="Replace the published figures in experiments/results.")
 
 
-def report(name: str, rows: Sequence[Row], save: bool = False) -> None:
-    """Print rows as a Markdown table, and if asked save them with the version of the simulator's rules."""
+def report(name: str, rows: Sequence[Row], save: bool = False, simulated: bool = True) -> None:
+    """Print rows as a Markdown table, and if asked save them; if `simulated`, with the version of the rules."""
     header, lines = list(rows[0]), [[_text(value) for value in row.values()] for row in rows]
     print(f"\n{name}\n")
     for cells in (header, ["---"] * len(header), *lines):
@@ -26,7 +26,8 @@ def report(name: str, rows: Sequence[Row], save: bool = False) -> None:
     if save:
         with (RESULTS / f"{name}.csv").open("w", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerows([[*header, "rules_version"], *([*cells, RULES_VERSION] for cells in lines)])
+            writer.writerow(header + ["rules_version"] * simulated)
+            writer.writerows(cells + [str(RULES_VERSION)] * simulated for cells in lines)
 
 
 def _text(value: Any) -> str:

@@ -11,13 +11,19 @@ from mappo_tf.core.errors import RunError, UserError
 
 if TYPE_CHECKING:
     from mappo_tf.config.loading import load_config
+    from mappo_tf.envs.own.checking import check_env
     from mappo_tf.runtime.policy import load_policy
     from mappo_tf.runtime.trainer import Trainer
 
 __version__ = "0.1.0"
-__all__ = ["RunError", "Trainer", "UserError", "envs", "load_config", "load_policy"]
+__all__ = ["RunError", "Trainer", "UserError", "check_env", "envs", "load_config", "load_policy"]
 
-_LAZY = {"load_config": "config.loading", "load_policy": "runtime.policy", "Trainer": "runtime.trainer"}
+_LAZY = {
+    "check_env": "envs.own.checking",
+    "load_config": "config.loading",
+    "load_policy": "runtime.policy",
+    "Trainer": "runtime.trainer",
+}
 
 
 def __getattr__(name: str) -> Any:

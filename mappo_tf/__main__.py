@@ -7,7 +7,11 @@ from collections.abc import Sequence
 from mappo_tf import __version__
 from mappo_tf.core.errors import suggest
 
-COMMANDS = {"train": "train a team", "evaluate": "measure or record a trained team"}
+COMMANDS = {
+    "train": "train a team",
+    "evaluate": "measure or record a trained team",
+    "doctor": "check the installation, or an environment",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,7 +3,7 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from mappo_tf.core.errors import RunError, UserError, suggest
@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(f"mappo-tf {command}", f"%(prog)s {usage}", description, allow_abbrev=False)
 
     def parse(self, argv: Sequence[str] | None) -> dict[str, Any]:
-        words = [_with_hyphens(word) for word in (sys.argv[1:] if argv is None else argv)]
+        words = list(_regular(sys.argv[1:] if argv is None else argv))
         flags = [flag for action in self._actions for flag in action.option_strings]
         for word in words:
             if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
@@ -43,6 +43,13 @@ def run_command(action: Callable[[], int]) -> int:
         return 130
 
 
-def _with_hyphens(word: str) -> str:
-    flag, equals, value = word.partition("=")
-    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+def _regular(argv: Sequence[str]) -> Iterator[str]:
+    """Flags get hyphens, and `--env-args.KEY VALUE`, written like a section's flag, becomes `--env-args=KEY=VALUE`."""
+    words = iter(argv)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag.replace("_", "-").startswith("--env-args."):
+            given = value if equals else next(words, "--")
+            yield f"--env-args={flag.partition('.')[2]}" + ("" if given.startswith("--") else f"={given}")
+        else:
+            yield flag.replace("_", "-") + equals + value if word.startswith("--") else word

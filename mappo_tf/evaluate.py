@@ -1,28 +1,42 @@
 """Measure a trained team, or SMAC's scripted baseline, over greedy episodes."""
 
+import contextlib
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import add_flags
+from mappo_tf.config.loading import load_config, moved
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
+from mappo_tf.envs.starcraft.options import Difficulty
+
+
+@dataclass(frozen=True)
+class GameFlags:
+    difficulty: Difficulty | None = setting(None, "The enemy's level.")
+    game_version: str | None = setting(None, "A version such as 4.10.")
 
 
 @dataclass(frozen=True)
 class Flags:
+    """Those that are left out keep the run's own settings."""
+
     checkpoint: str = setting("best", "best, last, or the step of a checkpoint.")
     episodes: int | None = setting(None, "How many to play; by default as many as in the run's evaluations.", least=1)
     seed: int = setting(0, "Whatever its value, these episodes are none that training saw.", least=0)
-    env: Literal["battle"] = setting("battle", "The back end: battle is the built-in simulator.")
+    record: str | None = setting(None, "Save the first battle as .gif or .html, or the game's replay as .SC2Replay.")
+    env: str | None = setting(None, "Another back end than the run's, such as smac for a run of the simulator.")
+    map: str | None = setting(None, "Another map than the run's, with the same sizes; or the map for --heuristic.")
+    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Other keywords for your env's factory."})
+    envs: int | None = setting(None, "The most environments that play side by side.", least=1)
     device: Literal["auto", "cpu", "gpu"] = setting("auto", "Where the networks run.")
     threads: int | None = setting(None, "Cores to use; by default all that are available.", least=1, most=1024)
-    record: str | None = setting(None, "Save the first episode to this .gif or .html file.")
-    map: str | None = setting(None, "The map for --heuristic, in place of a run.")
+    smac: GameFlags = field(default_factory=GameFlags)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,22 +52,24 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     add_flags(parser, Flags)
     given = parser.parse(argv)
     run, as_json, plain, restricted = (given.pop(name) for name in ("run", "json", "heuristic", "heuristic_rest"))
-    flags = schema.build(Flags, given)
-    if (run is None) == (flags.map is None) or not (run is not None or plain or restricted):
+    settings = schema.check(Flags, given)
+    if run is None and not ("map" in settings and (plain or restricted)):
         raise UserError("Give either a run's folder, or --heuristic with a --map. See mappo-tf evaluate --help.")
     if (plain or restricted) and (unused := [name for name in ("checkpoint", "device") if name in given]):
         raise UserError(f"The heuristic has no network, so --{unused[0]} does not apply. Leave it out.")
+    checkpoint, record = settings.pop("checkpoint", Flags.checkpoint), settings.pop("record", None)
+    settings["eval"] = {name: settings.pop(name) for name in ("episodes", "envs") if name in settings}
 
-    from mappo_tf.config.loading import load_config  # after parsing, so that --help answers at once
-    from mappo_tf.runs.folder import RunFolder
+    from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
     from mappo_tf.runtime import assessment
 
-    request = assessment.Request(flags.episodes, flags.seed, flags.device, flags.threads, flags.record)
-    if plain or restricted:
-        config = load_config(map=flags.map) if run is None else RunFolder.existing(run).read_config()
-        result = assessment.of_heuristic(config, "restricted" if restricted else "plain", request)
-    else:
-        result = assessment.of_run(RunFolder.existing(run).read(flags.checkpoint), request)
+    with contextlib.redirect_stdout(sys.stderr):  # what an environment prints must not mix with the result
+        if plain or restricted:
+            config = load_config(**settings) if run is None else moved(RunFolder.existing(run).read_config(), settings)
+            result = assessment.of_heuristic(config, "restricted" if restricted else "plain", record)
+        else:
+            saved = RunFolder.existing(run).read(checkpoint)
+            result = assessment.of_run(saved, moved(saved.config, settings), record)
     print(json.dumps(result) if as_json else _table(result))
     return 0
 
@@ -64,7 +80,7 @@ def _table(result: dict[str, Any]) -> str:
             return f"{value:.1%}" if name.endswith("_rate") else f"{value:.2f}"
         return "battle (the built-in simulator, not StarCraft II)" if (name, value) == ("env", "battle") else str(value)
 
-    return "\n".join(f"{name.replace('_', ' '):23}{show(name, value)}" for name, value in result.items())
+    return "\n".join(f"{name.replace('_', ' '):22} {show(name, value)}" for name, value in result.items())
 
 
 if __name__ == "__main__":

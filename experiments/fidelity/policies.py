@@ -8,6 +8,7 @@ import numpy as np
 from experiments.results import Row
 from mappo_tf.algorithms.base import Actor, Decision
 from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.envs.base import Observation
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
 from mappo_tf.runs.metrics import average
@@ -32,7 +33,8 @@ class PymarlAgent(Bystander):
         shapes = {"hidden": width, "previous": n_actions}
         return {name: np.zeros((size, self._n_agents, last), np.float32) for name, last in shapes.items()}
 
-    def exploit(self, obs: np.ndarray, action_mask: np.ndarray, first: np.ndarray, memory: Arrays) -> Decision:
+    def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
+        obs, action_mask = observation.obs, observation.action_mask
         hidden, previous = (memory[name] * ~first[:, None, None] for name in ("hidden", "previous"))
         ids = np.broadcast_to(np.eye(self._n_agents, dtype=np.float32), (*obs.shape[:2], self._n_agents))
         x = np.maximum(self._dense("fc1.{}", np.concatenate([obs, previous, ids], axis=-1)), 0)

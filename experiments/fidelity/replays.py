@@ -59,7 +59,7 @@ def _play(map_name: str, agent: PymarlAgent, episodes: int) -> tuple[np.ndarray,
     observation, memory = env.reset(0), agent.initial_memory(episodes)
     lengths, deaths = np.zeros(episodes, int), np.full(env.simulator.units.shape, np.inf)
     while not lengths.all():
-        action, memory, _ = agent.exploit(observation.obs, observation.action_mask, env.steps == 0, memory)
+        action, memory, _ = agent.exploit(observation, env.steps == 0, memory)
         outcome, _ = env.play(action)
         observation, step = env.observe(), env.steps[0]
         deaths[np.isinf(deaths) & (env.simulator.units["health"] <= 0) & (lengths == 0)[:, None]] = step

@@ -13,7 +13,7 @@ from mappo_tf.envs.base import Observation
 
 class Decision(NamedTuple):
     action: np.ndarray
-    """[B, N]."""
+    """[B, N, *spec.action_shape]."""
     memory: Arrays
     """[B, ...] arrays, to be handed back at the next step."""
     extras: Arrays
@@ -28,8 +28,8 @@ class Actor(Protocol):
     def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
         """Act as in training."""
 
-    def exploit(self, obs: np.ndarray, action_mask: np.ndarray, first: np.ndarray, memory: Arrays) -> Decision:
-        """Act greedily, on what the agents themselves can see."""
+    def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
+        """Act greedily, on what the agents themselves can see: neither state is read."""
 
 
 class Buffer(Stateful, Protocol):

@@ -7,29 +7,41 @@ def gae(
     reward: np.ndarray,
     value: np.ndarray,
     next_value: np.ndarray,
+    acting: np.ndarray,
     terminated: np.ndarray,
     truncated: np.ndarray,
     aborted: np.ndarray,
     gamma: float,
     gae_lambda: float,
-) -> np.ndarray:
-    """Generalised advantage estimation (Schulman et al., 2016, equation 16).
+) -> tuple[np.ndarray, np.ndarray]:
+    """Generalised advantage estimation (Schulman et al., 2016, equation 16), over each agent's own moves.
 
         δ[t] = r[t] + γ (1 − terminated[t]) V'[t] − V[t]
         A[t] = δ[t] + γ λ (1 − done[t]) A[t+1]
 
+    Where agents take turns, t+1 is the agent's next move, and r and the ends cover all the steps until then.
+
     reward, value: [T, B, N].
     next_value: [T, B, N], the value of what step t led to; after a truncation, of the episode's last observation.
-    terminated, truncated, aborted: [T, B] bool. An aborted step has advantage 0, so the one before it bootstraps.
+    acting: [T+1, B, N] bool.
+    terminated, truncated, aborted: [T, B, N] bool. If several are set, the first of these counts.
+    Returns the advantages, and which moves have one: not those that were aborted or still await their next turn.
+    The move before such a one bootstraps from its value.
     """
-    delta = reward + gamma * np.where(terminated[..., None], 0, next_value) - value
-    delta = np.where(aborted[..., None], 0, delta)
-    carry = gamma * gae_lambda * ~(terminated | truncated | aborted)[..., None]
-    advantage = np.zeros_like(delta)
-    following = np.zeros_like(delta[0])
-    for t in reversed(range(len(delta))):
-        following = advantage[t] = delta[t] + carry[t] * following
-    return advantage
+    advantage, closed = np.zeros_like(value), np.zeros(value.shape, bool)
+    ended = terminated | truncated | aborted
+    known, ahead = acting[-1], next_value[-1]
+    earned = following = np.zeros_like(value[0])
+    for t in reversed(range(len(value))):
+        known = np.where(ended[t], terminated[t] | truncated[t], known)
+        ahead = np.where(terminated[t], 0, np.where(truncated[t], next_value[t], ahead))
+        earned, following = reward[t] + earned * ~ended[t], following * ~ended[t]
+        closed[t] = acting[t] & known
+        advantage[t] = np.where(closed[t], earned + gamma * (ahead + gae_lambda * following) - value[t], 0)
+
+        known, earned = known | acting[t], earned * ~acting[t]
+        ahead, following = np.where(acting[t], value[t], ahead), np.where(acting[t], advantage[t], following)
+    return advantage, closed
 
 
 def standardise(x: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class Rollout:
     memory: Arrays
     """[T+1, B, ...]: the actor's memory as the step before left it, not yet cleared by `first`."""
     action: np.ndarray
-    """[T, B, N]."""
+    """[T, B, N, ...]."""
     extras: Arrays
     """[T, B, ...]: whatever else the actor returned for its learner."""
     reward: np.ndarray
@@ -31,13 +31,16 @@ class Rollout:
     truncated: np.ndarray
     aborted: np.ndarray
     """[T, B] bool, like the two above: see `Step`."""
+    agent_terminated: np.ndarray
+    agent_truncated: np.ndarray
+    """[T, B, N] bool, like the one above: see `Step`."""
     final: Observation
     """[K, ...]: the last observation of each episode that ended, in the order of `np.nonzero(done)`."""
     episodes: list[Episode]
 
     @property
     def done(self) -> np.ndarray:
-        return self.first[1:]
+        return self.terminated | self.truncated | self.aborted
 
     @property
     def steps(self) -> int:

@@ -8,17 +8,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mappo_tf.config import presets
+from mappo_tf.config.backends import backend_of, resolve
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
-from mappo_tf.envs.battle.maps import built_in_maps, find_map, is_scenario_file, names_a_scenario
+from mappo_tf.envs.battle.maps import is_scenario_file
+from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.pool import PoolOptions
 
 FORMAT = 1
-PRESETS = Path(__file__).parent / "presets"
+CONFIG = "config.yaml"
 
-_FREE_ON_RESUME = ("steps", "device", "threads", "xla", "deterministic", "eval.", "checkpoint.")
+_DEVICE = ("device", "threads", "xla", "deterministic")
+_FREE_ON_RESUME = ("steps", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay")
 _LABELS = ("name", "out", "preset", "init_from")
+_SHAPE_OF_INPUTS = ("observation", "state", "death_masking", "add_", "obs_")
+_SAME_MAPS = {"battle", "smac"}
 
 
 def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) -> Config:
@@ -33,9 +40,14 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
         warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=2)
     chosen = schema.merge(from_file, from_flags)
-    chosen |= _resolve_map(chosen)
-    preset = _preset(chosen.get("preset", Config.preset), chosen["map"])
-    return schema.build(Config, schema.merge(preset, chosen))
+    chosen |= resolve(chosen)
+    backend = backend_of(chosen["env"])
+    preset = presets.find(chosen.get("preset", Config.preset), backend, chosen.get("map"))
+    values = schema.merge(preset, _inherited(chosen), chosen)
+    if backend in ("smac", "smacv2") and "envs" not in chosen:
+        room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
+        values["envs"] = min(values["envs"], max(room, 1))
+    return schema.build(Config, values)
 
 
 def read_stored(path: Path) -> Config:
@@ -57,18 +69,39 @@ def amend(stored: Config, file: str | os.PathLike[str] | None, settings: Mapping
     """Apply settings given with `--resume`. Those that would make it a different run are refused."""
     given = schema.merge({} if file is None else _read_settings(Path(file)), schema.check(Config, settings))
     given.pop("out", None)
-    if "map" in given:
-        given |= _resolve_map(given)
-    before = schema.check(Config, dataclasses.asdict(stored))
+    if "env" in given:
+        given["env"] = resolve({"env": given["env"]})["env"]
+    if given.get("map") is not None:
+        given |= resolve({"env": stored.env, **given})
+    before = _values(stored)
     stored_values = schema.flatten(before)
     for name, value in schema.flatten(given).items():
-        if value != stored_values[name] and not name.startswith(_FREE_ON_RESUME):
-            change = "" if name == "scenario" else f" from {stored_values[name]} to {value}"
+        if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME):
+            change = "" if name == "scenario" else f" from {stored_values.get(name)} to {value}"
             raise UserError(
                 f"A resumed run keeps its settings, so {name} cannot change{change}. "
                 "Leave it out, or start a new run from these weights with --init-from."
             )
     return schema.build(Config, schema.merge(before, given))
+
+
+def moved(trained: Config, settings: Mapping[str, Any]) -> Config:
+    """The settings of an environment in which to try a trained team: its own, but for those given."""
+    given, before = schema.check(Config, settings), _values(trained)
+    env = resolve({"env": given.get("env", trained.env)})["env"]
+    if env == trained.env or backend_of(env) == trained.backend:
+        kept = {name: before[name] for name in ("map", "scenario", "env_args", "team_reward", "episode_limit")}
+        kept |= {name: before[name] for name in ("smac", "hanabi", "pool", "eval")}
+    elif {env, trained.env} == _SAME_MAPS:
+        shared = {name: before["smac"][name] for name in schema.fields_of(SmacOptions)}
+        kept = {"map": trained.map, "smac": shared, "eval": {"episodes": trained.eval.episodes}}
+    else:
+        kept = {}
+    if "map" in given:
+        kept.pop("scenario", None)
+    if env != trained.env:
+        kept.pop("env_args", None)
+    return load_config(**schema.merge(kept, given, {"env": env}))
 
 
 def fixed_settings(config: Config) -> dict[str, Any]:
@@ -77,37 +110,29 @@ def fixed_settings(config: Config) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
 
 
+def _values(config: Config) -> dict[str, Any]:
+    return schema.check(Config, dataclasses.asdict(config))
+
+
 def _read_settings(path: Path) -> dict[str, Any]:
     values = read_yaml(path)
     version = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
     if version > FORMAT:
         raise UserError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade mappo_tf.")
     settings = schema.check(Config, values)
-    if is_scenario_file(settings.get("map", "")):
+    if is_scenario_file(settings.get("map") or ""):
         settings["map"] = str(path.parent / Path(settings["map"]).expanduser())
     return settings
 
 
-def _resolve_map(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The map's proper name and, unless it is one of SMAC's, its whole scenario, to be stored with the run."""
-    if chosen.get("scenario"):
-        name, scenario = chosen.get("map", "scenario"), chosen["scenario"]
-        if names_a_scenario(name) and find_map(name)[1] != scenario:
-            raise UserError(
-                f"map is {name}, but the scenario block describes another battle. "
-                "Remove the scenario block, or give it a name of your own as map."
-            )
-    else:
-        name, scenario = find_map(chosen.get("map", Config.map))
-    if scenario == built_in_maps().get(name):
-        return {"map": name, "scenario": None}
-    # Results on a user's own scenario must not pass for results on the map that its file is named after.
-    borrowed = names_a_scenario(name) and find_map(name)[1] != scenario
-    return {"map": f"{name}-custom" if borrowed else name, "scenario": scenario}
-
-
-def _preset(preset: str, map_name: str) -> dict[str, Any]:
-    """A preset's file has a block for `all` maps, then blocks for lists of maps; later ones win."""
-    blocks = read_yaml(PRESETS / f"ppo-{preset}.yaml")
-    chosen = [block for maps, block in blocks.items() if maps == "all" or map_name in maps.split(", ")]
-    return schema.merge(*(schema.check(Config, block) for block in chosen))
+def _inherited(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the weights of `init_from` depend on. They beat the preset, which may be another env's."""
+    path = Path(chosen.get("init_from") or "").expanduser() / CONFIG
+    if chosen.get("init_from") is None or not path.is_file():
+        return {}
+    source = _values(read_stored(path))
+    inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
+    envs = {source["env"], chosen["env"]}
+    if envs <= _SAME_MAPS or envs == {"smacv2"}:
+        inherited["smac"] = {name: x for name, x in source["smac"].items() if name.startswith(_SHAPE_OF_INPUTS)}
+    return inherited | ({"hanabi": source["hanabi"]} if envs == {"hanabi"} else {})

@@ -4,13 +4,29 @@ A stored run names all its settings, but none that were added later: a new setti
 """
 
 import re
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields, is_dataclass
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any, Literal
 
+from mappo_tf.config.backends import Backend, backend_of
+from mappo_tf.config.policies import Grouping
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.scenario import Scenario
+from mappo_tf.envs.hanabi import HanabiOptions
+from mappo_tf.envs.pool import PoolOptions
+from mappo_tf.envs.starcraft.options import GameOptions
+
+_ONLY_FOR: dict[str, tuple[Backend, ...]] = {
+    "map": ("battle", "smac", "smacv2", "hanabi"),
+    "scenario": ("battle",),
+    "smac": ("battle", "smac", "smacv2"),
+    "hanabi": ("hanabi",),
+    "pool.processes": ("hanabi", "own"),
+    "pool": ("smac", "smacv2", "hanabi", "own"),
+    **dict.fromkeys(("env_args", "team_reward", "episode_limit"), ("own",)),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,7 @@ class InputConfig:
     agent_id: bool = setting(False, "Add a one-hot agent id to each observation.")
     previous_action: bool = setting(False, "Add the agent's previous action to each observation.")
     frames: int = setting(1, "How many of the latest inputs the actor and the critic see at once.", least=1, most=64)
+    normalise: bool = setting(False, "Standardise each input by its running mean and variance.")
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,10 @@ class EvalConfig:
     episodes: int = setting(32, "Greedy episodes in each evaluation.", least=1)
     envs: int = setting(128, "The most environments that evaluate side by side.", least=1, most=65_536)
 
+    @property
+    def size(self) -> int:
+        return min(self.envs, self.episodes)
+
 
 @dataclass(frozen=True)
 class CheckpointConfig:
@@ -68,14 +89,20 @@ class CheckpointConfig:
 
 @dataclass(frozen=True)
 class Config:
-    map: str = setting("3m", "A SMAC map, a line-up such as 12m_vs_14m, or a scenario file ending in .yaml.")
-    env: Literal["battle"] = setting("battle", "The back end: battle is the built-in simulator.")
+    map: str | None = setting(None, "A SMAC map (3m by default), a line-up such as 12m_vs_14m, or a .yaml scenario.")
+    env: str = setting("battle", "battle (the built-in simulator), smac, smacv2, hanabi, or package.module:factory.")
+    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
     algo: Literal["mappo", "ippo"] = setting("mappo", "PPO with a central critic, or with a local one.")
+    policies: Grouping | dict[str, Any] = setting(
+        "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
+    )
     preset: Literal["default", "paper"] = setting("default", "Start from our settings for the map, or the paper's.")
     steps: int = setting(1_000_000, "Steps in all, summed over environments and rounded up to a rollout.", least=1)
     seed: int = setting(0, "The seed of every random stream.", least=0)
     envs: int = setting(128, "Environments that collect side by side.", least=1, most=65_536)
     rollout: int = setting(32, "Steps that each environment takes between updates.", least=1, most=100_000)
+    team_reward: bool = setting(False, "Your own env: pay every agent the mean of all their rewards.")
+    episode_limit: int = setting(10_000, "Your own env: cut an episode short after this many steps.", least=1)
     name: str | None = setting(None, "The run's name; by default its map and algorithm.")
     out: str | None = setting(None, "The run's folder; by default summaries/<name>-<date>.")
     init_from: str | None = setting(None, "Start from the last weights of this run.")
@@ -88,11 +115,14 @@ class Config:
     ppo: PpoConfig = field(default_factory=PpoConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
-    smac: SmacOptions = field(default_factory=SmacOptions)
+    smac: GameOptions = field(default_factory=GameOptions)
+    hanabi: HanabiOptions = field(default_factory=HanabiOptions)
+    pool: PoolOptions = field(default_factory=PoolOptions)
     scenario: Scenario | None = None
     """The scenario itself, when `map` is not one of SMAC's. It has no flag: `--map FILE.yaml` fills it."""
 
     def __post_init__(self) -> None:
+        self._check_backend()
         if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
         if self.rollout % self.chunk_length:
@@ -109,6 +139,10 @@ class Config:
             )
 
     @property
+    def backend(self) -> Backend:
+        return backend_of(self.env)
+
+    @property
     def chunk_length(self) -> int:
         """Feed-forward networks train on single steps."""
         return 1 if self.network.cell == "none" else self.ppo.chunk_length
@@ -120,6 +154,28 @@ class Config:
     @property
     def total_steps(self) -> int:
         return -(-self.steps // self.rollout_steps) * self.rollout_steps
+
+    def _check_backend(self) -> None:
+        """Refuse what the back end would ignore."""
+        for name, backends in _ONLY_FOR.items():
+            if self.backend not in backends and (changed := _changed(self, name)):
+                envs = " or ".join("your own env" if backend == "own" else backend for backend in backends)
+                raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
+        if self.backend in _ONLY_FOR["smac"]:
+            self.smac.check_for(self.backend)
+
+
+def _changed(config: Config, name: str) -> str | None:
+    """The name of a setting at or under `name` that differs from its default."""
+    value, default = (attrgetter(name)(source) for source in (config, _DEFAULTS))
+    if is_dataclass(default):
+        return next(filter(None, (_changed(config, f"{name}.{inner.name}") for inner in fields(default))), None)
+    return name if value != default else None
+
+
+_DEFAULTS = SimpleNamespace(
+    **{each.name: each.default_factory() if callable(each.default_factory) else each.default for each in fields(Config)}
+)
 
 
 def _divisors(number: int, near: int) -> str:

@@ -1,4 +1,4 @@
-"""Dense layers and layer normalisation, over `[rows, features]`."""
+"""Dense layers and normalisation, over `[rows, features]`."""
 
 import math
 
@@ -18,6 +18,32 @@ class Dense:
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
+
+
+class RunningNorm:
+    """Standardises each input by the moments of all that it has been shown. They are stored with the weights."""
+
+    EPSILON, CLIP = 1e-8, 5.0
+
+    def __init__(self, parameters: Parameters, name: str, width: int) -> None:
+        self.count = parameters.constant(f"{name}/count", np.zeros(1), trainable=False)
+        self.mean = parameters.constant(f"{name}/mean", np.zeros(width), trainable=False)
+        self.variance = parameters.constant(f"{name}/variance", np.ones(width), trainable=False)
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value((x - self.mean) * tf.math.rsqrt(self.variance + self.EPSILON), -self.CLIP, self.CLIP)
+
+    def update(self, x: tf.Tensor, counted: tf.Tensor) -> None:
+        """Chan's parallel algorithm, on the rows of `x` where `counted` ([rows] bool) is true."""
+        weights = tf.cast(counted, tf.float64)[:, None]
+        count, x = tf.reduce_sum(weights), tf.cast(x, tf.float64)  # so that a constant input has no variance at all
+        mean = tf.math.divide_no_nan(tf.reduce_sum(weights * x, axis=0), count)
+        variance = tf.math.divide_no_nan(tf.reduce_sum(weights * tf.square(x - mean), axis=0), count)
+        count, mean, variance = (tf.cast(moment, tf.float32) for moment in (count, mean, variance))
+        share, shift = tf.math.divide_no_nan(count, self.count + count), mean - self.mean
+        self.variance.assign((1 - share) * self.variance + share * variance + share * (1 - share) * shift * shift)
+        self.mean.assign_add(share * shift)
+        self.count.assign(self.count + count)
 
 
 class LayerNorm:

@@ -15,8 +15,8 @@ class Parameters:
         self._seed = seed
         self.variables: dict[str, tf.Variable] = {}
 
-    def constant(self, name: str, value: np.ndarray) -> tf.Variable:
-        self.variables[name] = tf.Variable(value.astype(np.float32))
+    def constant(self, name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
+        self.variables[name] = tf.Variable(value.astype(np.float32), trainable=trainable)
         return self.variables[name]
 
     def orthogonal(self, name: str, rows: int, columns: int, gain: float = 1.0, blocks: int = 1) -> tf.Variable:
@@ -30,7 +30,8 @@ class Parameters:
         return self.constant(name, gain * np.concatenate(matrices))
 
     def under(self, prefix: str) -> dict[str, tf.Variable]:
-        return {name: variable for name, variable in self.variables.items() if name.startswith(f"{prefix}/")}
+        """Those of a network that gradients train."""
+        return {name: x for name, x in self.variables.items() if name.startswith(f"{prefix}/") and x.trainable}
 
     def get_state(self) -> State:
         return {name: variable.numpy() for name, variable in self.variables.items()}
@@ -45,7 +46,7 @@ class Parameters:
             if stored != ours:
                 raise UserError(
                     f"The stored weights do not fit: for {name} the checkpoint has {stored} and this run has {ours}. "
-                    "Use the map, algo, network, inputs and smac settings that they were trained with."
+                    "Use the env, map, algo, policies, network, inputs and smac settings that they were trained with."
                 )
         for name, variable in self.variables.items():
             variable.assign(state[name])

@@ -3,6 +3,7 @@
 A cell is a pure function `(x, state) -> (output, state)` over rows, whose state is a tuple of `[rows, size]` tensors.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -66,19 +67,28 @@ class FrameStack:
         return tf.concat([*state, x], 1), (*state[1:], x)
 
 
-def unroll(cell: Cell, x: tf.Tensor, keep: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
-    """Run `cell` over `x` (`[T, rows, features]`). Before step t the state is multiplied by `keep[t]` (`[rows, 1]`)."""
+def unroll(
+    cell: Cell, x: tf.Tensor, keep: tf.Tensor, state: CellState, turns: tf.Tensor | None = None
+) -> tuple[tf.Tensor, CellState]:
+    """Run `cell` over `x` (`[T, rows, features]`). Before step t the state is multiplied by `keep[t]` (`[rows, 1]`).
 
-    def step(x_t: tf.Tensor, keep_t: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
-        return cell(x_t, tuple(part * keep_t for part in state))
+    Where `turns[t]` (`[rows, 1]` bool) is false, the step has an output but leaves no trace in the state.
+    """
 
+    def step(inputs: Sequence[tf.Tensor], state: CellState) -> tuple[tf.Tensor, CellState]:
+        x_t, keep_t, *turn = inputs
+        before = tuple(part * keep_t for part in state)
+        output, after = cell(x_t, before)
+        return output, tuple(tf.where(*turn, *parts) for parts in zip(after, before, strict=True)) if turn else after
+
+    sequences = [x, keep] if turns is None else [x, keep, turns]
     if x.shape[0] is not None and x.shape[0] <= MAX_UNROLL:
         outputs = []
-        for x_t, keep_t in zip(tf.unstack(x), tf.unstack(keep), strict=True):
-            output, state = step(x_t, keep_t, state)
+        for inputs in zip(*map(tf.unstack, sequences), strict=True):
+            output, state = step(inputs, state)
             outputs.append(output)
         return tf.stack(outputs), state
 
-    first = step(x[0], keep[0], state)
-    later, states = tf.scan(lambda carry, inputs: step(inputs[0], inputs[1], carry[1]), (x[1:], keep[1:]), first)
+    first = step([each[0] for each in sequences], state)
+    later, states = tf.scan(lambda carry, inputs: step(inputs, carry[1]), [each[1:] for each in sequences], first)
     return tf.concat([first[0][None], later], 0), tuple(part[-1] for part in states)

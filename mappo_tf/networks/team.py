@@ -1,42 +1,45 @@
-"""The agents that share one policy, and the inputs that its networks get for them."""
+"""The agents that share one policy, and their part of the team's tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 from gymnasium.spaces import flatdim
 
-from mappo_tf.config.settings import InputConfig
+from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec
 
 
 class Members:
-    def __init__(self, agents: Sequence[int], spec: EnvSpec, inputs: InputConfig) -> None:
+    def __init__(self, agents: Sequence[int], spec: EnvSpec) -> None:
         self.agents = list(agents)
-        self.n_actions = flatdim(spec.action_spaces[agents[0]])
-        self._n_agents = spec.n_agents
-        self._inputs = inputs
-        self.input_size = (
-            flatdim(spec.observation_spaces[agents[0]])
-            + inputs.previous_action * self.n_actions
-            + inputs.agent_id * spec.n_agents
-        )
+        self.action_space = spec.action_spaces[agents[0]]
+        self.obs_size = flatdim(spec.observation_spaces[agents[0]])
+        self.mask_size = spaces.mask_size(self.action_space)
+        self.spec = spec
 
     def __len__(self) -> int:
         return len(self.agents)
 
-    def of(self, team: tf.Tensor) -> tf.Tensor:
-        """Their part of a `[T, B, N, ...]` tensor."""
-        return team if self.agents == list(range(self._n_agents)) else tf.gather(team, self.agents, axis=2)
+    def of(self, team: tf.Tensor, width: int | None = None) -> tf.Tensor:
+        """Their part of a `[T, B, N, ...]` tensor; with a `width`, without the padding of its last axis."""
+        part = team if self.agents == list(range(self.spec.n_agents)) else tf.gather(team, self.agents, axis=2)
+        return part if width in (None, team.shape[-1]) else part[..., :width]
 
-    def local_inputs(self, steps: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        """`[T, B, n, input_size]`: the observation, then if chosen the previous action (none at first) and the id."""
-        parts = [self.of(steps["obs"])]
-        if self._inputs.previous_action:
-            previous = tf.where(steps["first"][..., None], -1, self.of(steps["previous_action"]))
-            parts.append(tf.one_hot(previous, self.n_actions))
-        if self._inputs.agent_id:
-            parts.append(tf.one_hot(tf.broadcast_to(self.agents, parts[0].shape[:3]), self._n_agents))
-        return tf.concat(parts, axis=-1)
+    def ids(self, steps: int, batch: int) -> tf.Tensor:
+        """`[T, B, n, N]` one-hots."""
+        return tf.one_hot(tf.broadcast_to(self.agents, [steps, batch, len(self)]), self.spec.n_agents)
+
+    def padded(self, action: tf.Tensor) -> tf.Tensor:
+        """Their `[T, B, n, parts]` actions in the shape and type of the team's."""
+        action = tf.cast(action, self.spec.action_dtype)
+        if not self.spec.action_shape:
+            return action[..., 0]
+        return tf.pad(action, [(0, 0)] * 3 + [(0, self.spec.action_shape[0] - action.shape[-1])])
+
+    def unpadded(self, team_action: tf.Tensor) -> tf.Tensor:
+        """Their `[T, B, n, parts]` actions, out of the team's."""
+        rows = team_action if self.spec.action_shape else team_action[..., None]
+        return self.of(rows, spaces.action_parts(self.action_space))
 
 
 def join(members: Sequence[Members], parts: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -4,22 +4,24 @@ import itertools
 import json
 import os
 import platform
+import re
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from mappo_tf import __version__
-from mappo_tf.config.loading import fixed_settings, read_stored, to_stored
+from mappo_tf.config.loading import CONFIG, fixed_settings, read_stored, to_stored
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State
+from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
 
 FORMAT = 1
-CONFIG, SUMMARY, CHECKPOINTS = "config.yaml", "summary.json", "checkpoints"
+SUMMARY, CHECKPOINTS = "summary.json", "checkpoints"
 _CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", f"{PREFIX}*.mappo_tf")
 
 
@@ -27,6 +29,11 @@ class SavedRun(NamedTuple):
     config: Config
     step: int
     checkpoint: State
+
+    @property
+    def spec(self) -> EnvSpec:
+        """That of the environment that it was trained on."""
+        return EnvSpec.from_plain(self.checkpoint["spec"])
 
 
 class RunFolder:
@@ -49,7 +56,8 @@ class RunFolder:
     def planned(cls, config: Config) -> Self:
         """Where a new run will go. Nothing is written yet."""
         if config.out is None:
-            stem = f"{config.name or f'{config.map}-{config.algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
+            subject = config.map or re.sub(r"[^\w.-]", "-", config.env)[-80:]
+            stem = f"{config.name or f'{subject}-{config.algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
             names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
             folder = cls(next(path for name in names if not (path := Path("summaries", name)).exists()))
         else:

@@ -10,7 +10,7 @@ from mappo_tf.runs.tables import Table
 
 Figures = Mapping[str, float]
 
-COUNTERS = ("step", "episodes", "updates", "seconds")
+COUNTERS = ("step", "episodes", "updates", "restarts", "seconds")
 TABLES = ("train", "eval")
 
 _TAGS = {"return": "Reward", "win_rate": "Won_rate", "episode_length": "Episode_len"}
@@ -24,7 +24,9 @@ _FAMILIES = {
 
 
 def average(rows: Sequence[Figures]) -> dict[str, float]:
-    """The mean of each figure over the rows that have it."""
+    """The mean of each figure over the rows that have it. But an episode that reports no win is not a win."""
+    if any("win_rate" in row for row in rows):
+        rows = [{**row, "win_rate": row.get("win_rate", 0.0)} for row in rows]
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: fmean(row[name] for row in rows if name in row) for name in names}
 
@@ -80,4 +82,4 @@ class Metrics:
 
 
 def _tagged(episodes: Figures) -> Figures:
-    return {_TAGS.get(name, name.capitalize()): value for name, value in episodes.items()}
+    return {_TAGS.get(name, name[:1].upper() + name[1:]): value for name, value in episodes.items()}

@@ -9,6 +9,7 @@ from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.envs.base import Observation, VecEnv
+from mappo_tf.envs.faults import CannotResume
 
 
 class Collector:
@@ -18,10 +19,23 @@ class Collector:
         """`observation` is what `env.reset` returned."""
         self._env = env
         self._actor = actor
+        self.spec = env.spec
+        self._begin(observation, seed)
+
+    def _begin(self, observation: Observation, seed: int) -> None:
         self._observation = observation
-        self._first = np.ones(env.size, bool)
-        self._memory = actor.initial_memory(env.size)
-        self._streams = Streams(stream_states(seed, "exploration", range(env.size)))
+        self._first = np.ones(self._env.size, bool)
+        self._memory = self._actor.initial_memory(self._env.size)
+        self._streams = Streams(stream_states(seed, "exploration", range(self._env.size)))
+
+    @property
+    def restarts(self) -> int:
+        """How often an environment has crashed and been replaced."""
+        return getattr(self._env, "restarts", 0)
+
+    def restart(self, seed: int) -> None:
+        """Abandon the episodes in progress."""
+        self._begin(self._env.reset(seed), seed)
 
     def collect(self, length: int) -> Rollout:
         observations, firsts, memories = [self._observation], [self._first], [self._memory]
@@ -33,6 +47,7 @@ class Collector:
             firsts.append(steps[-1].done)
             memories.append(decisions[-1].memory)
         self._observation, self._first, self._memory = observations[-1], firsts[-1], memories[-1]
+        agent_terminated, agent_truncated = np.stack([step.agent_ends for step in steps], axis=1)
         return Rollout(
             observation=Observation.join(observations, np.stack),
             first=np.stack(firsts),
@@ -43,6 +58,8 @@ class Collector:
             terminated=np.stack([step.terminated for step in steps]),
             truncated=np.stack([step.truncated for step in steps]),
             aborted=np.stack([step.aborted for step in steps]),
+            agent_terminated=agent_terminated,
+            agent_truncated=agent_truncated,
             final=Observation.join([step.final for step in steps], np.concatenate),
             episodes=[episode for step in steps for episode in step.episodes.values()],
         )
@@ -57,6 +74,9 @@ class Collector:
         }
 
     def set_state(self, state: State) -> None:
+        """Raises `CannotResume` if the episodes cannot be brought back."""
+        if not state:
+            raise CannotResume("the environment had failed when the checkpoint was saved")
         self._env.set_state(unnest("env", state))
         self._observation = Observation(**unnest("observation", state))
         self._memory = unnest("memory", state)

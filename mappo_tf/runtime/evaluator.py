@@ -17,7 +17,7 @@ def play(env: VecEnv, actor: Actor, episodes: int, seed: int) -> list[Episode]:
     playing = list(range(env.size))
     observation, first, memory = env.reset(seed), np.ones(env.size, bool), actor.initial_memory(env.size)
     while len(results) < episodes:
-        action, memory, _ = actor.exploit(observation.obs, observation.action_mask, first, memory)
+        action, memory, _ = actor.exploit(observation, first, memory)
         step = env.step(action)
         for b, episode in step.episodes.items():
             if playing[b] < episodes:
@@ -28,13 +28,13 @@ def play(env: VecEnv, actor: Actor, episodes: int, seed: int) -> list[Episode]:
 
 
 class Bystander:
-    """The actor for an environment that plays by itself, as with SMAC's scripted baseline."""
+    """Takes the first legal action. It serves an environment that plays by itself, as with SMAC's baseline."""
 
     def initial_memory(self, size: int) -> Arrays:
         return {}
 
     def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
-        return self.exploit(observation.obs, observation.action_mask, first, memory)
+        return self.exploit(observation, first, memory)
 
-    def exploit(self, obs: np.ndarray, action_mask: np.ndarray, first: np.ndarray, memory: Arrays) -> Decision:
-        return Decision(action_mask.argmax(axis=-1), memory, {})
+    def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
+        return Decision(observation.action_mask.argmax(axis=-1), memory, {})

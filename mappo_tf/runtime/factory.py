@@ -1,50 +1,101 @@
 """From settings to an environment and an algorithm: the only place that knows which ones there are."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import Config
 from mappo_tf.core.machine import available_cores
 from mappo_tf.core.state import State
-from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs import hanabi
+from mappo_tf.envs.base import EnvSpec, VecEnv
+from mappo_tf.envs.batch import Batch
 from mappo_tf.envs.battle import RULES_VERSION
-from mappo_tf.envs.battle.encoding import Encoder
 from mappo_tf.envs.battle.maps import find_map
-from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
+from mappo_tf.envs.own.loading import Recipe
+from mappo_tf.envs.pool import Build, Pool
+from mappo_tf.envs.starcraft import install
+from mappo_tf.envs.starcraft.game import Game
 from mappo_tf.runtime.devices import load_tensorflow
 
-
-def scenario_of(config: Config) -> Scenario:
-    return config.scenario or find_map(config.map)[1]
-
-
-def env_spec(config: Config) -> EnvSpec:
-    return Encoder(scenario_of(config), config.smac).spec
+Identity = dict[str, Any]
+"""What a result was measured on. Results are comparable only if this is equal."""
 
 
-def make_env(config: Config, size: int, heuristic: Heuristic | None = None) -> BattleVecEnv:
-    return BattleVecEnv(scenario_of(config), config.smac, size, config.threads or available_cores(), heuristic)
+def check_machine(config: Config, *sizes: int) -> None:
+    """Refuse batches of these sizes if their packages are missing, or their processes would not fit into memory."""
+    if config.backend in ("smac", "smacv2"):
+        config.pool.check_memory(sum(sizes), "Lower envs, or eval.envs")
+        install.check_all(config.env, str(config.map))
+    elif config.pool.processes:
+        config.pool.check_memory(sum(min(size, config.pool.processes) for size in sizes), "Lower pool.processes")
+    if config.backend == "hanabi":
+        hanabi.check_package()
 
 
-def env_identity(config: Config) -> dict[str, Any]:
-    """What a result was measured on. Results are comparable only if this is equal."""
-    return {"env": config.env, "map": config.map, "rules_version": RULES_VERSION}
+def make_env(config: Config, size: int, seed: int = 0, heuristic: Heuristic | None = None) -> VecEnv:
+    """`seed` is for environments that take one only when they are made."""
+    name = str(config.map)
+    build: Build
+    match config.backend:
+        case "battle":
+            scenario = config.scenario or find_map(name)[1]
+            return BattleVecEnv(scenario, config.smac, size, config.threads or available_cores(), heuristic)
+        case "smac" | "smacv2":
+            build = partial(Batch, partial(Game, config.env, name, config.smac), seed, None)
+            return Pool(build, size, size, config.pool, quiet=True)
+        case "hanabi":
+            build = partial(Batch, partial(hanabi.Hanabi, name, config.hanabi), seed, None)
+        case "own":
+            build = partial(Recipe(config.env, config.env_args, config.team_reward, config.episode_limit).build, seed)
+    return Pool(build, size, config.pool.processes, config.pool) if config.pool.processes else build(range(size))
 
 
-def env_change(checkpoint: State, config: Config) -> str | None:
-    """A sentence that says so, if the environment is no longer the one that the checkpoint was trained on."""
-    trained = checkpoint["progress"]["environments"][-1]["rules_version"]
-    if trained == RULES_VERSION:
-        return None
-    return (
-        f"This run was trained under version {trained} of the simulator's rules, and they are now at version "
-        f"{RULES_VERSION}, so new results are not comparable with its earlier ones."
-    )
+def env_identity(config: Config, env: VecEnv) -> Identity:
+    """The game knows its version only once it has been reset."""
+    match config.backend:
+        case "battle":
+            return {"env": config.env, "map": config.map, "rules_version": RULES_VERSION}
+        case "hanabi":
+            return {"env": config.env, "map": config.map, "players": config.hanabi.players}
+        case "own":
+            return {"env": config.env, "env_args": config.env_args}
+    assert isinstance(env, Pool)
+    return {
+        "env": config.env,
+        "map": config.map,
+        "game_version": env.ask("version"),
+        "difficulty": config.smac.difficulty,
+    }
 
 
-def describe_env(config: Config) -> str:
-    return f"{config.map} in the built-in battle simulator (rules version {RULES_VERSION}), not StarCraft II"
+def env_change(checkpoint: State, now: Mapping[str, Any]) -> str | None:
+    """A sentence that says so, if the environment has moved on to another version since the checkpoint."""
+    trained = checkpoint["progress"]["environments"][-1]
+    for key, subject in (("rules_version", "the simulator's rules"), ("game_version", "the game")):
+        if key in trained and key in now and trained[key] != now[key]:
+            return (
+                f"This run was trained under version {trained[key]} of {subject}, and this is version {now[key]}, "
+                "so new results are not comparable with its earlier ones."
+            )
+    return None
+
+
+def describe_env(identity: Mapping[str, Any], spec: EnvSpec) -> str:
+    if "rules_version" in identity:
+        return "{map} in the built-in battle simulator (rules version {rules_version}), not StarCraft II".format(
+            **identity
+        )
+    if "game_version" in identity:
+        return "{map} in StarCraft II (version {game_version}, difficulty {difficulty}), through {env}".format(
+            **identity
+        )
+    if "players" in identity:
+        return "Hanabi {map}, for {players} players".format(**identity)
+    agents = "1 agent" if spec.n_agents == 1 else f"{spec.n_agents} agents" + " that take turns" * spec.turn_based
+    return f"{identity['env']}, with {agents}"
 
 
 def make_algorithm(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:

@@ -10,10 +10,11 @@ from typing import Any
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.loading import fixed_settings
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import RunError
+from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.state import State, Stateful, nest, unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import VecEnv
+from mappo_tf.envs.faults import CannotResume, EnvError
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import Metrics, average
 from mappo_tf.runtime.collector import Collector
@@ -28,6 +29,7 @@ Evaluation = dict[str, float]
 class Progress:
     env_steps: int = 0
     episodes: int = 0
+    restarts: int = 0
     seconds: float = 0.0
     last: Evaluation | None = None
     best: Evaluation | None = None
@@ -47,11 +49,43 @@ class Loop:
 
     def run(self, display: Display, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
         """Train up to `config.steps`, or until told to stop. Returns the summary."""
+        self._started = time.perf_counter() - self.progress.seconds
+        self._earlier_restarts = self.progress.restarts
+        try:
+            return self._run(display, should_stop)
+        except (EnvError, UserError) as error:
+            if self.progress.env_steps not in self.folder.checkpoints.steps():
+                self._save(episodes=False)
+            self._summarise()
+            saved = f"The run is saved at step {self.progress.env_steps:,}. Continue with --resume {self.folder.path}"
+            raise type(error)(f"{error}\n{saved}") from error.__cause__
+
+    def restore(self, state: State, same_env: bool = True) -> str | None:
+        """Carry on from a checkpoint, forgetting all that was logged since.
+
+        If the episodes in progress have to start anew, the reason is returned. In an environment that has changed they
+        do, and so does the contest for the best checkpoint.
+        """
+        self.progress, reason = Progress(**state["progress"]), None
+        try:
+            if not same_env:
+                self.progress.best = None
+                raise CannotResume("the environment has changed")
+            self.collector.set_state(unnest("collector", state))
+        except CannotResume as error:
+            self.collector.restart(training_seed(self.config, self.progress.env_steps))
+            reason = str(error)
+        for name, part in self._parts().items():
+            part.set_state(unnest(name, state))
+        self._mark_best()
+        return reason
+
+    def _run(self, display: Display, should_stop: Callable[[], bool]) -> dict[str, Any]:
         config, progress = self.config, self.progress
-        self._started = time.perf_counter() - progress.seconds
         if progress.last is None:
             self._evaluate(display)
-            self._save()
+            if not self.folder.checkpoints.steps():  # there is one if an earlier launch failed in this evaluation
+                self._save()
         while progress.env_steps < config.steps and not should_stop():
             self._train(display)
             new_best = self._is_due(config.eval.interval) and self._evaluate(display)
@@ -66,19 +100,6 @@ class Loop:
         if not evaluated and not should_stop() and self._evaluate(display):
             self.folder.checkpoints.mark_best(progress.env_steps)
         return self._summarise()
-
-    def restore(self, state: State, same_env: bool = True) -> None:
-        """Carry on from a checkpoint, forgetting all that was logged since.
-
-        In an environment that has changed, the episodes start anew, and so does the contest for the best checkpoint.
-        """
-        self.progress = Progress(**state["progress"])
-        if not same_env:
-            self.progress.best = None
-        for name, part in self._parts().items():
-            if same_env or part is not self.collector:
-                part.set_state(unnest(name, state))
-        self._mark_best()
 
     def _train(self, display: Display) -> None:
         progress, (_, _, buffer, learner) = self.progress, self.algorithm
@@ -108,10 +129,12 @@ class Loop:
             progress.best = progress.last
         return progress.best is progress.last
 
-    def _save(self) -> None:
+    def _save(self, episodes: bool = True) -> None:
+        """Without `episodes`, the environments are not asked for their state."""
         self._summarise()
         state: State = {"settings": fixed_settings(self.config), "progress": dataclasses.asdict(self.progress)}
-        for name, part in self._parts().items():
+        state["spec"] = self.collector.spec.as_plain()
+        for name, part in (self._parts() | ({"collector": self.collector} if episodes else {})).items():
             state |= nest(name, part.get_state())
         self.folder.checkpoints.save(self.progress.env_steps, state)
         self._mark_best()
@@ -145,7 +168,6 @@ class Loop:
             "weights": weights,
             "learner": learner,
             "buffer": buffer,
-            "collector": self.collector,
             "metrics": self.metrics,  # last, as restoring it is the first thing to touch the folder
         }
 
@@ -156,13 +178,22 @@ class Loop:
     def _counters(self) -> dict[str, float]:
         progress = self.progress
         progress.seconds = round(time.perf_counter() - self._started, 3)
+        progress.restarts = (
+            self._earlier_restarts + self.collector.restarts + getattr(self.evaluation_env, "restarts", 0)
+        )
         updates = self.algorithm.learner.updates
         return {
             "step": progress.env_steps,
             "episodes": progress.episodes,
             "updates": updates,
+            "restarts": progress.restarts,
             "seconds": progress.seconds,
         }
+
+
+def training_seed(config: Config, env_steps: int) -> int:
+    """For episodes that begin with a launch. A resumed run must not play its first ones again."""
+    return derive_seed(config.seed, "training", env_steps)
 
 
 def _merit(evaluation: Evaluation) -> tuple[float, float]:

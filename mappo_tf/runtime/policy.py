@@ -1,23 +1,29 @@
 """A trained team, loaded from its run folder."""
 
 import os
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import flatdim
-from numpy.typing import ArrayLike
 
 from mappo_tf.algorithms.base import Actor
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.state import unnest
+from mappo_tf.envs import spaces
+from mappo_tf.envs.base import Observation
+from mappo_tf.envs.rows import Rows
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.devices import Device, share_gpus
 
 CPU = Device("/CPU:0", xla=False, description="CPU")
 
+Team = Mapping[Any, Any] | Sequence[Any] | np.ndarray
+"""One item for each agent: by name, or in order."""
+
 
 def restore_actor(run: SavedRun) -> Actor:
-    algorithm = factory.make_algorithm(run.config, factory.env_spec(run.config))
+    algorithm = factory.make_algorithm(run.config, run.spec)
     algorithm.weights.set_state(unnest("weights", run.checkpoint))
     return algorithm.actor
 
@@ -26,9 +32,8 @@ class Policy:
     """Plays greedily for one team, on the CPU, and keeps the team's memory between steps."""
 
     def __init__(self, run: SavedRun) -> None:
-        spec = factory.env_spec(run.config)
-        self._obs_shape = (spec.n_agents, flatdim(spec.observation_spaces[0]))
-        self._mask_shape = (spec.n_agents, flatdim(spec.action_spaces[0]))
+        self._spec = run.spec
+        self._rows = Rows(self._spec)
         share_gpus()
         with CPU.scope():
             self._actor = restore_actor(run)
@@ -39,35 +44,39 @@ class Policy:
         """Forget the episode. Call this before each new one."""
         self._first = np.ones(1, bool)
 
-    def act(self, obs: ArrayLike, action_mask: ArrayLike | None = None) -> np.ndarray:
-        """From `[N, O]` observations and an `[N, A]` mask (by default, everything is legal) to `[N]` actions."""
-        obs = _checked("obs", obs, self._obs_shape)
-        mask = _checked(
-            "action_mask", np.ones(self._mask_shape) if action_mask is None else action_mask, self._mask_shape
-        )
-        if not mask.any(axis=1).all():
-            raise UserError(f"Agent {mask.any(axis=1).argmin()} has no legal action. Allow a dead agent its no-op.")
+    def act(self, obs: Team, action_mask: Team | None = None) -> Any:
+        """Each agent's action, from its observation and, if not everything is legal, its mask.
+
+        A dict by agent gives a dict of actions for the same agents. A list or an array gives an array if all actions
+        are `Discrete`, and else a list. An agent that has left, or whose turn it is not, is left out or given None.
+        """
+        spec, seen = self._spec, self._by_index(obs, "obs")
+        masks = {} if action_mask is None else self._by_index(action_mask, "action_mask")
+        acting = np.isin(np.arange(spec.n_agents), list(seen))
+        rows, mask = self._rows.pack(seen, masks, acting)
+        observation = Observation(rows, np.zeros(0, np.float32), mask, acting, acting).take(None)
         with CPU.scope():
-            action, self._memory, _ = self._actor.exploit(obs[None], mask[None] != 0, self._first, self._memory)
+            joint, self._memory, _ = self._actor.exploit(observation, self._first, self._memory)
         self._first = np.zeros(1, bool)
-        return action[0]
+        actions = list(map(spaces.native_action, spec.action_spaces, joint[0]))
+        if isinstance(obs, Mapping):
+            return {agent: actions[spec.names.index(str(agent))] for agent in obs}
+        return actions if spec.action_shape else np.array(actions)
+
+    def _by_index(self, team: Team, name: str) -> dict[int, Any]:
+        names = self._spec.names
+        if isinstance(team, Mapping):
+            for agent in team:
+                if str(agent) not in names:
+                    raise UserError(f"{name} names {agent!r}, and there is no such agent. {suggest(str(agent), names)}")
+            return {names.index(str(agent)): item for agent, item in team.items() if item is not None}
+        if not isinstance(team, list | tuple):
+            team = np.atleast_1d(team)
+        if len(team) != len(names):
+            raise UserError(f"{name} must have one row for each of the {len(names)} agents, not {len(team)} rows.")
+        return {i: item for i, item in enumerate(team) if item is not None}
 
 
 def load_policy(run: str | os.PathLike[str], checkpoint: str | int = "best") -> Policy:
-    """Load the checkpoint `best`, `last`, or at a given step. Nothing is needed but the run's folder."""
+    """Load the checkpoint `best`, `last`, or at a given step. It takes the run's folder alone, and imports no env."""
     return Policy(RunFolder.existing(run).read(checkpoint))
-
-
-def _checked(name: str, values: ArrayLike, shape: tuple[int, int]) -> np.ndarray:
-    try:
-        array = np.asarray(values, np.float32)
-    except (TypeError, ValueError):
-        raise UserError(f"{name} must be numbers of shape {shape}: one row for each agent.") from None
-    if array.shape != shape:
-        raise UserError(
-            f"{name} must have shape {shape}, one row for each agent, not {array.shape}. "
-            "Use the map and the smac settings in the run's config.yaml."
-        )
-    if not np.isfinite(array).all():
-        raise UserError(f"{name} holds NaN or infinity. Give finite numbers.")
-    return array

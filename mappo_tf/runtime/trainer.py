@@ -8,24 +8,27 @@ from pathlib import Path
 from typing import Any, Self
 
 from mappo_tf.config.loading import amend, load_config, to_stored
+from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State, unnest
 from mappo_tf.core.streams import derive_seed
-from mappo_tf.runs.folder import RunFolder
+from mappo_tf.envs.pool import Pool
+from mappo_tf.runs.files import write_atomically
+from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.metrics import Metrics
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.display import Display, terminal_display
-from mappo_tf.runtime.loop import Loop
+from mappo_tf.runtime.loop import Loop, training_seed
 
 
 class Trainer:
     """One run. `config` is what `load_config` returns, or a dict of the settings to give it."""
 
     _weights: State | None = None
-    _checkpoint: State | None = None
+    _saved: SavedRun | None = None
     _stop = _has_run = False
 
     def __init__(self, config: Config | Mapping[str, Any]) -> None:
@@ -41,10 +44,10 @@ class Trainer:
     ) -> Self:
         """Carry on from a run's last checkpoint. `steps` is the new total; settings that shape learning are fixed."""
         folder = RunFolder.existing(run)
-        stored, step, checkpoint = folder.read("last")
+        saved = folder.read("last")
         trainer = cls.__new__(cls)
-        trainer.config, trainer._folder, trainer._checkpoint = amend(stored, file, settings), folder, checkpoint
-        if trainer.config.total_steps < step:
+        trainer.config, trainer._folder, trainer._saved = amend(saved.config, file, settings), folder, saved
+        if trainer.config.total_steps < (step := saved.step):
             raise UserError(f"{run} is already at step {step:,}, and steps is the new total. Ask for more than that.")
         return trainer
 
@@ -69,15 +72,23 @@ class Trainer:
 
     @contextlib.contextmanager
     def _loop(self, display: Display) -> Iterator[Loop]:
-        """The folder is touched last, once nothing else can be refused."""
-        config = self.config
+        """TensorFlow is loaded late and the folder is touched last, once nothing else can be refused."""
+        config, saved = self.config, self._saved
+        factory.check_machine(config, config.envs, config.eval.size)
         with contextlib.ExitStack() as stack:
             env, evaluation_env = (
-                stack.enter_context(contextlib.closing(factory.make_env(config, size)))
-                for size in (config.envs, min(config.eval.envs, config.eval.episodes))
+                stack.enter_context(contextlib.closing(factory.make_env(config, size, derive_seed(config.seed, role))))
+                for role, size in (("training", config.envs), ("evaluation", config.eval.size))
             )
-            display.say(f"Environment: {factory.describe_env(config)}")
-            observation = env.reset(derive_seed(config.seed, "training"))
+            if saved and (misfit := env.spec.misfit(saved.spec)):
+                raise UserError(f"The environment has changed since the checkpoint: {misfit}. Change it back.")
+            policies = assign(config.policies, env.spec)
+            observation = env.reset(training_seed(config, saved.step if saved else 0))
+            identity = factory.env_identity(config, env)
+            display.say(f"Environment: {factory.describe_env(identity, env.spec)}")
+            if len(policies) > 1:
+                teams = (", ".join(env.spec.names[i] for i in agents) for agents in policies.values())
+                display.say(f"Policies:    {len(policies)}, for {'; '.join(teams)}")
             device = choose_device(config)
             display.say(f"Training:    {config.algo} for {config.total_steps:,} steps on {device.description}")
             stack.enter_context(device.scope())
@@ -87,23 +98,31 @@ class Trainer:
             collector = Collector(env, observation, algorithm.actor, config.seed)
             metrics = Metrics(self.folder, env.spec.statistics)
             loop = Loop(config, algorithm, collector, evaluation_env, self._folder, metrics)
-            if self._checkpoint is None:
-                self._begin(loop)
+            if saved:
+                self._carry_on(loop, saved.checkpoint, identity, display)
             else:
-                self._carry_on(loop, self._checkpoint, display)
+                self._begin(loop, identity)
             yield loop
+            if (
+                config.smac.save_replay
+                and isinstance(evaluation_env, Pool)
+                and (replay := evaluation_env.ask("replay"))
+            ):
+                write_atomically(self.folder / f"evaluations-{loop.progress.env_steps}.SC2Replay", replay)
 
-    def _begin(self, loop: Loop) -> None:
+    def _begin(self, loop: Loop, identity: factory.Identity) -> None:
         self._folder.create(self.config)
         loop.metrics.settings(to_stored(self.config))
-        loop.progress.environments.append({"from_step": 0, **factory.env_identity(self.config)})
+        loop.progress.environments.append({"from_step": 0, **identity})
 
-    def _carry_on(self, loop: Loop, checkpoint: State, display: Display) -> None:
-        change = factory.env_change(checkpoint, self.config)
-        loop.restore(checkpoint, same_env=not change)
+    def _carry_on(self, loop: Loop, checkpoint: State, identity: factory.Identity, display: Display) -> None:
+        change = factory.env_change(checkpoint, identity)
+        reason = loop.restore(checkpoint, same_env=not change)
         self._folder.write_config(self.config)
         step = loop.progress.env_steps
         display.say(f"Resuming:    from step {step:,}")
         if change:
             warnings.warn(f"{change} The episodes in progress start again; the summary records both.", stacklevel=1)
-            loop.progress.environments.append({"from_step": step, **factory.env_identity(self.config)})
+            loop.progress.environments.append({"from_step": step, **identity})
+        elif reason:
+            warnings.warn(f"The episodes in progress restart, since {reason}. All else carries on.", stacklevel=1)

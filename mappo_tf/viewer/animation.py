@@ -27,7 +27,9 @@ def to_gif(recording: Recording) -> bytes:
     frames = [*recording.frames[:-1:stride], recording.frames[-1]]
     painter, palette = Painter(recording), _palette()
     images = [painter.paint(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
-    milliseconds = round(1000 * LOOPS_PER_FRAME / LOOPS_PER_SECOND / SPEED, -1)  # so a long battle plays faster
+    # A long simulated battle has lost frames, and so plays faster.
+    seconds = LOOPS_PER_FRAME / LOOPS_PER_SECOND if recording.simulated else recording.frames[1].seconds
+    milliseconds = round(1000 * seconds / SPEED, -1)
     data = io.BytesIO()
     durations = [milliseconds] * (len(images) - 1) + [2000]
     images[0].save(data, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
@@ -68,7 +70,13 @@ class Painter:
 
         middle, inset, font = CAPTION * _SCALE / 2 + 4, _SCALE / 2, _font(0.65)
         status = f"{recording.outcome}  " * (frame is recording.frames[-1]) + f"{frame.seconds:.1f} s"
-        draw.text((inset, middle), f"{recording.title[:24]} (simulated)", COLOURS["text"], font, anchor="lm")
+        draw.text(
+            (inset, middle),
+            recording.title[:24] + " (simulated)" * recording.simulated,
+            COLOURS["text"],
+            font,
+            anchor="lm",
+        )
         draw.text((image.width - inset, middle), status, COLOURS["text"], font, anchor="rm")
         return image.reduce(OVERSAMPLING)
 

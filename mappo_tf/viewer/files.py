@@ -1,14 +1,20 @@
-"""Saving a recording in the format that its file's name asks for."""
+"""Recording a battle of either back end, in the format that its file's name asks for."""
 
 import dataclasses
 import json
 import os
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
+from mappo_tf.config.backends import Backend
 from mappo_tf.core.errors import UserError
+from mappo_tf.envs.base import Episode, VecEnv
+from mappo_tf.envs.battle.vec_env import BattleVecEnv
+from mappo_tf.envs.pool import Pool
 from mappo_tf.runs.files import write_atomically
 from mappo_tf.viewer.animation import to_gif
-from mappo_tf.viewer.recording import COLOURS, Recording
+from mappo_tf.viewer.recording import COLOURS, Recorder, Recording, of_game
 
 
 def to_html(recording: Recording) -> bytes:
@@ -19,14 +25,39 @@ def to_html(recording: Recording) -> bytes:
 
 
 _FORMATS = {".gif": to_gif, ".html": to_html}
+_REPLAY = ".sc2replay"
 
 
-def check_destination(file: str) -> None:
-    path = Path(file).expanduser()
-    if path.suffix.lower() not in _FORMATS:
-        raise UserError(f"Cannot record to {file}. Give a name that ends in {' or '.join(_FORMATS)}.")
+def check_destination(file: str, backend: Backend) -> None:
+    path, is_game = Path(file).expanduser(), backend in ("smac", "smacv2")
+    if not is_game and backend != "battle":
+        raise UserError("Only battles can be recorded. Leave --record out, and play the episode with load_policy.")
+    if path.suffix.lower() not in [*_FORMATS, *[_REPLAY] * is_game]:
+        replay = " or .SC2Replay" if is_game else "; an .SC2Replay needs --env smac"
+        raise UserError(f"Cannot record to {file}. Give a name that ends in {' or '.join(_FORMATS)}{replay}.")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise UserError(f"Cannot record to {file}. Name a file in a folder that exists and can be written to.")
+
+
+def start_recording(env: VecEnv, title: str, file: str) -> Callable[[Episode], None]:
+    """Follow the first battle from its next reset. Returns what saves it, given that battle's result."""
+    path = Path(file).expanduser()
+    if isinstance(env, BattleVecEnv):
+        recorder = Recorder(env.simulator)
+        return lambda episode: save(recorder.recording(title, episode), file)
+    assert isinstance(env, Pool)
+    if path.suffix.lower() == _REPLAY:
+        return lambda _: write_atomically(path, env.ask("replay"))
+
+    def save_film(episode: Episode) -> None:
+        walkable, film = env.ask("film")
+        if film:
+            save(of_game(title, episode, walkable, film), file)
+        else:
+            warnings.warn(f"{file} was not written, as the recording was lost with a crashed game.", stacklevel=1)
+
+    env.ask("start_filming")
+    return save_film
 
 
 def save(recording: Recording, file: str) -> None:

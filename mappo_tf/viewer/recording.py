@@ -8,12 +8,14 @@ import numpy as np
 from mappo_tf.envs.base import Episode
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.engine import Simulator
-from mappo_tf.envs.battle.records import LOOPS_PER_SECOND, MISSILE, NOBODY, WALK
-from mappo_tf.envs.battle.scenario import BORDER, SIZE
+from mappo_tf.envs.battle.records import HIT, LOOPS_PER_SECOND, MISSILE, NOBODY, WALK
+from mappo_tf.envs.battle.scenario import BORDER
 
 LOOPS_PER_FRAME = 2
 MAX_FRAMES = 2000
 """A longer battle keeps only every second frame, then every fourth, and so on."""
+
+_NO_HITS = np.empty(0, HIT)
 
 COLOURS = {
     "#": "#11151c",
@@ -55,6 +57,7 @@ class Frame(NamedTuple):
 @dataclass(frozen=True)
 class Recording:
     title: str
+    simulated: bool
     outcome: str
     terrain: list[str]
     """The rows worth showing, from north to south."""
@@ -78,27 +81,13 @@ class Recorder:
     def recording(self, title: str, episode: Episode) -> Recording:
         cells = np.array([list(row) for row in self._simulator.scenario.rows])
         cells = np.pad(cells[BORDER:-BORDER, BORDER:-BORDER], BORDER, constant_values="#")
-        ys, xs = np.nonzero(cells != "#")
-        flown = np.array([(x, y) for frame in self._frames for _, x, y, *_ in frame.units], int)
-        (west, east), (south, north) = (
-            (max(min(ground.min(), air.min()) - 1, 0), min(max(ground.max(), air.max()) + 2, SIZE))
-            for ground, air in zip((xs, ys), flown.T, strict=True)
-        )
-        return Recording(
-            title=title,
-            outcome="won" if episode["win_rate"] else "timed out" if episode["timeout_rate"] else "lost",
-            terrain=["".join(row) for row in cells[south:north, west:east][::-1]],
-            west=int(west),
-            north=int(north),
-            units=[_describe(unit) for unit in self._shown],
-            frames=self._frames,
-        )
+        return _recording(title, episode, cells, self._shown, self._frames, simulated=True)
 
     def _watch(self, new_battle: bool) -> None:
         if new_battle and self._frames:
             self._simulator.watcher = None
             if self._latest is not self._shown:
-                self._add_frame(np.empty(0, self._simulator.hits.dtype))
+                self._add_frame(_NO_HITS)
             return
         self._loops += not new_battle
         self._latest = self._simulator.units[0].copy()
@@ -108,28 +97,59 @@ class Recorder:
             self._frames, self._stride = self._frames[::2], 2 * self._stride
 
     def _add_frame(self, hits: np.ndarray) -> None:
-        units, before = self._latest, self._shown
-        frame = Frame(self._loops / LOOPS_PER_SECOND, [], [], [])
-        for i in np.argsort(units["movement"], kind="stable").tolist():
-            unit = units[i]
-            if unit["health"] <= 0:
-                if before[i]["health"] > 0 and unit["burst_radius"]:
-                    frame.circles.append(("blast", *_rounded(unit["x"], unit["y"], unit["burst_radius"])))
-                continue
-            frame.units.append((i, *_rounded(unit["x"], unit["y"], unit["health"], unit["shield"])))
-            fired = bool(unit["cooldown"] > max(before[i]["cooldown"], 0))
-            target = unit["target"] if unit["target"] != NOBODY or not fired else before[i]["target"]
-            if target != NOBODY and (unit["planted"] or fired):
-                ends = _rounded(unit["x"], unit["y"], units[target]["x"], units[target]["y"])
-                frame.lines.append(("heal", *ends, True) if unit["heal_rate"] else (_side(unit), *ends, fired))
-            if unit["sweep"]:
-                dx, dy = unit["aim_y"] * unit["beam_length"] / 2, -unit["aim_x"] * unit["beam_length"] / 2
-                x, y = unit["shot_x"], unit["shot_y"]
-                frame.lines.append(("blast", *_rounded(x - dx, y - dy, x + dx, y + dy), True))
-        for hit in hits[hits["kind"] == MISSILE]:
-            frame.circles.append(("blast", *_rounded(hit["x"], hit["y"], 0.12)))
-        self._frames.append(frame)
-        self._shown = units
+        self._frames.append(_frame(self._loops, self._latest, self._shown, hits))
+        self._shown = self._latest
+
+
+def of_game(title: str, episode: Episode, walkable: np.ndarray, film: list[tuple[int, np.ndarray]]) -> Recording:
+    """From the game's `[x, y]` pathing grid, and the game loop and the units of each step."""
+    earlier = [film[0], *film[:-1]]
+    frames = [_frame(loops, units, before, _NO_HITS) for (loops, units), (_, before) in zip(film, earlier, strict=True)]
+    return _recording(title, episode, np.where(walkable.T, ".", "#"), film[0][1], frames, simulated=False)
+
+
+def _recording(
+    title: str, episode: Episode, cells: np.ndarray, units: np.ndarray, frames: list[Frame], simulated: bool
+) -> Recording:
+    ys, xs = np.nonzero(cells != "#")
+    flown = np.array([(x, y) for frame in frames for _, x, y, *_ in frame.units], int)
+    (west, east), (south, north) = (
+        (max(min(ground.min(), air.min()) - 1, 0), min(max(ground.max(), air.max()) + 2, size))
+        for ground, air, size in zip((xs, ys), flown.T, cells.T.shape, strict=True)
+    )
+    return Recording(
+        title=title,
+        simulated=simulated,
+        outcome="won" if episode["win_rate"] else "timed out" if episode["timeout_rate"] else "lost",
+        terrain=["".join(row) for row in cells[south:north, west:east][::-1]],
+        west=int(west),
+        north=int(north),
+        units=[_describe(unit) for unit in units],
+        frames=frames,
+    )
+
+
+def _frame(loops: int, units: np.ndarray, before: np.ndarray, hits: np.ndarray) -> Frame:
+    frame = Frame(loops / LOOPS_PER_SECOND, [], [], [])
+    for i in np.argsort(units["movement"], kind="stable").tolist():
+        unit = units[i]
+        if unit["health"] <= 0:
+            if before[i]["health"] > 0 and unit["burst_radius"]:
+                frame.circles.append(("blast", *_rounded(unit["x"], unit["y"], unit["burst_radius"])))
+            continue
+        frame.units.append((i, *_rounded(unit["x"], unit["y"], unit["health"], unit["shield"])))
+        fired = bool(unit["cooldown"] > max(before[i]["cooldown"], 0))
+        target = unit["target"] if unit["target"] != NOBODY or not fired else before[i]["target"]
+        if target != NOBODY and (unit["planted"] or fired):
+            ends = _rounded(unit["x"], unit["y"], units[target]["x"], units[target]["y"])
+            frame.lines.append(("heal", *ends, True) if unit["heal_rate"] else (_side(unit), *ends, fired))
+        if unit["sweep"]:
+            dx, dy = unit["aim_y"] * unit["beam_length"] / 2, -unit["aim_x"] * unit["beam_length"] / 2
+            x, y = unit["shot_x"], unit["shot_y"]
+            frame.lines.append(("blast", *_rounded(x - dx, y - dy, x + dx, y + dy), True))
+    for hit in hits[hits["kind"] == MISSILE]:
+        frame.circles.append(("blast", *_rounded(hit["x"], hit["y"], 0.12)))
+    return frame
 
 
 def _rounded(*values: float) -> tuple[float, ...]:

@@ -6,11 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Decision
-from mappo_tf.algorithms.ppo.model import ActorCritic, Tensors, one_step
+from mappo_tf.algorithms.ppo.model import ACTOR_FIELDS, ActorCritic, Tensors, one_step
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
 from mappo_tf.networks.team import join
+
+Outputs = tuple[tf.Tensor, Tensors, Tensors]
 
 
 class PpoActor:
@@ -22,42 +24,45 @@ class PpoActor:
 
     def initial_memory(self, size: int) -> Arrays:
         shapes = {name: shape for model in self._models for name, shape in model.memory_shapes.items()}
-        memory = {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
-        return {**memory, "previous_action": np.zeros((size, sum(map(len, self._members))), np.int32)}
+        return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
 
     def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
         inputs = self._models[0].inputs_from(observation)
         noise = streams.uniform(*observation.action_mask.shape[1:])
         return _decide(*self._sample({**inputs, "first": first, "noise": noise}, memory))
 
-    def exploit(self, obs: np.ndarray, action_mask: np.ndarray, first: np.ndarray, memory: Arrays) -> Decision:
-        memory = {name: memory[name] for name in ("previous_action", *(model.actor_name for model in self._models))}
-        return _decide(self._greedy({"obs": obs, "action_mask": action_mask, "first": first}, memory), {})
+    def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
+        inputs = {name: getattr(observation, name) for name in ACTOR_FIELDS}
+        memory = {name: memory[name] for model in self._models for name in (model.actor_name, *model.step_memory)}
+        return _decide(*self._greedy({**inputs, "first": first}, memory))
 
-    def _sample_step(self, inputs: Tensors, memory: Tensors) -> tuple[Tensors, Tensors]:
-        steps = one_step({**inputs, "previous_action": memory["previous_action"]})
+    def _sample_step(self, inputs: Tensors, memory: Tensors) -> Outputs:
+        steps = one_step(inputs, memory)
         after: dict[str, tf.Tensor] = {}
         parts = []
         for model in self._models:
+            members = model.members
             policy, actor_memory = model.policy(steps, memory)
             value, critic_memory = model.value(steps, memory)
-            action = policy.sample(model.members.of(steps["noise"]))
-            parts.append((action, policy.log_prob(action), value))
-            after |= {**actor_memory, **critic_memory}
-        action, log_prob, value = (join(self._members, part)[0] for part in zip(*parts, strict=True))
-        return {**after, "previous_action": action}, {"log_prob": log_prob, "value": value}
+            sample = policy.sample(members.of(steps["noise"], members.mask_size))
+            parts.append(
+                (members.padded(model.head.action(sample)), members.padded(sample), policy.log_prob(sample), value)
+            )
+            after |= {**actor_memory, **critic_memory, **model.remember(steps, sample)}
+        action, sample, log_prob, value = (join(self._members, part)[0] for part in zip(*parts, strict=True))
+        return action, after, {"sample": sample, "log_prob": log_prob, "value": value}
 
-    def _greedy_step(self, inputs: Tensors, memory: Tensors) -> Tensors:
-        steps = one_step({**inputs, "previous_action": memory["previous_action"]})
+    def _greedy_step(self, inputs: Tensors, memory: Tensors) -> Outputs:
+        steps = one_step(inputs, memory)
         after: dict[str, tf.Tensor] = {}
         actions = []
         for model in self._models:
             policy, actor_memory = model.policy(steps, memory)
-            actions.append(policy.mode())
-            after |= actor_memory
-        return {**after, "previous_action": join(self._members, actions)[0]}
+            sample = policy.mode()
+            actions.append(model.members.padded(model.head.action(sample)))
+            after |= {**actor_memory, **model.remember(steps, sample)}
+        return join(self._members, actions)[0], after, {}
 
 
-def _decide(memory: Tensors, extras: Tensors) -> Decision:
-    arrays = {name: tensor.numpy() for name, tensor in memory.items()}
-    return Decision(arrays["previous_action"].copy(), arrays, {name: x.numpy() for name, x in extras.items()})
+def _decide(action: tf.Tensor, memory: Tensors, extras: Tensors) -> Decision:
+    return Decision(action.numpy(), *({name: x.numpy() for name, x in part.items()} for part in (memory, extras)))

@@ -36,25 +36,30 @@ class PpoLearner:
         self._entropy_weight = tf.Variable(config.ppo.entropy, dtype=tf.float32)
         self._values = tf.function(self._value_step, jit_compile=xla, autograph=False)
         self._train = tf.function(self._train_step, jit_compile=xla, autograph=False)
+        self._adapt = tf.function(self._adapt_step, jit_compile=xla, autograph=False)
         self.updates = 0
 
     def update(self, rollout: Rollout, env_steps: int) -> dict[str, float]:
         ppo = self._ppo
         targets = self.targets(rollout)
         steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
-        began = env_steps - rollout.steps
+        began = env_steps - self._config.rollout_steps
         left = linear_decay(began, ppo.entropy_decay_steps, 0)
         self._entropy_weight.assign(ppo.entropy * left + ppo.entropy_final * (1 - left))
         decay = linear_decay(began, ppo.lr_decay_steps, ppo.lr_final)
         rates = tf.constant([decay * ppo.lr, decay * (ppo.critic_lr or ppo.lr)])
 
         random = generator(self._config.seed, "minibatches", self.updates)
+        n_chunks = steps["first"].shape[1]
+        shape = ppo.minibatches, -(-n_chunks // ppo.minibatches)  # with turns they may not divide, and a few repeat
         figures = [
             self._train(steps, memory, chunks, rates)
             for _ in range(ppo.epochs)
-            for chunks in random.permutation(steps["first"].shape[1]).reshape(ppo.minibatches, -1)
+            for chunks in np.resize(random.permutation(n_chunks), shape)
         ]
         self.updates += len(figures)
+        if self._config.inputs.normalise:  # only now, so that the update saw its inputs as the actor did
+            self._adapt(steps)
 
         mask, target = targets["critic_mask"], targets["return"]
         return {
@@ -67,12 +72,18 @@ class PpoLearner:
         """What the update aims for, and which entries count. All are `[T, B, N]`."""
         value = self._denormalise(rollout.extras["value"])
         next_value = self._next_values(rollout, value)
-        ends = rollout.terminated, rollout.truncated, rollout.aborted
-        advantage = returns.gae(rollout.reward, value, next_value, *ends, self._ppo.gamma, self._ppo.gae_lambda)
-
-        alive, acting = rollout.observation.alive[:-1], rollout.observation.acting[:-1]
-        valid = np.broadcast_to(~rollout.aborted[..., None], alive.shape)
-        actor_mask = valid & alive & acting
+        advantage, valid = returns.gae(
+            rollout.reward,
+            value,
+            next_value,
+            acting=rollout.observation.acting,
+            terminated=rollout.agent_terminated | rollout.terminated[..., None],
+            truncated=rollout.agent_truncated | rollout.truncated[..., None],
+            aborted=np.broadcast_to(rollout.aborted[..., None], value.shape),
+            gamma=self._ppo.gamma,
+            gae_lambda=self._ppo.gae_lambda,
+        )
+        actor_mask = valid & rollout.observation.alive[:-1]
         standardised = np.empty_like(advantage)
         for members in self._members:
             theirs = np.s_[..., members.agents]
@@ -82,24 +93,25 @@ class PpoLearner:
             "return": value + advantage,
             "advantage": standardised,
             "actor_mask": actor_mask,
-            "critic_mask": valid & alive if self._ppo.mask_dead_values else valid,
+            "critic_mask": actor_mask if self._ppo.mask_dead_values else valid,
         }
 
     def chunks(self, rollout: Rollout, targets: Arrays) -> tuple[Arrays, Arrays]:
         """`[L, C, ...]` steps, and the `[C, ...]` memory with which the actor began each chunk."""
         length = self._config.chunk_length
         inputs = self._models[0].inputs_from(rollout.observation)
-        inputs |= {"first": rollout.first, "previous_action": rollout.memory["previous_action"]}
-        steps = {name: array[:-1] for name, array in inputs.items()} | targets
-        steps |= {"action": rollout.action, **rollout.extras}
+        inputs |= {name: rollout.memory[name] for model in self._models for name in model.step_memory}
+        steps = {name: array[:-1] for name, array in {**inputs, "first": rollout.first}.items()}
+        steps |= targets | rollout.extras
         memory = {name: to_chunks(array[:-1:length], 1)[0] for name, array in rollout.memory.items()}
         return {name: to_chunks(array, length) for name, array in steps.items()}, memory
 
     def actor_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
-        names = ("action", "log_prob", "advantage", "actor_mask")
-        action, old_log_prob, advantage, mask = (model.members.of(steps[name]) for name in names)
+        old_log_prob, advantage, mask = (
+            model.members.of(steps[name]) for name in ("log_prob", "advantage", "actor_mask")
+        )
         policy, _ = model.policy(steps, memory)
-        log_ratio = policy.log_prob(action) - old_log_prob
+        log_ratio = tf.where(mask, policy.log_prob(model.members.unpadded(steps["sample"])) - old_log_prob, 0.0)
         ratio = tf.exp(log_ratio)
         surrogate = losses.masked_mean(losses.clipped_surrogate(ratio, advantage, self._ppo.clip), mask)
         entropy = losses.masked_mean(policy.entropy(), mask)
@@ -147,6 +159,10 @@ class PpoLearner:
                     figures[name] = figures.get(name, 0) + figure / len(self._models)
         return figures
 
+    def _adapt_step(self, steps: Tensors) -> None:
+        for model in self._models:
+            model.adapt_to(steps)
+
     def _next_values(self, rollout: Rollout, value: np.ndarray) -> np.ndarray:
         """The value of what each step led to. The actor has seen all but the ends of the rollout and of truncations."""
         memory = {name: array[-1] for name, array in rollout.memory.items()}
@@ -166,7 +182,7 @@ class PpoLearner:
         return self._denormalise(self._values(inputs, memory))
 
     def _value_step(self, inputs: Tensors, memory: Tensors) -> tf.Tensor:
-        steps = one_step({**inputs, "previous_action": memory["previous_action"]})
+        steps = one_step(inputs, memory)
         return join(self._members, [model.value(steps, memory)[0] for model in self._models])
 
     def _denormalise(self, value: np.ndarray) -> np.ndarray:

@@ -1,0 +1,80 @@
+"""What the worker pool adds to an environment that takes 5 ms a step, with arrays of the size of SMAC's 3m.
+
+The baseline is one bare environment in this process. One kind waits, as a client of the game does; the other computes.
+Trials alternate, and medians are reported.
+"""
+
+import argparse
+import contextlib
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from experiments import results
+from mappo_tf import load_config
+from mappo_tf.core.machine import available_cores
+from mappo_tf.runtime.factory import make_env
+
+SECONDS, STEPS, TRIALS = 0.005, 200, 5
+
+
+class Slow:
+    """An environment with PyMARL's interface."""
+
+    def __init__(self, computes: bool) -> None:
+        self._computes = computes
+
+    def get_env_info(self) -> dict[str, int]:
+        return {"n_agents": 3, "n_actions": 9, "obs_shape": 30, "state_shape": 48, "episode_limit": 60}
+
+    def reset(self) -> None:
+        pass
+
+    def step(self, actions: np.ndarray) -> tuple[float, bool, dict[str, Any]]:
+        end = time.process_time() + SECONDS
+        while self._computes and time.process_time() < end:
+            pass
+        time.sleep(0 if self._computes else SECONDS)
+        return 0.0, False, {}
+
+    def get_obs(self) -> np.ndarray:
+        return np.zeros((3, 30))
+
+    def get_state(self) -> np.ndarray:
+        return np.zeros(48)
+
+    def get_avail_actions(self) -> np.ndarray:
+        return np.ones((3, 9))
+
+
+def milliseconds(step: Callable[[np.ndarray], object], actions: np.ndarray) -> float:
+    began = time.perf_counter()
+    for _ in range(STEPS):
+        step(actions)
+    return 1000 * (time.perf_counter() - began) / STEPS
+
+
+def measure(computes: bool, processes: int) -> results.Row:
+    settings = {"env_args": {"computes": computes}, "pool": {"processes": processes}}
+    actions = np.zeros((processes, 3), np.int32)
+    with contextlib.closing(make_env(load_config(env="experiments.pool_overhead:Slow", **settings), processes)) as pool:
+        pool.reset(0)
+        trials = [[milliseconds(env.step, actions) for env in (Slow(computes), pool)] for _ in range(TRIALS)]
+    bare, pooled = map(statistics.median, zip(*trials, strict=True))
+    row = {"env": "computes" if computes else "waits", "processes": processes, "cores": available_cores()}
+    return {**row, "bare_ms": bare, "pool_ms": pooled, "overhead_percent": 100 * (pooled / bare - 1)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.pool_overhead", description=__doc__)
+    results.add_save_flag(parser)
+    save = parser.parse_args().save
+    cases = [(True, 1), (True, min(available_cores(), 8)), (False, 1), (False, 2), (False, 8)]
+    results.report("pool_overhead", [measure(*case) for case in cases], save, simulated=False)
+
+
+if __name__ == "__main__":
+    main()

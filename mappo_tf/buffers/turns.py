@@ -1,0 +1,93 @@
+"""The on-policy buffer for agents that take turns."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mappo_tf.buffers.rollout import Arrays, Rollout, RolloutBuffer
+from mappo_tf.core.state import State, nest, unnest
+from mappo_tf.envs.base import Observation
+
+
+class TurnBuffer(RolloutBuffer):
+    """A move is learned from once its agent's next turn has come, so one that is still open waits for the next rollout.
+
+    An agent's memory changes only on its own turn, and its inputs are its own. So the open moves of a team, whenever
+    they were made, can be set side by side as one step. That step goes in front of the next rollout, at the end of a
+    chunk in which nobody else acts.
+    """
+
+    def __init__(self, chunk_length: int, owners: Mapping[str, Sequence[int]]) -> None:
+        """`owners` names the agents whose rows each entry of the memory holds."""
+        super().__init__()
+        self._length, self._owners = chunk_length, owners
+        self._open: Arrays = {}
+
+    def add(self, rollout: Rollout) -> None:
+        moves = self._open or {
+            **self._open_moves(rollout),
+            "observation/acting": np.zeros_like(rollout.reward[0], bool),
+        }
+        rollout = self._preceded(rollout, moves)
+        self._open = self._open_moves(rollout)
+        super().add(rollout)
+
+    def get_state(self) -> State:
+        return {name: array.copy() for name, array in self._open.items()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._open = dict(state)
+
+    def _open_moves(self, rollout: Rollout) -> Arrays:
+        """Each agent's last move, as `[B, N, ...]` arrays. `acting` says whether it is still open."""
+        acted = rollout.observation.acting[:-1]
+        steps, batch, n_agents = acted.shape
+        last = steps - 1 - acted[::-1].argmax(axis=0)
+        since = np.arange(steps)[:, None, None] >= last
+        ended = rollout.done[..., None] | rollout.agent_terminated | rollout.agent_truncated
+        is_open = acted.any(axis=0) & ~(ended & since).any(axis=0) & ~rollout.observation.acting[-1]
+
+        def then(array: np.ndarray, agents: Sequence[int] = range(n_agents)) -> np.ndarray:
+            return array[last[:, agents], np.arange(batch)[:, None], np.arange(len(agents))]
+
+        # Memory is stored as it was before `first` cleared it.
+        forgotten = rollout.first[last, np.arange(batch)[:, None]]
+        seen = {name: then(array) for name, array in rollout.observation.as_dict().items() if name != "state"}
+        return {
+            **nest("observation", {**seen, "state": rollout.observation.state[-1], "acting": is_open}),
+            **nest("extras", {name: then(array) for name, array in rollout.extras.items()}),
+            **{
+                f"memory/{name}": np.where(
+                    forgotten[:, agents, None], np.float32(0), then(rollout.memory[name], agents)
+                )
+                for name, agents in self._owners.items()
+            },
+            "action": then(rollout.action),
+            "reward": (rollout.reward * since).sum(axis=0),
+        }
+
+    def _preceded(self, rollout: Rollout, moves: Arrays) -> Rollout:
+        def chunk(row: np.ndarray, rest: np.ndarray, quiet: bool = False) -> np.ndarray:
+            """`row` repeated, or if `quiet` after zeros, and then `rest`."""
+            return np.concatenate([[np.zeros_like(row) if quiet else row] * (self._length - 1) + [row], rest])
+
+        def each(prefix: str, arrays: Arrays) -> Arrays:
+            return {name: chunk(row, arrays[name]) for name, row in unnest(prefix, moves).items()}
+
+        still_open = moves["observation/acting"] & ~rollout.first[0, :, None]  # a resumed run may have begun anew
+        seen = each("observation", rollout.observation.as_dict())
+        flags = ("first", "terminated", "truncated", "aborted", "agent_terminated", "agent_truncated")
+        unset: State = {
+            name: np.pad(x := getattr(rollout, name), [(self._length, 0)] + [(0, 0)] * (x.ndim - 1)) for name in flags
+        }
+        return dataclasses.replace(
+            rollout,
+            observation=Observation(**{**seen, "acting": chunk(still_open, rollout.observation.acting, quiet=True)}),
+            memory=each("memory", rollout.memory),
+            extras=each("extras", rollout.extras),
+            action=chunk(moves["action"], rollout.action),
+            reward=chunk(moves["reward"], rollout.reward, quiet=True),
+            **unset,
+        )

@@ -1,0 +1,123 @@
+"""Check TensorFlow, the GPU, StarCraft II, its maps and the optional packages, and say how to put each right."""
+
+import contextlib
+import platform
+import subprocess
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from shutil import which
+from typing import Any
+
+from mappo_tf import __version__
+from mappo_tf.command import Parser, run_command
+from mappo_tf.config.flags import add_flags
+from mappo_tf.config.loading import load_config
+from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import RunError, UserError
+from mappo_tf.core.machine import available_cores, total_memory
+from mappo_tf.core.schema import setting
+from mappo_tf.envs import hanabi
+from mappo_tf.envs.battle.maps import built_in_maps
+from mappo_tf.envs.starcraft import install
+from mappo_tf.envs.starcraft.scenarios import V2_MAPS
+
+
+@dataclass(frozen=True)
+class Flags:
+    env: str | None = setting(None, "Also try this back end out, and fail if anything that it needs is missing.")
+    map: str | None = setting(None, "The map to try it on.")
+    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _doctor(argv))
+
+
+def _doctor(argv: Sequence[str] | None) -> int:
+    parser = Parser("doctor", __doc__, "[--env ENV]")
+    add_flags(parser, Flags)
+    given = parser.parse(argv)
+    config = load_config(**given)
+    backend, game = config.backend, config.backend in ("smac", "smacv2")
+
+    def maps(env: str, names: Sequence[str]) -> Callable[[], str]:
+        return lambda: install.check_maps(env, [str(config.map)] if backend == env else names)
+
+    checks: list[tuple[str, Callable[[], str], bool]] = [
+        ("mappo_tf", _machine, True),
+        ("TensorFlow", _tensorflow, True),
+        ("GPU", _gpu, False),
+        ("StarCraft II", install.check_game, game),
+        ("pysc2", install.check_pysc2, game),
+        ("smac", lambda: install.check_package("smac"), backend == "smac"),
+        ("SMAC's maps", maps("smac", list(built_in_maps())), backend == "smac"),
+        ("smacv2", lambda: install.check_package("smacv2"), backend == "smacv2"),
+        ("SMACv2's map", maps("smacv2", list(V2_MAPS)), backend == "smacv2"),
+        ("Hanabi", hanabi.check_package, backend == "hanabi"),
+    ]
+    healthy = all([_report(*check) for check in checks])  # noqa: C419, since every check is to be reported
+    if healthy and given:
+        healthy = _report("A trial", lambda: _trial(config), needed=True)
+    print(f"\n{'Ready' if healthy else 'Not ready'} for --env {config.env}.")
+    return 0 if healthy else 1
+
+
+def _report(name: str, check: Callable[[], str], needed: bool) -> bool:
+    try:
+        status, text = "ok", check()
+    except (UserError, RunError) as error:
+        status, text = "FAILED" if needed else "absent", str(error)
+    print(f"{status:8}{name:14}{textwrap.indent(text, ' ' * 22).lstrip()}", flush=True)
+    return status != "FAILED"
+
+
+def _machine() -> str:
+    return (
+        f"{__version__}, Python {platform.python_version()}, {available_cores()} cores, {total_memory() / 1e9:.0f} GB"
+    )
+
+
+def _tensorflow() -> str:
+    """In a process of its own, which a build for another kind of CPU would kill."""
+    code = "import tensorflow as tf; tf.matmul([[1.0]], [[1.0]]); print(tf.__version__)"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    if result.returncode:
+        reason = (result.stderr.strip().splitlines() or [f"status {result.returncode}"])[-1]
+        raise UserError(f"It does not run ({reason}). Run: pip install --upgrade --force-reinstall tensorflow")
+    return result.stdout.strip()
+
+
+def _gpu() -> str:
+    from mappo_tf.runtime.devices import load_tensorflow
+
+    try:
+        tf = load_tensorflow()
+    except Exception:
+        raise UserError("Not checked, as TensorFlow does not load.") from None
+    if gpus := tf.config.list_physical_devices("GPU"):
+        return ", ".join(tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus)
+    if which("nvidia-smi"):
+        raise UserError(
+            "There is an NVIDIA driver, but TensorFlow finds no GPU. Run: pip install 'tensorflow[and-cuda]', "
+            "and check CUDA_VISIBLE_DEVICES. TF_CPP_MIN_LOG_LEVEL=0 shows its reasons."
+        )
+    raise UserError("Training will use the CPU. A GPU needs NVIDIA's driver and: pip install 'tensorflow[and-cuda]'")
+
+
+def _trial(config: Config) -> str:
+    from mappo_tf.envs.own.checking import check_batch
+    from mappo_tf.runtime import factory
+    from mappo_tf.runtime.evaluator import Bystander, play
+
+    with contextlib.closing(factory.make_env(config, 1)) as env:
+        if config.backend == "own":
+            check_batch(env)
+        else:
+            play(env, Bystander(), episodes=1, seed=0)
+        return factory.describe_env(factory.env_identity(config, env), env.spec)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
