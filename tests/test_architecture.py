@@ -16,7 +16,7 @@ LAYERS = [
     {"viewer"},
     {"runtime"},
     {"command"},
-    {"train", "evaluate", "__main__", "__init__"},
+    {"train", "evaluate", "doctor", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 PACKAGE = ROOT / "mappo_tf"
@@ -48,6 +48,6 @@ def test_every_part_has_its_layer():
 
 
 def test_the_public_names():
-    assert mappo_tf.__all__ == ["RunError", "Trainer", "UserError", "envs", "load_config", "load_policy"]
-    assert mappo_tf.envs.__all__ == ["BattleEnv"]
+    assert mappo_tf.__all__ == ["RunError", "Trainer", "UserError", "check_env", "envs", "load_config", "load_policy"]
+    assert mappo_tf.envs.__all__ == ["BattleEnv", "EnvSpec", "Observation", "Step", "VecEnv", "check_env"]
     assert all(getattr(mappo_tf, name) for name in mappo_tf.__all__)

@@ -73,6 +73,7 @@ def test_the_pathing_grid_and_the_time():
     obs = observe(obs_pathing_grid=True, obs_timestep_number=True).obs
     assert obs[0, 4:12].tolist() == [1, 0, 1, 1, 1, 0, 0, 1]  # N, S, E, W, NE, SW, SE, NW; the lane starts at y = 7
     assert obs[:, -1] == approx([0.1] * 3)
+    assert obs[0, -3:] == approx([1, 0, 0.1])  # own health, a column that SMAC leaves empty, and the time
 
 
 def test_observations_instead_of_the_state():

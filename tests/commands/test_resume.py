@@ -13,11 +13,14 @@ from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime import factory
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
+from tests.own.examples import EVERY_KIND
 
 ALGORITHMS = {
     "mappo": {"ppo": {"lr_decay_steps": 500, "weight_decay": 0.01}},
     "ippo": {"algo": "ippo", "network": {"cell": "gru"}, "inputs": {"previous_action": True, "frames": 2}},
     "paper": {"preset": "paper", "map": "MMM", "smac": {"continuing_episode": True}},
+    "own env": {**EVERY_KIND["pool"], "env_args": {"length": 5}},
+    "turns": {**EVERY_KIND["hanabi"], "network": {"cell": "gru"}},
 }
 """Every algorithm belongs here."""
 

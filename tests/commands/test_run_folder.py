@@ -5,6 +5,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mappo_tf import Trainer, UserError, envs, load_config, load_policy
+from mappo_tf.config.loading import moved
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.tables import Table
@@ -87,17 +88,20 @@ def test_load_policy_plays_a_moved_run_as_evaluate_does(tmp_path):
         while not done:
             reward, done, _ = env.step(policy.act(env.get_obs(), env.get_avail_actions()))
             total, steps = total + reward, steps + 1
-    result = assessment.of_run(RunFolder(run).read("last"), assessment.Request(episodes=5))
+    saved = RunFolder(run).read("last")
+    result = assessment.of_run(saved, moved(saved.config, {"eval": {"episodes": 5}}), record=None)
     assert (total / 5, steps / 5) == pytest.approx((result["return"], result["episode_length"]))
     assert total > 0
 
 
 def test_a_policy_says_what_is_wrong_with_its_input(finished_run):
     policy = load_policy(finished_run)
-    with pytest.raises(UserError, match=r"obs must have shape \(3, 30\).*not \(3, 31\)"):
+    with pytest.raises(UserError, match=r"agent_0 has shape \(31,\), which does not fit .*\(30,\)"):
         policy.act(np.zeros((3, 31)))
-    with pytest.raises(UserError, match="Agent 1 has no legal action"):
+    with pytest.raises(UserError, match="agent_1 has no legal action"):
         policy.act(np.zeros((3, 30)), [[1] * 9, [0] * 9, [1] * 9])
+    with pytest.raises(UserError, match="one row for each of the 3 agents, not 2"):
+        policy.act(np.zeros((2, 30)))
     with pytest.raises(UserError, match="NaN"):
         policy.act(np.full((3, 30), np.nan))
 

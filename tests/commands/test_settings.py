@@ -1,9 +1,10 @@
 import pytest
 
 from mappo_tf import UserError, load_config
-from mappo_tf.config.loading import PRESETS
+from mappo_tf.config import presets
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.maps import built_in_maps
+from mappo_tf.envs.hanabi import VARIANTS
 
 
 @pytest.fixture
@@ -90,9 +91,9 @@ def test_the_paper_preset(name):
     assert not (config.inputs.agent_id or config.inputs.previous_action or smac.continuing_episode)
 
 
-@pytest.mark.parametrize("preset", sorted(PRESETS.glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("preset", sorted(presets.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
-    assert {name for maps in read_yaml(preset) for name in maps.split(", ")} <= {"all", *built_in_maps()}
+    assert {name for maps in read_yaml(preset) for name in maps.split(", ")} <= {"all", *built_in_maps(), *VARIANTS}
 
 
 def test_asking_for_a_preset_that_the_file_overrides_gets_a_warning(file):

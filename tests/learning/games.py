@@ -1,15 +1,9 @@
-"""Small games, each of which needs one feature of the trainer, and a way to train on them."""
+"""Small games, each of which needs one feature of the trainer."""
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from mappo_tf.algorithms import ppo
-from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.envs.base import EnvSpec, Observation, Step
-from mappo_tf.runs.metrics import average
-from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.evaluator import play
-from tests.helpers import tiny
 
 
 class Game:
@@ -103,29 +97,3 @@ class Clock(Game):
 
     def obs(self):
         return np.eye(4)[self.time]
-
-
-class Session:
-    """An algorithm on an environment, without a run folder."""
-
-    def __init__(self, make_env, xla=False, policies=None, **settings):
-        self.config, self.make_env = tiny(**settings), make_env
-        env = make_env(self.config.envs)
-        self.weights, self.actor, _, self.learner = ppo.build(self.config, env.spec, xla, policies)
-        self.collector = Collector(env, env.reset(1), self.actor, self.config.seed)
-        self.streams = Streams(stream_states(0, "test", range(env.size)))
-        self.models = self.learner._models
-
-    def collect(self):
-        return self.collector.collect(self.config.rollout)
-
-    def batch(self, rollout):
-        return self.learner.chunks(rollout, self.learner.targets(rollout))
-
-    def learn(self, rollouts):
-        for count in range(1, rollouts + 1):
-            figures = self.learner.update(self.collect(), count * self.config.rollout_steps)
-        return figures
-
-    def score(self, episodes=400):
-        return average(play(self.make_env(episodes), self.actor, episodes, seed=2))["return"]

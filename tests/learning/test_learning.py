@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mappo_tf import Trainer
-from tests.learning.games import Cue, Differ, Game, HiddenBit, Session
+from tests.learning.games import Cue, Differ, Game, HiddenBit
+from tests.learning.session import Session
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
@@ -40,7 +41,7 @@ def test_only_a_central_critic_explains_what_only_the_state_holds(algo, expected
 
 @pytest.mark.parametrize(
     ("agent_id", "policies", "expected"),
-    [(False, None, 0), (True, None, 1), (False, {"outer": [0, 2], "inner": [1]}, 1)],
+    [(False, "shared", 0), (True, "shared", 1), (False, "agent", 1), (False, {"outer": [0, 2], "inner": [1]}, 1)],
 )
 def test_agents_can_differ_only_with_an_id_or_a_policy_of_their_own(agent_id, policies, expected):
     session = Session(Differ, policies=policies, **QUICK, inputs={"agent_id": agent_id})

@@ -37,8 +37,14 @@ def call(request):
 def test_gae(ending, expected):
     """A fourth step, with a huge reward, belongs to the next episode and must not leak back."""
     reward, value, next_value = np.array([[1, 0, 2, 1000], [0.5, 1, 1.5, 7], [1, 1.5, 2, 7]])[..., None, None]
-    ends = {name: np.array([[0], [0], [name == ending], [0]], bool) for name in ("terminated", "truncated", "aborted")}
-    advantage = returns.gae(reward, value, next_value, **ends, gamma=0.9, gae_lambda=0.8)
+    ends = {
+        name: np.array([0, 0, name == ending, 0], bool)[:, None, None]
+        for name in ("terminated", "truncated", "aborted")
+    }
+    advantage, closed = returns.gae(
+        reward, value, next_value, np.ones((5, 1, 1), bool), **ends, gamma=0.9, gae_lambda=0.8
+    )
+    assert closed.ravel().tolist() == [True, True, ending != "aborted", True]
     assert advantage.ravel() == pytest.approx([*expected, 999.3])
 
 

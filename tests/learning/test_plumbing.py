@@ -16,9 +16,9 @@ class Counter(Bystander):
     def initial_memory(self, size):
         return {"count": np.full(size, 99)}
 
-    def exploit(self, obs, action_mask, first, memory):
+    def exploit(self, observation, first, memory):
         count = np.where(first, 0, memory["count"])
-        return Decision(count[:, None] % 2, {"count": count + 1}, {"seen": obs[:, 0].argmax(-1)})
+        return Decision(count[:, None] % 2, {"count": count + 1}, {"seen": observation.obs[:, 0].argmax(-1)})
 
 
 class PaidForAction(Clock):

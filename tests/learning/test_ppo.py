@@ -6,13 +6,14 @@ import tensorflow as tf
 
 from mappo_tf.runtime.factory import make_env
 from tests.helpers import tiny
-from tests.learning.games import Clock, Cue, Session
+from tests.learning.games import Clock, Cue
+from tests.learning.session import Session
 
 
-def on_3m(xla=False, policies=None, **settings):
+def on_3m(xla=False, **settings):
     config = tiny(smac=settings.get("smac", {}))
     settings = {"rollout": 40, "ppo": {"chunk_length": 5}, "network": {"head_gain": 1}, **settings}
-    return Session(lambda size: make_env(config, size), xla, policies, **settings)
+    return Session(lambda size: make_env(config, size), xla, **settings)
 
 
 def gradients(session, loss_of, steps, memory, xla=None):
@@ -44,7 +45,8 @@ def test_replaying_a_rollout_gives_a_ratio_of_one_and_the_same_values(settings):
     assert rollout.first[:-1][np.arange(40) % 5 > 0].any(), "no episode starts inside a chunk"
     assert not steps["action_mask"].all()
     for model in session.models:
-        action, old_log_prob, old_value = (model.members.of(steps[name]) for name in ("action", "log_prob", "value"))
+        old_log_prob, old_value = (model.members.of(steps[name]) for name in ("log_prob", "value"))
+        action = model.members.unpadded(steps["sample"])
         ratio = np.exp(model.policy(steps, memory)[0].log_prob(action) - old_log_prob)
         np.testing.assert_allclose(ratio, 1, atol=1e-4)
         np.testing.assert_allclose(model.value(steps, memory)[0], old_value, atol=1e-4)
@@ -109,7 +111,7 @@ def test_aborted_steps_and_waiting_agents_are_not_learned_from():
     rollout.observation.acting[0] = False
     targets = session.learner.targets(rollout)
     assert targets["actor_mask"].ravel().tolist() == [False, True, False, True]
-    assert targets["critic_mask"].ravel().tolist() == [True, True, False, True]
+    assert targets["critic_mask"].ravel().tolist() == [False, True, False, True]
 
 
 def test_nothing_is_traced_again_after_the_first_update():

@@ -1,0 +1,1 @@
+"""A double of the package `smac`, which cannot be installed from PyPI."""

@@ -1,0 +1,120 @@
+"""What is checked before a game is launched."""
+
+import shutil
+import sys
+
+import pytest
+
+from mappo_tf import Trainer, UserError, load_config
+from mappo_tf.__main__ import main
+from mappo_tf.config.loading import moved
+from mappo_tf.envs import pool
+from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.maps import built_in_maps
+from mappo_tf.envs.battle.spawning import line_up
+from mappo_tf.envs.starcraft import install
+from mappo_tf.envs.starcraft.scenarios import V2_MAPS
+from tests.starcraft.stand_in import BINARY
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    return lambda gb: monkeypatch.setattr(pool, "total_memory", lambda: gb * 1e9)
+
+
+def test_the_games_preset_is_the_papers_with_as_many_of_8_games_as_fit(memory):
+    memory(64)
+    config, paper = load_config(env="SMAC", map="mmm2"), load_config(map="MMM2", preset="paper")
+    assert (config.env, config.map, config.envs, config.eval.envs) == ("smac", "MMM2", 8, 1)
+    assert (config.ppo, config.network, config.smac) == (paper.ppo, paper.network, paper.smac)
+    memory(8)
+    assert load_config(env="smac").envs == 5
+
+
+def test_more_games_than_memory_holds_are_refused(memory, tmp_path):
+    memory(16)
+    with pytest.raises(UserError, match=r"33 worker processes .* 14 would. Lower envs"):
+        Trainer({"env": "smac", "envs": 32, "out": tmp_path / "run"}).run(quiet=True)
+    assert not (tmp_path / "run").exists()
+
+
+def test_smacv2_has_three_races_at_five_sizes():
+    sizes = ("5_vs_5", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23")
+    names = [f"{race}_{size}" for race in ("protoss", "terran", "zerg") for size in sizes]
+    assert [load_config(env="smacv2", map=name.upper()).map for name in names] == names == list(V2_MAPS)
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"env": "smak"}, "Did you mean smac?"),
+        ({"env": "smac", "map": "12m_vs_14m"}, "need --env battle"),
+        ({"env": "smac", "map": "zerg_5_vs_5"}, "Use --env smacv2"),
+        ({"map": "zerg_5_vs_5"}, "Add --env smacv2"),
+        ({"smac": {"difficulty": 3}}, "smac.difficulty cannot be 3 with --env battle"),
+        ({"env": "smac", "smac": {"conic_fov": True}}, "use smacv2"),
+        ({"env": "smacv2", "smac": {"state": "pruned"}}, "use battle or smac"),
+        ({"env": "smac", "pool": {"processes": 2}}, "pool.processes does not apply"),
+        ({"env": "smac", "smac": {"difficulty": 11}}, "one of 1, 2"),
+    ],
+)
+def test_settings_that_a_back_end_would_ignore_are_refused(settings, advice):
+    with pytest.raises(UserError, match=advice):
+        load_config(**settings)
+
+
+def test_a_moved_team_keeps_what_it_sees_and_sheds_what_only_the_game_has():
+    trained = load_config(env="smac", map="8m", smac={"difficulty": "a", "obs_last_action": True})
+    there = moved(trained, {"env": "battle"})
+    assert (there.map, there.smac.observation, there.smac.obs_last_action) == ("8m", "paper", True)
+    assert (trained.smac.difficulty, there.smac.difficulty) == ("A", "7")
+    assert moved(load_config(map="8m"), {"env": "smac"}).eval.envs == 1
+
+
+@pytest.mark.parametrize("name", built_in_maps())
+def test_agent_types_are_those_of_the_agents(name):
+    scenario = built_in_maps()[name]
+    kinds = line_up(scenario)["kind"][: scenario.n_agents]
+    assert scenario.agent_types == tuple(list(unit_types())[kind] for kind in kinds)
+
+
+@pytest.mark.parametrize(
+    ("damage", "advice"),
+    [
+        (shutil.rmtree, "StarCraft II was not found: SC2PATH names"),
+        (lambda game: shutil.rmtree((game / BINARY).parent), "holds no version"),
+        (lambda game: (game / BINARY).unlink(), "is missing"),
+        (lambda game: (game / BINARY).chmod(0o644), "chmod +x"),
+        (lambda game: shutil.rmtree(game / "Maps"), "lacks 3m.SC2Map. Download"),
+    ],
+)
+def test_each_gap_in_the_installation_has_its_own_remedy(game, double, damage, advice, tmp_path, capsys):
+    damage(game)
+    assert main(["train", "--env", "smac", "--envs", "1", "--out", str(tmp_path / "run")]) == 2
+    assert advice in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_smac_from_pypi_is_recognised(tmp_path, monkeypatch):
+    (tmp_path / "smac/facade").mkdir(parents=True)
+    (tmp_path / "smac/__init__.py").write_text("raise SystemExit('it must not be imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match=r"unrelated AutoML tool. Run: pip uninstall -y smac && pip install --no-deps"):
+        install.check_package("smac")
+
+
+def test_a_missing_package_is_named(monkeypatch):
+    monkeypatch.setattr(sys, "path", [])
+    with pytest.raises(UserError, match=r"smacv2 is not installed. Run: pip install --no-deps git"):
+        install.check_package("smacv2")
+
+
+@pytest.mark.slow
+def test_the_doctor_fails_only_for_what_is_needed(game, double, capsys):
+    assert main(["doctor", "--env", "smac", "--map", "8m"]) == 0
+    assert "8m in StarCraft II (version stand-in" in capsys.readouterr().out
+    shutil.rmtree(game / "Maps")
+    assert main(["doctor"]) == 0
+    assert "absent  SMAC's maps" in capsys.readouterr().out
+    assert main(["doctor", "--env", "smac"]) == 1
+    assert "FAILED  SMAC's maps" in capsys.readouterr().out
