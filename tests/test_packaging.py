@@ -49,6 +49,18 @@ def test_the_python_examples_run(tmp_path):
     assert "battle_won" in result.stdout
 
 
+@pytest.mark.slow
+def test_the_guide_leads_from_an_environment_to_a_policy_that_wins(tmp_path):
+    environment, *programs = examples("docs/own-environment.md", "python")
+    (tmp_path / "meeting.py").write_text(environment)
+    for line in examples("docs/own-environment.md", "bash")[0].splitlines():
+        result = python(*line.split()[1:], cwd=tmp_path)
+        assert (result.returncode, result.stderr) == (0, "")
+    assert float(re.search(r"win rate +([\d.]+)%", result.stdout)[1]) > 95
+    result = python("-c", "\n".join(programs), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (0, "{'left': 1.0, 'right': 1.0}\n"), result.stderr
+
+
 def test_the_yaml_examples_load(tmp_path):
     (tmp_path / "settings.yaml").write_text(examples("docs/settings.md", "yaml")[0])
     (tmp_path / "my_fight.yaml").write_text(examples("docs/scenarios.md", "yaml")[0])

@@ -128,9 +128,7 @@ class Encoder:
 
     def _obs_size(self) -> int:
         others = self.n_enemies * self.enemy_features + (self.n_agents - 1) * self.ally_features
-        spare = (
-            self.options.obs_timestep_number and not self._paper_obs
-        )  # SMAC leaves a column for the time, then adds one
+        spare = self.options.obs_timestep_number and not self._paper_obs  # SMAC makes room for the time twice
         return self.move_features + others + self.own_features + spare
 
     def _units_size(self, each: int) -> int:
