@@ -25,7 +25,7 @@ OTHER_TASKS = {
     "spread-continuous": "--env mpe2.simple_spread_v4:parallel_env --env-args continuous_actions=true",
     "speaker-listener": "--env mpe2.simple_speaker_listener_v4:parallel_env",
     "hanabi": "--env hanabi --map Very-Small",
-    "cartpole": "--env gymnasium:make --env-args id=CartPole-v1",
+    "cartpole": "--env gymnasium:make --env-args id=CartPole-v1 --steps 100k",
 }
 
 

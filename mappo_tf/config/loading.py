@@ -41,10 +41,9 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
         warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=2)
     chosen = schema.merge(from_file, from_flags)
     chosen |= resolve(chosen)
-    backend = backend_of(chosen["env"])
-    preset = presets.find(chosen.get("preset", Config.preset), backend, chosen.get("map"))
+    preset = presets.find(chosen.get("preset", Config.preset), chosen["env"], chosen.get("map"))
     values = schema.merge(preset, _inherited(chosen), chosen)
-    if backend in ("smac", "smacv2") and "envs" not in chosen:
+    if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
     return schema.build(Config, values)

@@ -1,3 +1,5 @@
+import importlib.util
+
 import pytest
 
 from mappo_tf import UserError, load_config
@@ -93,7 +95,13 @@ def test_the_paper_preset(name):
 
 @pytest.mark.parametrize("preset", sorted(presets.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
-    assert {name for maps in read_yaml(preset) for name in maps.split(", ")} <= {"all", *built_in_maps(), *VARIANTS}
+    names = {name for maps in read_yaml(preset) for name in maps.split(", ")} - {"all", *built_in_maps(), *VARIANTS}
+    assert all("." in name and importlib.util.find_spec(name) for name in names)
+
+
+def test_a_known_environment_has_a_preset_whatever_its_version():
+    envs = ("mpe2.simple_spread_v3:env", "mpe2.simple_spread_v4:parallel_env", "mine.simple_spread_v4:env")
+    assert [load_config(env=env).ppo.gamma for env in envs] == [0.9, 0.9, 0.99]
 
 
 def test_asking_for_a_preset_that_the_file_overrides_gets_a_warning(file):

@@ -1,9 +1,10 @@
 """Settings that suit a back end and a map. A file has a block for `all` maps, then some for lists of maps."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from mappo_tf.config.backends import Backend
+from mappo_tf.config.backends import Backend, backend_of
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -23,8 +24,9 @@ _FILES: dict[tuple[Backend, str], list[str]] = {
 }
 
 
-def find(preset: str, backend: Backend, map_name: str | None) -> dict[str, Any]:
-    """Later files win, and later blocks within a file."""
+def find(preset: str, env: str, map_name: str | None) -> dict[str, Any]:
+    """Later files win, and later blocks within a file. A user's env goes by its module's name, less any version."""
+    backend, map_name = backend_of(env), map_name or re.sub(r"(_v\d+)?:.*", "", env)
     if (backend, preset) not in _FILES:
         raise UserError(f"The preset {preset} is for battle, smac and hanabi. Leave it out.")
     blocks = [block for name in _FILES[backend, preset] for block in read_yaml(FOLDER / f"{name}.yaml").items()]
