@@ -1,5 +1,6 @@
 """A `VecEnv` made of single environments, stepped one after the other."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ class SingleEnv:
     spec: EnvSpec
     unrepeatable: str | None = None
     """If set, why a seed and the actions since are not enough to bring an episode back."""
+    may_draw_globally = True
+    """Whether it might use `random` or `np.random`. Keeping those apart costs more than a quick step does."""
 
     def reset(self, seed: int) -> Observation:
         raise NotImplementedError
@@ -62,12 +65,12 @@ class Seat:
         self._actions: list[np.ndarray] = []
         self._return = np.zeros(self.env.spec.n_agents)
         seed = small_seed(seed, "episode", episode)
-        with self._globals.seeded(seed):
+        with self._globals.seeded(seed) if self.env.may_draw_globally else contextlib.nullcontext():
             self.observation = self.env.reset(seed)
 
     def step(self, actions: np.ndarray) -> Transition:
         self._actions.append(actions.copy())
-        with self._globals:
+        with self._globals if self.env.may_draw_globally else contextlib.nullcontext():
             self.observation, reward, terminated, truncated, agent_ends = self.env.step(actions)
         self._return += reward
         truncated = not terminated and (truncated or len(self._actions) == self._limit)

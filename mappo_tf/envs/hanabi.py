@@ -51,6 +51,8 @@ class Hanabi(SingleEnv):
     Every player is paid each move's change in the score, which falls to 0 when the last life is lost.
     """
 
+    may_draw_globally = False
+
     def __init__(self, variant: str, options: HanabiOptions, seed: int = 0) -> None:
         import pyspiel
 
@@ -59,6 +61,7 @@ class Hanabi(SingleEnv):
         self._game = pyspiel.load_game("hanabi", rules)
         self._hand = rules["hand_size"] * rules["colors"] * RANKS
         self._turns = np.eye(players, dtype=np.float32)
+        self._waiting = np.tile(np.arange(self._game.num_distinct_actions()) == 0, (players, 1))
         width = self._game.observation_tensor_size()
         state_size = width + players + (self._hand if self._critic == "own_hand" else (players - 1) * width)
         self.spec = EnvSpec(
@@ -93,7 +96,7 @@ class Hanabi(SingleEnv):
         spec, players = self.spec, self.spec.n_agents
         obs = np.zeros((players, spec.obs_size), np.float32)
         agent_state = np.zeros((players, spec.state_size), np.float32)
-        mask = np.tile(np.arange(spec.mask_size) == 0, (players, 1))
+        mask = self._waiting.copy()
         mover = -1 if self._state.is_terminal() else self._state.current_player()
         if mover >= 0:
             obs[mover] = np.concatenate([self._view(mover), self._turns[mover]])

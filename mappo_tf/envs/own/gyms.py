@@ -118,6 +118,8 @@ class Gym(Adapter):
 
     def _flags(self, value: Any, name: str) -> np.ndarray:
         n_agents = self.spec.n_agents
+        if isinstance(value, bool | np.bool_):
+            return np.full(n_agents, value)
         return np.broadcast_to(
             numbers_of(value, 1 if np.size(value) == 1 else n_agents, f"The flag {name}") != 0, n_agents
         )
