@@ -1,4 +1,7 @@
-"""Check TensorFlow, the GPU, StarCraft II, its maps and the optional packages, and say how to put each right."""
+"""Check TensorFlow, the GPU, StarCraft II, its maps and the optional packages, and say how to put each right.
+
+With --env, it fails if anything that this back end needs is missing, and then tries it out.
+"""
 
 import contextlib
 import platform
@@ -6,29 +9,19 @@ import subprocess
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from shutil import which
-from typing import Any
 
 from mappo_tf import __version__
 from mappo_tf.command import Parser, run_command
-from mappo_tf.config.flags import add_flags
+from mappo_tf.config.flags import EnvFlags, add_flags
 from mappo_tf.config.loading import load_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import available_cores, total_memory
-from mappo_tf.core.schema import setting
 from mappo_tf.envs import hanabi
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.scenarios import V2_MAPS
-
-
-@dataclass(frozen=True)
-class Flags:
-    env: str | None = setting(None, "Also try this back end out, and fail if anything that it needs is missing.")
-    map: str | None = setting(None, "The map to try it on.")
-    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _doctor(argv: Sequence[str] | None) -> int:
     parser = Parser("doctor", __doc__, "[--env ENV]")
-    add_flags(parser, Flags)
+    add_flags(parser, EnvFlags)
     given = parser.parse(argv)
     config = load_config(**given)
     backend, game = config.backend, config.backend in ("smac", "smacv2")

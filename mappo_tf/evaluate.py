@@ -4,39 +4,28 @@ import contextlib
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from mappo_tf.command import Parser, run_command
-from mappo_tf.config.flags import add_flags
+from mappo_tf.config.flags import EnvFlags, add_flags
 from mappo_tf.config.loading import load_config, moved
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
-from mappo_tf.envs.starcraft.options import Difficulty
 
 
 @dataclass(frozen=True)
-class GameFlags:
-    difficulty: Difficulty | None = setting(None, "The enemy's level.")
-    game_version: str | None = setting(None, "A version such as 4.10.")
-
-
-@dataclass(frozen=True)
-class Flags:
+class Flags(EnvFlags):
     """Those that are left out keep the run's own settings."""
 
     checkpoint: str = setting("best", "best, last, or the step of a checkpoint.")
     episodes: int | None = setting(None, "How many to play; by default as many as in the run's evaluations.", least=1)
     seed: int = setting(0, "Whatever its value, these episodes are none that training saw.", least=0)
     record: str | None = setting(None, "Save the first battle as .gif or .html, or the game's replay as .SC2Replay.")
-    env: str | None = setting(None, "Another back end than the run's, such as smac for a run of the simulator.")
-    map: str | None = setting(None, "Another map than the run's, with the same sizes; or the map for --heuristic.")
-    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Other keywords for your env's factory."})
     envs: int | None = setting(None, "The most environments that play side by side.", least=1)
     device: Literal["auto", "cpu", "gpu"] = setting("auto", "Where the networks run.")
     threads: int | None = setting(None, "Cores to use; by default all that are available.", least=1, most=1024)
-    smac: GameFlags = field(default_factory=GameFlags)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

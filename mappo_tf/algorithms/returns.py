@@ -30,8 +30,11 @@ def gae(
     """
     advantage, closed = np.zeros_like(value), np.zeros(value.shape, bool)
     ended = terminated | truncated | aborted
-    known, ahead = acting[-1], next_value[-1]
-    earned = following = np.zeros_like(value[0])
+    # Going backwards, these describe what lies between step t and each agent's next move, or the end.
+    known = acting[-1]  # whether that move or end has been seen
+    ahead = next_value[-1]  # the value there
+    following = np.zeros_like(value[0])  # the advantage there
+    earned = np.zeros_like(value[0])  # the rewards on the way
     for t in reversed(range(len(value))):
         known = np.where(ended[t], terminated[t] | truncated[t], known)
         ahead = np.where(terminated[t], 0, np.where(truncated[t], next_value[t], ahead))

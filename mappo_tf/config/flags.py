@@ -2,36 +2,60 @@
 
 import argparse
 import typing
+from dataclasses import dataclass, field
 from typing import Any
 
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.schema import setting
 from mappo_tf.core.yaml_files import Bare, parse_yaml
+from mappo_tf.envs.hanabi import HanabiOptions
+from mappo_tf.envs.pool import PoolOptions
+from mappo_tf.envs.starcraft.options import Difficulty
 
 _METAVARS = {bool: "BOOL", int: "N", float: "X", str: "TEXT"}
+
+
+@dataclass(frozen=True)
+class GameFlags:
+    difficulty: Difficulty | None = setting(None, "The enemy's level.")
+    game_version: str | None = setting(None, "A version such as 4.10.")
+
+
+@dataclass(frozen=True)
+class EnvFlags:
+    """The settings that choose an environment outside training."""
+
+    env: str | None = setting(None, "The back end: battle, smac, smacv2, hanabi, or package.module:factory.")
+    map: str | None = setting(None, "Its map.")
+    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
+    episode_limit: int | None = setting(None, "Your own env: cut an episode short after this many steps.", least=1)
+    smac: GameFlags = field(default_factory=GameFlags)
+    hanabi: HanabiOptions = field(default_factory=HanabiOptions)
+    pool: PoolOptions = field(default_factory=PoolOptions)
 
 
 def add_flags(parser: argparse.ArgumentParser, cls: type, prefix: str = "") -> None:
     """Add `--section.name` flags. They yield text, and only if given: `schema` converts it, as it does a file's."""
     group = parser.add_argument_group(prefix.rstrip(".") or "settings")
-    for name, (field, hint) in schema.fields_of(cls).items():
+    for name, (entry, hint) in schema.fields_of(cls).items():
         if schema.is_section(hint):
             add_flags(parser, hint, f"{prefix}{name}.")
         elif typing.get_origin(hint) is dict:
-            flag, text = f"--{prefix}{name}".replace("_", "-"), field.metadata["help"]
+            flag, text = f"--{prefix}{name}".replace("_", "-"), entry.metadata["help"]
             group.add_argument(
                 flag, default=argparse.SUPPRESS, action=_Pairs, nargs="+", metavar="KEY=VALUE", help=text
             )
-        elif "help" in field.metadata:
+        elif "help" in entry.metadata:
             metavar = _metavar(hint)
-            default = "" if field.default is None else f" [{str(field.default).lower()}]"
+            default = "" if entry.default is None else f" [{str(entry.default).lower()}]"
             group.add_argument(
                 f"--{prefix}{name}".replace("_", "-"),
                 dest=prefix + name,
                 default=argparse.SUPPRESS,
                 metavar=metavar,
                 type=_value if dict[str, Any] in typing.get_args(hint) else str,
-                help=field.metadata["help"] + default,
+                help=entry.metadata["help"] + default,
                 nargs="?" if metavar == "BOOL" else None,
                 const="true" if metavar == "BOOL" else None,
             )

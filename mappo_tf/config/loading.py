@@ -40,9 +40,10 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
         warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=2)
     chosen = schema.merge(from_file, from_flags)
+    source = _source(chosen)
     chosen |= resolve(chosen)
     preset = presets.find(chosen.get("preset", Config.preset), chosen["env"], chosen.get("map"))
-    values = schema.merge(preset, _inherited(chosen), chosen)
+    values = schema.merge(preset, _inherited(source, chosen["env"]) if source else {}, chosen)
     if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
@@ -124,14 +125,21 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _inherited(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that the weights of `init_from` depend on. They beat the preset, which may be another env's."""
-    path = Path(chosen.get("init_from") or "").expanduser() / CONFIG
-    if chosen.get("init_from") is None or not path.is_file():
-        return {}
+def _source(chosen: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The settings of the run `init_from`, if there is one. Its env is never taken over, since that may name code."""
+    run = chosen.get("init_from")
+    if run is None or not (path := Path(run).expanduser() / CONFIG).is_file():
+        return None
     source = _values(read_stored(path))
+    if "env" not in chosen and source["env"] not in _SAME_MAPS:
+        raise UserError(f"{run} was trained on {source['env']}, not in the simulator. Add --env {source['env']}.")
+    return source
+
+
+def _inherited(source: Mapping[str, Any], env: str) -> dict[str, Any]:
+    """The settings that a run's weights depend on. They beat the preset, which may be another env's."""
     inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
-    envs = {source["env"], chosen["env"]}
+    envs = {source["env"], env}
     if envs <= _SAME_MAPS or envs == {"smacv2"}:
         inherited["smac"] = {name: x for name, x in source["smac"].items() if name.startswith(_SHAPE_OF_INPUTS)}
     return inherited | ({"hanabi": source["hanabi"]} if envs == {"hanabi"} else {})

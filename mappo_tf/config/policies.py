@@ -18,8 +18,8 @@ Policies = dict[str, list[int]]
 def assign(setting: Grouping | Mapping[str, Any], spec: EnvSpec) -> Policies:
     """Partition the agents, or raise a `UserError` if the setting does not, or joins agents of unequal spaces."""
     shapes = [
-        repr((spaces.describe(seen, bounds=False), spaces.describe(done, bounds=True)))
-        for seen, done in zip(spec.observation_spaces, spec.action_spaces, strict=True)
+        repr((spaces.describe(observed, bounds=False), spaces.describe(actions, bounds=True)))
+        for observed, actions in zip(spec.observation_spaces, spec.action_spaces, strict=True)
     ]
     if not isinstance(setting, str):
         policies = _explicit(setting, spec)

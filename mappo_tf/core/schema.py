@@ -180,7 +180,7 @@ def _convert_choice(choices: tuple[str, ...], value: Any, name: str) -> str:
 def _convert_any(value: Any, name: str) -> Any:
     """A value as it will come back from a stored run: lists for tuples, and Python's own numbers."""
     if isinstance(value, Bare):
-        return value.guess()
+        value = value.guess()
     if isinstance(value, list | tuple):
         return [_convert_any(item, f"{name}[{i}]") for i, item in enumerate(value)]
     if isinstance(value, Mapping):
@@ -193,9 +193,11 @@ def _convert_any(value: Any, name: str) -> Any:
         return value
     if isinstance(value, str | os.PathLike):
         return str(value)
-    if isinstance(value, numbers.Real) and not math.isnan(value):
+    if isinstance(value, numbers.Real) and math.isfinite(value):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
-    raise _wrong(name, "text, a number, a boolean, or a list or mapping of these, so that the run can store it", value)
+    raise _wrong(
+        name, "text, a finite number, a boolean, or a list or mapping of these, so that the run can store it", value
+    )
 
 
 def _convert_tuple(hints: tuple[Any, ...], value: Any, name: str) -> tuple[Any, ...]:

@@ -13,6 +13,9 @@ from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step
 from mappo_tf.envs.faults import CannotResume, blaming_the_env
 from mappo_tf.envs.global_random import GlobalRandom
 
+MOST_RETURNS = 16
+"""A larger team's own returns would swamp the logs."""
+
 
 class Transition(NamedTuple):
     observation: Observation
@@ -20,8 +23,9 @@ class Transition(NamedTuple):
     """[N]."""
     terminated: bool
     truncated: bool
-    agent_ends: np.ndarray | None = None
-    """[2, N] bool: see `Step.agent_terminated` and `Step.agent_truncated`."""
+    agent_terminated: np.ndarray | None = None
+    agent_truncated: np.ndarray | None = None
+    """[N] bool, like the one above: see `Step`."""
 
 
 class SingleEnv:
@@ -30,6 +34,8 @@ class SingleEnv:
     spec: EnvSpec
     unrepeatable: str | None = None
     """If set, why a seed and the actions since are not enough to bring an episode back."""
+    individual_rewards = False
+    """Whether each agent's own return is worth logging."""
     may_draw_globally = True
     """Whether it might use `random` or `np.random`. Keeping those apart costs more than a quick step does."""
 
@@ -71,14 +77,16 @@ class Seat:
     def step(self, actions: np.ndarray) -> Transition:
         self._actions.append(actions.copy())
         with self._globals if self.env.may_draw_globally else contextlib.nullcontext():
-            self.observation, reward, terminated, truncated, agent_ends = self.env.step(actions)
-        self._return += reward
-        truncated = not terminated and (truncated or len(self._actions) == self._limit)
-        return Transition(self.observation, reward, terminated, truncated, agent_ends)
+            step = self.env.step(actions)
+        self.observation = step.observation
+        self._return += step.reward
+        return step._replace(truncated=not step.terminated) if len(self._actions) == self._limit else step
 
     def finish(self) -> Episode:
         """Sum the episode up, and begin the next."""
         episode = {"return": float(self._return.mean()), "episode_length": float(len(self._actions))}
+        if self.env.individual_rewards and len(self._return) <= MOST_RETURNS:
+            episode |= {f"return/{name}": x for name, x in zip(self.env.spec.names, self._return.tolist(), strict=True)}
         episode |= self.env.statistics()
         self.begin(self._seed, self._episode + 1)
         return episode
@@ -140,15 +148,13 @@ class Batch:
     @blaming_the_env()
     def step(self, actions: np.ndarray) -> Step:
         seats = list(self._seats.values())
-        seen, rewards, terminated, truncated, leaving = zip(*map(Seat.step, seats, actions), strict=True)
+        seen, rewards, terminated, truncated, *leaving = zip(*map(Seat.step, seats, actions), strict=True)
         ended = [b for b in range(self.size) if terminated[b] or truncated[b]]
         final = Observation.join([seen[b] for b in ended], np.array) if ended else self._nothing
         episodes = {b: seats[b].finish() for b in ended}
         ends = np.array([terminated, truncated, [False] * self.size], bool)
-        agent_ends = np.zeros((2, self.size, self.spec.n_agents), bool)
-        for b, left in enumerate(leaving):
-            if left is not None:
-                agent_ends[:, b] = left
+        nobody = np.zeros(self.spec.n_agents, bool)
+        agent_ends = [np.array([nobody if row is None else row for row in rows]) for rows in leaving]
         reward = np.array(rewards, np.float32)
         return Step(self._observe(), reward, ends[0], ends[1], ends[2], final, episodes, *agent_ends)
 

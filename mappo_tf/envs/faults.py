@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import traceback
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +19,10 @@ class EnvError(RunError):
 
 class Crash(Exception):
     """A fault that a new process may well not have. The message is a clause: "the game crashed"."""
+
+
+class Hang(Crash):
+    """A process that lives, but does not answer in time."""
 
 
 class CannotResume(Exception):
@@ -36,3 +41,13 @@ def blaming_the_env() -> Iterator[None]:
         if theirs := list(itertools.dropwhile(lambda frame: frame.filename.startswith(_OURS), report.stack)):
             report.stack = traceback.StackSummary.from_list(theirs)
         raise EnvError(f"The environment raised an exception.\n{''.join(report.format()).rstrip()}") from error
+
+
+def close_quietly(env: object) -> None:
+    """A user's environment need have no `close`, and one that fails must not cost a finished run its result."""
+    try:
+        getattr(env, "close", lambda: None)()
+    except NotImplementedError:
+        pass
+    except Exception as error:
+        warnings.warn(f"The environment could not be closed: {error!r}", stacklevel=1)

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from mappo_tf.core.schema import setting
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
-from mappo_tf.envs.faults import CannotResume, Crash, EnvError
+from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang
 from mappo_tf.envs.worker import CLOSING_SECONDS, Worker
 
 TRAINER_GB = 2.0
 """The memory that is kept back for the trainer itself."""
 
+Limit = Literal["timeout", "start_timeout"]
 Build = Callable[[range], VecEnv]
 """Makes the environments with these indices. It is pickled, and called in the worker."""
 
@@ -46,7 +47,7 @@ class PoolOptions:
 
 
 class Pool:
-    """`quiet` hides their output unless they fail."""
+    """Each worker has a share of the environments. If `quiet`, a worker's output is shown only when it fails."""
 
     def __init__(self, build: Build, size: int, processes: int, options: PoolOptions, quiet: bool = False) -> None:
         self.size = size
@@ -57,12 +58,13 @@ class Pool:
         self._faults = [0] * processes
         """Of each worker, since it last finished an episode."""
         self._seed = self._steps = self.restarts = 0
+        self._has_started = False
         self._workers: list[Worker] = []
         try:
             for share in self._shares:
                 self._workers.append(Worker(quiet))
                 self._workers[-1].send("build", build, share)
-            self.spec: EnvSpec = self._gather(options.start_timeout, self._give_up)[0]
+            self.spec: EnvSpec = self._gather("start_timeout", self._give_up)[0]
         except BaseException:
             self.close()
             raise
@@ -71,13 +73,14 @@ class Pool:
         self._seed, self._steps = seed, 0
         for worker in self._workers:
             worker.send("reset", seed)
-        return Observation.join(self._gather(self._options.start_timeout, self._restart), np.concatenate)
+        observations, self._has_started = self._gather("start_timeout", self._restart), True
+        return Observation.join(observations, np.concatenate)
 
     def step(self, actions: np.ndarray) -> Step:
         self._steps += 1
         for worker, share in zip(self._workers, self._shares, strict=True):
             worker.send("step", actions[share.start : share.stop])
-        steps: list[Step] = self._gather(self._options.timeout, self._abort)
+        steps: list[Step] = self._gather("timeout", self._abort)
         self._faults = [0 if step.episodes else faults for step, faults in zip(steps, self._faults, strict=True)]
         return Step.join(steps)
 
@@ -85,7 +88,7 @@ class Pool:
         """Call a method of the first environment."""
         self._workers[0].send("ask", method, *arguments)
         try:
-            return self._workers[0].receive(self._options.start_timeout)
+            return self._receive(0, "start_timeout")
         except Crash as crash:
             self._give_up(0, crash)
 
@@ -93,12 +96,12 @@ class Pool:
         """A worker that fails now leaves a gap in the state, and is restarted at its next step."""
         for worker in self._workers:
             worker.send("get_state")
-        return {name: x for state in self._gather(self._options.timeout, self._lose_state) for name, x in state.items()}
+        return {name: x for state in self._gather("timeout", self._lose_state) for name, x in state.items()}
 
     def set_state(self, state: State) -> None:
         for worker in self._workers:
             worker.send("set_state", state)
-        self._gather(self._options.start_timeout, self._give_up)
+        self._gather("start_timeout", self._give_up)
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
@@ -112,13 +115,21 @@ class Pool:
             for worker in workers:
                 worker.end()
 
-    def _gather(self, seconds: float, recover: Callable[[int, Crash], Any]) -> list[Any]:
+    def _receive(self, w: int, limit: Limit, waited: float = 0.0) -> Any:
+        seconds = getattr(self._options, limit)
+        try:
+            return self._workers[w].receive(max(seconds - waited, 1.0))
+        except Hang:
+            what = "stopped answering for" if limit == "timeout" else "did not start within"
+            raise Hang(f"it {what} {seconds:g} s (if it is merely slow, raise pool.{limit})") from None
+
+    def _gather(self, limit: Limit, recover: Callable[[int, Crash], Any]) -> list[Any]:
         """Each worker's answer or, after a crash, what `recover` makes of it."""
         answers, refusal, waited = [], None, 0.0
         for w in range(len(self._workers)):
             began = time.monotonic()
             try:
-                answers.append(self._workers[w].receive(max(seconds - waited, 1.0)))
+                answers.append(self._receive(w, limit, waited))
             except Crash as crash:
                 answers.append(recover(w, crash))
             except CannotResume as error:  # the other answers must still be read, as the pool lives on
@@ -134,7 +145,8 @@ class Pool:
         return Step(start, np.zeros(start.alive.shape, np.float32), no, no, ~no, final=start, episodes={})
 
     def _restart(self, w: int, crash: Crash) -> Observation:
-        while self._faults[w] < self._options.restarts:
+        hopeless = isinstance(crash, Hang) and not self._has_started  # it would take as long again to find that out
+        while self._faults[w] < self._options.restarts and not hopeless:
             self._faults[w] += 1
             self.restarts += 1
             warnings.warn(f"Restarting {self._subject(w)}: {crash}. What was under way does not count.", stacklevel=1)
@@ -142,9 +154,9 @@ class Pool:
             worker = self._workers[w] = Worker(self._quiet)
             try:
                 worker.send("build", self._build, self._shares[w])
-                worker.receive(self._options.start_timeout)
+                self._receive(w, "start_timeout")
                 worker.send("reset", derive_seed(self._seed, "restart", self._steps, self._faults[w]))
-                return worker.receive(self._options.start_timeout)
+                return self._receive(w, "start_timeout")
             except Crash as again:
                 crash = again
             except UserError as error:  # it has started before, so this may pass
@@ -157,7 +169,7 @@ class Pool:
         return {}
 
     def _give_up(self, w: int, crash: Crash) -> NoReturn:
-        tries = f" after {self._faults[w]} restarts in a row (pool.restarts)" if self._faults[w] else ""
+        tries = f" after restart {self._faults[w]} in a row (pool.restarts)" if self._faults[w] else ""
         raise EnvError(f"Gave up on {self._subject(w)}{tries}: {crash}.{self._workers[w].last_output()}") from None
 
     def _subject(self, w: int) -> str:

@@ -41,5 +41,7 @@ class Rows:
                 if spaces.allows_an_action(spec.action_spaces[i], row):
                     mask[i, : len(row)] = row
                 elif moving[i]:
-                    raise UserError(f"{name} has no legal action. Give it one that does nothing, or end its episode.")
+                    raise UserError(
+                        f"{name} has no legal action. Allow it one that does nothing, or leave the agent out."
+                    )
         return obs, mask

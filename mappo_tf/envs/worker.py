@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.core.errors import UserError
-from mappo_tf.envs.faults import CannotResume, Crash, EnvError, blaming_the_env
+from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, blaming_the_env
 
 CLOSING_SECONDS = 5.0
 LOG_LINES = 10
@@ -62,11 +62,11 @@ class Worker:
         with contextlib.suppress(OSError):  # it has died, as `receive` will tell
             self._connection.send_bytes(pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL))
 
-    def receive(self, seconds: float | None) -> Any:
+    def receive(self, seconds: float) -> Any:
         """The result of the call, or its error. Raises `Crash` if the process has died or does not answer in time."""
         try:
             if not self._connection.poll(seconds):
-                raise Crash("it stopped answering (see pool.timeout)")
+                raise Hang
             error, result = pickle.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
             raise Crash("its process died") from None
@@ -109,8 +109,11 @@ def serve(descriptor: int) -> None:
             try:
                 with blaming_the_env():
                     if method == "build":
-                        batch = arguments[0](arguments[1])
-                    result = batch.spec if method == "build" and batch else getattr(batch, method)(*arguments)
+                        build, indices = arguments
+                        batch = build(indices)
+                        result = batch.spec
+                    else:
+                        result = getattr(batch, method)(*arguments)
                     reply = pickle.dumps((None, result), pickle.HIGHEST_PROTOCOL)
             except (UserError, EnvError, Crash, CannotResume) as error:
                 reply = pickle.dumps((UserError if isinstance(error, UserError) else type(error), str(error)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import UserError
 from mappo_tf.core.machine import available_cores
 from mappo_tf.core.state import State
 from mappo_tf.envs import hanabi
@@ -31,6 +32,8 @@ def check_machine(config: Config, *sizes: int) -> None:
         install.check_all(config.env, str(config.map))
     elif config.pool.processes:
         config.pool.check_memory(sum(min(size, config.pool.processes) for size in sizes), "Lower pool.processes")
+    if config.pool.processes and config.env.startswith("__main__:"):
+        raise UserError("A worker cannot import __main__. Move the factory to a module of its own, and name that.")
     if config.backend == "hanabi":
         hanabi.check_package()
 

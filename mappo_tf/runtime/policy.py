@@ -60,7 +60,7 @@ class Policy:
         self._first = np.zeros(1, bool)
         actions = list(map(spaces.native_action, spec.action_spaces, joint[0]))
         if isinstance(obs, Mapping):
-            return {agent: actions[spec.names.index(str(agent))] for agent in obs}
+            return {agent: actions[spec.names.index(str(agent))] for agent in obs if obs[agent] is not None}
         return actions if spec.action_shape else np.array(actions)
 
     def _by_index(self, team: Team, name: str) -> dict[int, Any]:
@@ -73,6 +73,8 @@ class Policy:
         if not isinstance(team, list | tuple):
             team = np.atleast_1d(team)
         if len(team) != len(names):
+            if len(names) == 1:
+                raise UserError(f"{name} must be a list with an item for each agent, even for one. Write [{name}].")
             raise UserError(f"{name} must have one row for each of the {len(names)} agents, not {len(team)} rows.")
         return {i: item for i, item in enumerate(team) if item is not None}
 

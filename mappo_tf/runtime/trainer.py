@@ -90,7 +90,10 @@ class Trainer:
                 teams = (", ".join(env.spec.names[i] for i in agents) for agents in policies.values())
                 display.say(f"Policies:    {len(policies)}, for {'; '.join(teams)}")
             device = choose_device(config)
-            display.say(f"Training:    {config.algo} for {config.total_steps:,} steps on {device.description}")
+            plan = (
+                f"{config.algo} for {config.total_steps:,} steps in {config.envs} environment{'s' * (config.envs > 1)}"
+            )
+            display.say(f"Training:    {plan}, on {device.description}")
             stack.enter_context(device.scope())
             algorithm = factory.make_algorithm(config, env.spec, device.xla)
             if self._weights is not None:

@@ -4,9 +4,11 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
+from pettingzoo.utils import OrderEnforcingWrapper
 
 from mappo_tf import UserError, check_env, load_config
 from mappo_tf.envs.faults import CannotResume
+from mappo_tf.envs.own.loading import Recipe
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime.factory import make_env
 from tests.own import examples
@@ -39,7 +41,8 @@ def test_agents_that_leave_stop_acting_and_one_that_is_cut_short_shows_its_last_
     assert [step.agent_truncated[0].tolist() for step in steps] == [[0, 0, 0], [0, 1, 0], [0, 0, 0], [0, 0, 0]]
     assert [step.observation.obs[0, 1, 0] >= 900 for step in steps[:3]] == [True, True, False]
     assert [bool(step.terminated[0]) for step in steps] == [False, False, False, True]
-    assert set(steps[-1].episodes[0]) == {"return", "episode_length", "info/=time"}
+    assert set(steps[-1].episodes[0]) == {"return", "episode_length", "info/=time", *(f"return/{x}" for x in Crew.seen)}
+    assert steps[-1].episodes[0]["return/gunner_0"] == sum(step.reward[0, 2] for step in steps)
     assert steps[-1].episodes[0]["info/=time"] == pytest.approx((1 + 2 + 4) / 3)
 
 
@@ -117,13 +120,74 @@ def stepping(change):
     return broken(Pair, step=lambda self, actions: change(*Pair.step(self, actions)))
 
 
+def played(make, count, limit=None):
+    env = Recipe(make, {}, limit=limit).build(0, range(1))
+    return play(env, env.reset(0), count)
+
+
+def unimplemented(self, *arguments):
+    raise NotImplementedError
+
+
+def test_pymarl_may_leave_methods_unimplemented_and_be_done_agent_by_agent():
+    def step(self, actions):
+        self.time += 1
+        return 1.0, [True, self.time == 3], None
+
+    env = broken(Matrix, close=unimplemented, seed=unimplemented, step=step)
+    assert check_env(env).n_agents == 2
+    assert [bool(step.terminated[0]) for step in played(env, 3)] == [False, False, True]
+
+
+def test_a_mask_is_found_on_an_inner_wrapper():
+    masker = broken(gymnasium.Wrapper, action_masks=lambda self: [0, 1])
+    (step,) = played(lambda: gymnasium.wrappers.TimeLimit(masker(gymnasium.make("CartPole-v1")), 5), 1)
+    assert step.observation.action_mask.tolist() == [[[False, True]]]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_old_wrapper_that_takes_no_seed_still_repeats():
+    import gym
+
+    assert check_env(broken(gym.Wrapper, reset=lambda self: self.env.reset())(examples.old_cartpole())).obs_size == 4
+
+
+def test_an_attribute_called_state_is_no_global_state():
+    assert check_env(OrderEnforcingWrapper(broken(examples.Script, state={})())).state_size == 2 * 5
+
+
+def test_an_agent_may_come_back():
+    def step(self, actions):
+        result = Crew.step(self, actions)
+        if self.time == 2:
+            self.agents = ["scout_0", *self.agents]
+            result = self.observe()[0], *result[1:]
+        return result
+
+    assert [step.observation.acting[0, 0] for step in played(broken(Crew, step=step), 3)] == [False, True, True]
+
+
+def test_a_vec_env_saves_its_own_global_generator_and_must_end_its_episodes():
+    changes = {
+        "reward": lambda self, actions: np.random.random(self.size),
+        "get_state": lambda self: Cues.get_state(self) | {"global": np.random.get_state()},
+        "set_state": lambda self, state: (Cues.set_state(self, state), np.random.set_state(state["global"])),
+    }
+    check_env(broken(Cues, **changes))
+    assert played(Cues, 5, limit=5)[-1].terminated
+    with pytest.raises(UserError, match="has lasted 4 steps"):
+        played(Cues, 5, limit=4)
+
+
 @pytest.mark.parametrize(
     ("env", "advice"),
     [
         (broken(Pair, observation_space=Tuple([Text(5)] * 2)), "observation space of agent_0 is Text.*Use Box"),
         (broken(Pair, action_space=Dict({"a": Discrete(2)})), "nested actions"),
         (broken(Pair, action_space=Tuple([Box(0, 3, dtype=int)] * 2)), "Use MultiDiscrete"),
-        (broken(Pair, action_space=Tuple([Discrete(2)] * 3)), "2 observation spaces and 3 action spaces"),
+        (broken(Pair, action_space=Tuple([Discrete(2)] * 3)), "3 action spaces and 2 for observations"),
+        (broken(Pair, observation_space=Box(0, 1, (2,))), "2 action spaces and 1 for observations"),
+        (broken(Crew, step=lambda self, actions: ({}, {0: 1}, {}, {}, {})), "a reward for 0, who is no agent"),
         (broken(Pair, observation_space=Tuple([Box(0, 1, (3,))] * 2)), r"agent_0 has shape \(2,\), which does not fit"),
         (stepping(lambda obs, *rest: ((obs[0], obs[1] * np.nan), *rest)), "agent_1 holds NaN"),
         (stepping(lambda obs, reward, *rest: (obs, None, *rest)), "reward is or holds NaN, infinity or None"),

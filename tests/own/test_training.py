@@ -52,6 +52,9 @@ def test_a_module_in_the_current_folder_trains_evaluates_and_loads_without_itsel
     assert (result["step"], result["episode_length"], "win_rate" in result) == (int(best["step"]), 3, False)
     assert evaluate(run, capsys, "--env-args.length", 5)["episode_length"] == 5
 
+    with pytest.raises(UserError, match="Add --env my_crew:make"):
+        load_config(init_from=run)
+
     (tmp_path / "my_crew.py").unlink()
     del sys.modules["my_crew"]
     policy, env, total = load_policy(run), Crew(3), 0
@@ -69,7 +72,7 @@ def test_a_loaded_policy_remembers_only_its_own_turns(tmp_path):
     policy = load_policy(train(tmp_path, env=f"{HERE}:Script", inputs={"previous_action": True}))
     policy.act({"player_0": 0})
     before = {name: memory.copy() for name, memory in policy._memory.items()}
-    assert set(policy.act({"player_1": 1})) == {"player_1"}
+    assert set(policy.act({"player_0": None, "player_1": 1})) == {"player_1"}
     for name, memory in policy._memory.items():
         assert np.array_equal(memory[0, 0], before[name][0, 0])
         assert not before[name][0, 1].any()
@@ -113,7 +116,7 @@ def test_a_worker_that_dies_or_hangs_is_replaced_a_bounded_number_of_times(tmp_p
             (step,) = play(env, seen, 1)
         assert step.aborted.all()
         trigger.touch()
-        with pytest.raises(RunError, match="Gave up on environments 0 to 1 after 1 restarts"):
+        with pytest.raises(RunError, match="Gave up on environments 0 to 1 after restart 1 in a row"):
             play(env, seen, 1)
     finally:
         env.close()
@@ -163,6 +166,7 @@ def test_arguments_keep_their_types_from_flags_files_and_the_stored_run(tmp_path
         ({"env": "a:b", "preset": "paper"}, "Leave it out"),
         ({"env": "a:b", "smac": {"reward_sparse": True}}, "smac.reward_sparse does not apply"),
         ({"env": "a:b", "env_args": {"make": print}}, "env_args.make must be text"),
+        ({"env": "a:b", "env_args": {"limit": np.inf}}, "a finite number"),
         ({"env_args": {"N": 3}}, "env_args does not apply to --env battle"),
     ],
 )

@@ -1,12 +1,12 @@
 """The adapter, with the real pysc2 launching the stand-in. Nothing here is StarCraft II."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -155,13 +155,19 @@ def test_a_crash_during_a_reset_shows_no_stale_units_and_keeps_the_reward_scale(
         ("not a program", "cannot be started"),
     ],
 )
-def test_a_game_that_does_not_start_says_why_within_seconds(smac, game, tmp_path, script, advice):
+def test_a_game_that_does_not_start_says_why(smac, game, tmp_path, script, advice):
     (game / BINARY).write_text(script)
-    began = time.monotonic()
     with pytest.raises(UserError, match=advice):
         train(tmp_path / "run", env="smac", envs=1)
-    assert time.monotonic() - began < 30, "pysc2 alone waits for 90 s"
     assert not (tmp_path / "run").exists()
+
+
+def test_a_game_that_never_listens_is_not_tried_again(smac, game):
+    (game / BINARY).write_text("#!/bin/sh\nexec sleep 1000")
+    with start() as env, pytest.raises(RunError, match=r"did not start within 2 s .* raise pool.start_timeout"):
+        env._options = dataclasses.replace(env._options, start_timeout=2)  # the worker itself may take longer
+        env.reset(0)
+    assert env.restarts == 0
 
 
 def test_an_unknown_version_is_refused(smac):

@@ -7,7 +7,7 @@ At up to 200 units, scanning them all is faster than keeping a grid.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 

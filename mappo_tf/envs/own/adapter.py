@@ -1,7 +1,6 @@
 """What the adapters for other libraries' interfaces share."""
 
 import dataclasses
-import math
 import numbers
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -15,6 +14,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.batch import SingleEnv
+from mappo_tf.envs.faults import close_quietly
 from mappo_tf.envs.rows import MASK, Rows
 
 TIME_OUTS = ("TimeLimit.truncated", "bad_transition", "episode_limit")
@@ -38,28 +38,31 @@ class Adapter(SingleEnv):
         return {name: fmean(values.values()) for name, values in self._figures.items()}
 
     def close(self) -> None:
-        if hasattr(self._env, "close"):
-            self._env.close()
+        close_quietly(self._env)
 
-    def _declare(self, seen: Sequence[Any], done: Sequence[Any], names: Sequence[str] = (), **traits: Any) -> None:
+    def _declare(
+        self, observed: Sequence[Any], actions: Sequence[Any], names: Sequence[str] = (), **traits: Any
+    ) -> None:
         """Take each agent's observation and action space. The state is the joined observations, until declared."""
-        names = names or [f"agent_{i}" for i in range(len(done))]
-        if not done:
+        names = names or [f"agent_{i}" for i in range(len(actions))]
+        if not actions:
             raise UserError("The environment has no agents. List them all before its first reset.")
-        observation_spaces = tuple(map(_observation_space, seen, names))
+        observation_spaces = tuple(map(_observation_space, observed, names))
         self.spec = EnvSpec(
             observation_spaces=observation_spaces,
             action_spaces=tuple(
-                spaces.action_space(x, f"The action space of {name}") for x, name in zip(done, names, strict=True)
+                spaces.action_space(x, f"The action space of {name}") for x, name in zip(actions, names, strict=True)
             ),
             state_size=sum(map(flatdim, observation_spaces)),
             agent_names=tuple(names),
             **traits,
         )
+        self.individual_rewards = self.spec.n_agents > 1 and not self._team_reward
         self._rows = Rows(self.spec)
         self._real_columns = np.arange(self.spec.obs_size) < np.array([[flatdim(x)] for x in observation_spaces])
 
-    def _declare_state(self, size: int | None, agent_size: int | None = None) -> None:
+    def _declare_state(self, size: int, agent_size: int | None = None) -> None:
+        """A size of 0 keeps the joined observations."""
         size = size or self.spec.state_size
         if self.spec.turn_based:
             agent_size = size + self.spec.n_agents
@@ -90,6 +93,13 @@ class Adapter(SingleEnv):
         reward = numbers_of(value, 1 if np.ndim(value) == 0 or len(value) == 1 else n_agents, "The reward", np.float64)
         return np.full(n_agents, reward.mean()) if self._team_reward or len(reward) == 1 else reward
 
+    def _flags(self, value: Any, name: str) -> np.ndarray:
+        """`[N]` bool, from one flag for the team or one for each agent."""
+        n_agents = self.spec.n_agents
+        if not isinstance(value, bool | np.bool_):
+            value = numbers_of(value, 1 if np.size(value) == 1 else n_agents, f"The flag {name}") != 0
+        return np.full(n_agents, value)
+
     def _note(self, source: Hashable, info: Any, prefix: str = "") -> None:
         """Keep the numbers in one agent's `info`, or the team's."""
         for key, value in info.items() if isinstance(info, Mapping) else ():
@@ -97,7 +107,7 @@ class Adapter(SingleEnv):
                 value = value.item()
             if isinstance(value, Mapping) and not prefix:
                 self._note(source, value, f"{key}/")
-            elif isinstance(value, numbers.Real | np.bool_) and key not in (MASK, *TIME_OUTS) and math.isfinite(value):
+            elif isinstance(value, numbers.Real | np.bool_) and key not in (MASK, *TIME_OUTS) and _fits(value):
                 self._figures[_COLUMNS.get(f"{prefix}{key}", f"info/{prefix}{key}")][source] = float(value)
 
 
@@ -114,12 +124,15 @@ def numbers_of(value: Any, size: int, subject: str, dtype: type = np.float32) ->
     return row
 
 
-def state_size(state: Any) -> int | None:
-    """None unless it is an array of numbers, such as a critic can read."""
-    try:
-        return None if state is None else np.asarray(state, np.float32).size
-    except (TypeError, ValueError):
-        return None
+def infos_of(info: Any) -> list[Mapping[str, Any]]:
+    """From one `info` for the team, or one for each agent."""
+    infos = info if isinstance(info, list | tuple | np.ndarray) else [info]
+    return [each for each in infos if isinstance(each, Mapping)]
+
+
+def _fits(value: Any) -> bool:
+    """Whether it is finite in single precision, as TensorBoard stores it."""
+    return bool(-1e38 < value < 1e38)
 
 
 def _observation_space(space: Any, name: str) -> Space[Any]:

@@ -10,14 +10,15 @@ from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import small_seed
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation, Step
-from mappo_tf.envs.faults import CannotResume, blaming_the_env
+from mappo_tf.envs.faults import CannotResume, blaming_the_env, close_quietly
 from mappo_tf.envs.global_random import GlobalRandom
 
 
 class Batched:
     """`indices` are its environments' places in the whole run. It is seeded as one, by the first of them."""
 
-    def __init__(self, env: Any, indices: range, team_reward: bool) -> None:
+    def __init__(self, env: Any, indices: range, team_reward: bool = False, limit: int | None = None) -> None:
+        """It must end its own episodes. One that outlasts `limit` is an error, where it would hang an evaluation."""
         if env.size != len(indices):
             raise UserError(f"The VecEnv has size {env.size}, but num_envs was {len(indices)}. Make that many.")
         spec: EnvSpec = env.spec
@@ -33,12 +34,14 @@ class Batched:
             action_spaces=tuple(spaces.action_space(x, "An action space") for x in spec.action_spaces),
         )
         self.size, self._env, self._team_reward = len(indices), env, team_reward
+        self._limit, self._lengths = limit, np.zeros(self.size, int)
         self._name = f"{indices.start}-{indices.stop}"
         self._start, self._globals = indices.start, GlobalRandom()
 
     @blaming_the_env()
     def reset(self, seed: int) -> Observation:
         seed = small_seed(seed, "batch", self._start)
+        self._lengths[:] = 0
         with self._globals.seeded(seed):
             return self._checked(self._env.reset(seed), self.size, "reset's observation")
 
@@ -52,6 +55,12 @@ class Batched:
         reward = _array(step.reward, team, np.float32, "reward")
         ends = [_array(getattr(step, name), team[:1], bool, name) for name in ("terminated", "truncated", "aborted")]
         ends[1] &= ~ends[0]
+        self._lengths = np.where(np.any(ends, axis=0), 0, self._lengths + 1)
+        if self._limit and self._lengths.max() >= self._limit:
+            raise UserError(
+                f"An episode has lasted {self._limit:,} steps, and a VecEnv cannot be cut short from outside. "
+                "Have it truncate its episodes, or raise episode_limit."
+            )
         finished = np.flatnonzero(ends[0] | ends[1]).tolist()
         if sorted(step.episodes) != finished or any("return" not in episode for episode in step.episodes.values()):
             raise UserError("The VecEnv's episodes must have a dict with a return for just those that have ended.")
@@ -70,7 +79,8 @@ class Batched:
 
     @blaming_the_env()
     def get_state(self) -> State:
-        return nest(self._name, {"saved": True, **nest("env", self._env.get_state())}) if self._can_save else {}
+        with self._globals:
+            return nest(self._name, {"saved": True, **nest("env", self._env.get_state())}) if self._can_save else {}
 
     @blaming_the_env()
     def set_state(self, state: State) -> None:
@@ -78,11 +88,11 @@ class Batched:
             raise CannotResume("the VecEnv has no get_state and set_state")
         if not (ours := unnest(self._name, state)):
             raise CannotResume("the environments were saved in other batches (see pool.processes)")
-        self._env.set_state(unnest("env", ours))
+        with self._globals:
+            self._env.set_state(unnest("env", ours))
 
     def close(self) -> None:
-        if hasattr(self._env, "close"):
-            self._env.close()
+        close_quietly(self._env)
 
     @property
     def _can_save(self) -> bool:

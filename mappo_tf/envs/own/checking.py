@@ -39,13 +39,13 @@ def check_env(env: Any, /, **arguments: Any) -> EnvSpec:
             return check_batch(Batched(env, range(env.size), team_reward=False))
         return check_batch(Batch(lambda seed: adapt(env, False, seed), 0, None, range(1)))
     except EnvError as error:
-        raise UserError(f"{error}\nIt was given only legal actions, so the fault is its own.") from error.__cause__
+        raise UserError(str(error)) from error.__cause__
 
 
 def check_batch(env: VecEnv) -> EnvSpec:
     steps = _play(env)
     if not any(step.done.any() for step in steps):
-        _warn(f"No episode ended in {STEPS:,} random steps. End or truncate them, or lower the setting episode_limit.")
+        _warn(f"No episode ended in {STEPS:,} random steps. Evaluation needs them to: end or truncate them.")
     _check_bounds(env.spec, Observation.join([step.observation for step in steps], np.concatenate))
     if not _same(steps, _play(env)):
         _warn(

@@ -51,7 +51,7 @@ class Recipe:
                 f"A factory that takes num_envs must return a mappo_tf.envs.VecEnv, not a {type(env).__name__}. "
                 "For any other kind, return one environment: the trainer makes as many as it needs."
             )
-        return Batched(env, indices, self.team_reward)
+        return Batched(env, indices, self.team_reward, self.limit)
 
     def _call(self, factory: Factory, seed: int, **ours: int) -> Any:
         parameters = _parameters(factory)

@@ -1,6 +1,5 @@
 """PyMARL's `MultiAgentEnv`, which is also SMAC's interface, and EPyMARL's with five values from `step`."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from gymnasium.spaces import Discrete
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import Observation
 from mappo_tf.envs.batch import Transition
-from mappo_tf.envs.own.adapter import Adapter
-from mappo_tf.envs.own.gyms import seed_by_method
+from mappo_tf.envs.own.adapter import Adapter, infos_of
+from mappo_tf.envs.own.probing import seeded_reset
 from mappo_tf.envs.spaces import vector
 
 
@@ -25,29 +24,29 @@ class Pymarl(Adapter):
         n_agents, self._limit = int(sizes["n_agents"]), sizes.get("episode_limit")
         self._declare([vector(int(np.prod(sizes["obs_shape"])))] * n_agents, [Discrete(sizes["n_actions"])] * n_agents)
         self._declare_state(int(np.prod(sizes["state_shape"])))
+        self.individual_rewards = False
 
     def reset(self, seed: int) -> Observation:
         self._figures.clear()
         self._steps = 0
-        if "seed" in inspect.signature(self._env.reset).parameters:
-            self._env.reset(seed=seed)
-        else:
-            seed_by_method(self._env, seed)
-            self._env.reset()
+        seeded_reset(self._env, seed)
         return self._see(over=False)
 
     def step(self, actions: np.ndarray) -> Transition:
         self._steps += 1
         match self._env.step(actions.astype(np.int64)):
             case reward, done, info:
-                cut = bool(info.get("episode_limit"))
+                cut = False
             case _, reward, done, cut, info:
-                cut = bool(info.get("episode_limit") or (cut and not done))
+                pass
             case other:
-                raise UserError(f"step must return (reward, done, info), not {repr(other)[:200]}.")
-        self._note("team", info)
-        terminated = bool(done) and not cut
-        truncated = not terminated and (cut or self._steps == self._limit)
+                raise UserError(f"step must return (reward, done, info), not {other!r:.200}.")
+        for source, each in enumerate(infos := infos_of(info)):
+            self._note(source, each)
+        timed_out = any(each.get("episode_limit") for each in infos)
+        terminated = bool(self._flags(done, "done").all()) and not timed_out
+        cut = timed_out or bool(self._flags(cut, "truncated").all()) or self._steps == self._limit
+        truncated = cut and not terminated
         return Transition(self._see(terminated or truncated), self._reward(reward), terminated, truncated)
 
     def _see(self, over: bool) -> Observation:

@@ -9,10 +9,13 @@ import numpy as np
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import Observation
 from mappo_tf.envs.batch import Transition
-from mappo_tf.envs.own.adapter import Adapter, state_size
+from mappo_tf.envs.own.adapter import Adapter
+from mappo_tf.envs.own.probing import state_size
 from mappo_tf.envs.rows import MASK
 
 ByAgent = Mapping[Any, Any]
+Departures = tuple[np.ndarray, np.ndarray]
+"""`[N]` bool: who has just been terminated, and who truncated."""
 
 
 class _Zoo(Adapter):
@@ -32,10 +35,8 @@ class _Zoo(Adapter):
             turn_based=self.turn_based,
         )
         self._start(seed)
-        try:
-            size = state_size(env.state()) if callable(getattr(env, "state", None)) else None
-        except NotImplementedError:
-            size = None
+        # A wrapper has a method `state` even where the environment uses that name for its data.
+        size = state_size(env.state if callable(getattr(getattr(env, "unwrapped", env), "state", None)) else None)
         self._has_state = bool(size)
         self._declare_state(size)
 
@@ -57,16 +58,21 @@ class _Zoo(Adapter):
         return [agent for agent in self._env.agents if agent not in self._gone]
 
     def _each(self, rewards: ByAgent) -> list[Any]:
+        if strangers := [agent for agent in rewards if agent not in self._index]:
+            missing = [agent for agent in self._env.agents if agent not in rewards]
+            if missing or len(strangers) == len(rewards):
+                raise UserError(f"There is a reward for {strangers[0]!r}, who is no agent. Use possible_agents' keys.")
         return [np.squeeze(rewards.get(agent, 0.0)) for agent in self._index]
 
-    def _departures(self, playing: list[Any], terminations: ByAgent, truncations: ByAgent) -> np.ndarray:
-        """`[2, N]`: those of the agents that were playing which are now terminated, and truncated."""
-        ends = np.zeros((2, len(self._index)), bool)
+    def _departures(self, playing: list[Any], terminations: ByAgent, truncations: ByAgent) -> Departures:
+        """What has become of the agents that were playing. One that vanishes without a word is terminated."""
+        terminated, truncated = np.zeros((2, len(self._index)), bool)
         for agent in playing:
             if terminations.get(agent) or truncations.get(agent) or agent not in self._env.agents:
-                ends[int(bool(truncations.get(agent)) and not terminations.get(agent)), self._index[agent]] = True
+                ends = truncated if truncations.get(agent) and not terminations.get(agent) else terminated
+                ends[self._index[agent]] = True
                 self._gone.add(agent)
-        return ends
+        return terminated, truncated
 
     def _see(self, observations: ByAgent, infos: ByAgent, movers: list[Any], finished: bool = False) -> Observation:
         """Once the episode has `finished` for good its state is of no use, and some environments no longer have one."""
@@ -80,20 +86,22 @@ class _Zoo(Adapter):
         alive, acting = (np.array([agent in some for agent in self._index]) for some in (playing, movers))
         return self._observation(
             {i: observations[agent] for agent, i in self._index.items() if agent in observations},
-            {i: infos[agent].get(MASK) for agent, i in self._index.items() if infos.get(agent)},
+            {i: infos[agent].get(MASK) for agent, i in self._index.items() if isinstance(infos.get(agent), Mapping)},
             self._state if self._has_state else None,
             alive,
             np.ones_like(acting) if self._team_reward and not self.turn_based else acting,
         )
 
     def _conclude(
-        self, seen: ByAgent, infos: ByAgent, movers: list[Any], reward: list[Any], ends: np.ndarray
+        self, seen: ByAgent, infos: ByAgent, movers: list[Any], reward: list[Any], ends: Departures
     ) -> Transition:
-        truncated = not movers and bool(ends[1].any())
+        _, cut_short = ends
+        truncated = not movers and bool(cut_short.any())
         terminated = not movers and not truncated
         observation = self._see(seen, infos, movers, finished=terminated)
-        own_ends = None if self._team_reward and not self.turn_based else ends
-        return Transition(observation, self._reward(reward), terminated, truncated, own_ends)
+        self._gone &= set(self._env.agents)  # one that has been removed may come back
+        own_ends = () if self._team_reward and not self.turn_based else ends
+        return Transition(observation, self._reward(reward), terminated, truncated, *own_ends)
 
 
 class Parallel(_Zoo):

@@ -42,13 +42,13 @@ class Game(SingleEnv):
         self._encodes = (options.observation, options.state) != ("smac", "smac")
         self._film: Film | None = None
         self._filming = self._launched = self._has_finished = False
-        self._steps = self._timeouts = 0
+        self._steps = self._timeouts = self._seed = 0
         self._env = self._make(seed)  # its sizes need no game
         self.spec = self._spec()
 
     def reset(self, seed: int) -> Observation:
         """The game takes a seed only when it is launched. SMACv2's teams and positions follow each episode's."""
-        if self._launched and not self._steps and self._package == "smac":
+        if self._launched and not self._steps and (self._package == "smac" or seed == self._seed):
             return self._observe()  # no step has been taken, so this episode is as good as a new one
         if not self._has_finished:  # until an episode has ended, SMAC's reset launches a game and rescales rewards
             self._env.close()
@@ -57,7 +57,7 @@ class Game(SingleEnv):
             _seed_generators(distribution, seed, name)
         with self._watching(), contextlib.nullcontext() if self._has_finished else _launching():
             self._env.reset()  # SMACv2's returns None after a retry, so what it returns is not used
-        self._launched, self._steps = True, 0
+        self._launched, self._steps, self._seed = True, 0, seed
         env = self._inner
         if self._encodes or self._filming:
             self._units = Units(env, self._cast)

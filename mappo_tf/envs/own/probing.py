@@ -1,0 +1,54 @@
+"""Finding out what an environment offers, through whatever wrappers it has."""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+Method = Callable[[], Any]
+
+
+def layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    found = [env]
+    while found[-1] is not getattr(found[-1], "unwrapped", found[-1]) and hasattr(found[-1], "env"):
+        found.append(found[-1].env)
+    return found
+
+
+def find_method(env: Any, *names: str) -> Method | None:
+    """Gymnasium's wrappers do not pass methods on."""
+    return next(filter(callable, (getattr(layer, name, None) for name in names for layer in layers(env))), None)
+
+
+def state_size(state: Method | None) -> int:
+    """0 unless the method is implemented and gives numbers, such as a critic can read."""
+    try:
+        value = state() if state else None
+    except NotImplementedError:
+        return 0
+    try:
+        return 0 if value is None else np.asarray(value, np.float32).size
+    except (TypeError, ValueError):
+        return 0
+
+
+def seeded_reset(env: Any, seed: int) -> Any:
+    """By `reset(seed=n)` if that reaches the environment, and else by the older `seed(n)`."""
+    *wrappers, core = layers(env)
+    if _takes_seed(core, any_keyword=isinstance(core, gymnasium.Env)):
+        if all(_takes_seed(wrapper, any_keyword=True) for wrapper in wrappers):
+            return env.reset(seed=seed)
+        core.reset(seed=seed)  # the next reset draws from the generator that this one seeds
+    elif callable(getattr(core, "seed", None)) and inspect.signature(core.seed).parameters:  # SMAC's only reads
+        with contextlib.suppress(NotImplementedError):
+            core.seed(seed)
+    return env.reset()
+
+
+def _takes_seed(env: Any, any_keyword: bool) -> bool:
+    parameters = inspect.signature(env.reset).parameters
+    return "seed" in parameters or (any_keyword and any(x.kind is x.VAR_KEYWORD for x in parameters.values()))
