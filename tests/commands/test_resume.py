@@ -23,6 +23,7 @@ ALGORITHMS = {
     "turns": {**EVERY_KIND["hanabi"], "network": {"cell": "gru"}},
 }
 """Every algorithm belongs here."""
+QUICK = ("mappo", "ippo")
 
 
 def assert_same_run(ours, theirs):
@@ -49,8 +50,11 @@ def crash_at(monkeypatch, step, error):
     monkeypatch.setattr(PpoLearner, "update", crashing)
 
 
-@pytest.mark.parametrize("settings", ALGORITHMS.values(), ids=ALGORITHMS)
-def test_a_run_that_ended_and_then_crashed_resumes_into_the_uninterrupted_one(settings, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in ALGORITHMS]
+)
+def test_a_run_that_ended_and_then_crashed_resumes_into_the_uninterrupted_one(name, tmp_path, monkeypatch):
+    settings = ALGORITHMS[name]
     straight = train(tmp_path / "straight", steps=640, **settings)
     first_leg = train(tmp_path / "first", steps=192, **settings)  # ends between evaluations and between checkpoints
     resumed = first_leg.rename(tmp_path / "moved")

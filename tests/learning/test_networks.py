@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.settings import InputConfig, NetworkConfig
+from mappo_tf.algorithms.ppo.model import ActorCritic
+from mappo_tf.config.settings import NetworkConfig
 from mappo_tf.networks.layers import LayerNorm
 from mappo_tf.networks.network import Network
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import MAX_UNROLL, FrameStack, Gru, Lstm, unroll
-from mappo_tf.networks.team import Members
+from tests.helpers import tiny
 from tests.learning.games import Differ
 
 
@@ -70,13 +71,14 @@ def test_frames_are_stacked_oldest_first_and_never_across_episodes():
 
 
 def test_an_agents_input_is_its_observation_then_its_previous_action_then_its_id():
-    members = Members([2], Differ(1).spec, InputConfig(agent_id=True, previous_action=True))
+    config = tiny(inputs={"agent_id": True, "previous_action": True})
+    model = ActorCritic(Parameters(0), "last", [2], config, Differ(1).spec)
     steps = {
         "obs": tf.fill([2, 1, 3, 2], 7.0),
         "first": tf.constant([[True], [False]]),
-        "previous_action": tf.constant([[[0, 0, 1]]] * 2),
+        "last/previous_action": model.head.features(tf.ones([2, 1, 1, 1], tf.int32)),
     }
-    assert members.local_inputs(steps)[:, 0, 0].numpy().tolist() == [[7, 7, 0, 0, 0, 0, 1], [7, 7, 0, 1, 0, 0, 1]]
+    assert model._local(steps)[:, 0, 0].numpy().tolist() == [[7, 7, 0, 0, 0, 0, 1], [7, 7, 0, 1, 0, 0, 1]]
 
 
 def test_weights_start_orthogonal_with_the_papers_gains():

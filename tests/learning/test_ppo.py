@@ -78,6 +78,7 @@ def test_dead_agents_change_no_gradient_of_the_actor_and_of_the_critic_only_if_u
         assert np.array_equal(*(gradients(session, loss, batch, memory) for batch in (steps, changed))) == ignores
 
 
+@pytest.mark.slow
 def test_the_gpu_configuration_gives_the_same_gradients_and_the_same_update():
     plain, accelerated = on_3m(xla=False), on_3m(xla=True)
     rollout = plain.collect()

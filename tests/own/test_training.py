@@ -105,6 +105,7 @@ def test_an_environment_that_fails_at_once_leaves_a_run_that_resumes(tmp_path):
     assert [row["step"] for row in rows(tmp_path / "run", "eval")] == ["0", "64"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["exit", "hang"])
 def test_a_worker_that_dies_or_hangs_is_replaced_a_bounded_number_of_times(tmp_path, fault):
     pool, trigger = {"processes": 1, "timeout": 2, "restarts": 1}, tmp_path / "trigger"
