@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mappo_tf import Trainer
+from mappo_tf.core.schema import merge
 from tests.learning.games import Cue, Differ, Game, HiddenBit
 from tests.learning.session import Session
 
@@ -24,7 +25,7 @@ def test_memory(cell, frames, expected):
 
 def test_rewards_a_thousand_times_larger_are_learned_as_fast():
     def rollouts_needed(prize):
-        session = Session(type("Scaled", (Cue,), {"prize": prize}), **QUICK)
+        session = Session(type("Scaled", (Cue,), {"prize": prize}), **merge(QUICK, {"ppo": {"entropy": 0.1}}))
         for count in range(1, 41):
             figures = session.learn(1)
             if session.score(100) == prize and figures["explained_variance"] > 0.2:

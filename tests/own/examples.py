@@ -19,7 +19,6 @@ from tests.learning.games import Cue
 class Crew(ParallelEnv):
     """Three unlike agents, each paid for echoing the cue. The scout leaves first, then the pilot is cut short."""
 
-    metadata: ClassVar = {}
     possible_agents: ClassVar = ["scout_0", "pilot_0", "gunner_0"]
     seen: ClassVar = {
         "scout_0": Dict({"observation": Discrete(2), "action_mask": MultiBinary(3)}),

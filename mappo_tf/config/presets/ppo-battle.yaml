@@ -12,6 +12,10 @@ all:
   envs: 128
   ppo: {epochs: 4, minibatches: 4, gae_lambda: 0.95, lr: 2e-3, lr_decay_steps: 400k, entropy_decay_steps: 350k}
   eval: {interval: 25k}
+3m:
+  steps: 300k
+  network: {layer_norm: true}
+  ppo: {gae_lambda: 0.9}
 2s3z:
   steps: 700k
   inputs: {previous_action: true}

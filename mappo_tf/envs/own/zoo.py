@@ -35,8 +35,7 @@ class _Zoo(Adapter):
             turn_based=self.turn_based,
         )
         self._start(seed)
-        # A wrapper has a method `state` even where the environment uses that name for its data.
-        size = state_size(env.state if callable(getattr(getattr(env, "unwrapped", env), "state", None)) else None)
+        size = state_size(env.state if _defines_state(getattr(env, "unwrapped", env)) else None)
         self._has_state = bool(size)
         self._declare_state(size)
 
@@ -146,6 +145,12 @@ class Turns(_Zoo):
 
     def _observe(self, agents: list[Any]) -> dict[Any, Any]:
         return {agent: self._env.observe(agent) for agent in agents}
+
+
+def _defines_state(env: Any) -> bool:
+    """Some use that name for their data, and PettingZoo's own stub fails oddly in one that has no metadata."""
+    state = getattr(env, "state", None)
+    return callable(state) and getattr(state, "__module__", None) != "pettingzoo.utils.env"
 
 
 def _space(env: Any, kind: str, agent: Any) -> Any:
