@@ -139,7 +139,7 @@ class StandIn:
         for command in request.debug:
             if command.HasField("create_unit"):
                 self.created.append(command.create_unit)
-            else:
+            elif command.HasField("kill_unit"):
                 self.cleared = True  # SMAC only ever kills everybody
                 self.simulator = self.simulator if self.scenario else None
 
