@@ -1,7 +1,7 @@
 """What the worker pool adds to an environment that takes 5 ms a step, with arrays of the size of SMAC's 3m.
 
-The baseline is one bare environment in this process. One kind waits, as a client of the game does; the other computes.
-Trials alternate, and medians are reported.
+The baseline is one environment stepped by the trainer in its own process; `bare` is that without the adapter.
+One kind waits, as a client of the game does, and the other computes. Trials alternate, and medians are reported.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from mappo_tf import load_config
 from mappo_tf.core.machine import available_cores
 from mappo_tf.runtime.factory import make_env
 
-SECONDS, STEPS, TRIALS = 0.005, 200, 5
+SECONDS, STEPS, TRIALS = 0.005, 100, 5
 
 
 class Slow:
@@ -58,14 +58,17 @@ def milliseconds(step: Callable[[np.ndarray], object], actions: np.ndarray) -> f
 
 
 def measure(computes: bool, processes: int) -> results.Row:
-    settings = {"env_args": {"computes": computes}, "pool": {"processes": processes}}
-    actions = np.zeros((processes, 3), np.int32)
-    with contextlib.closing(make_env(load_config(env="experiments.pool_overhead:Slow", **settings), processes)) as pool:
+    settings = {"env": "experiments.pool_overhead:Slow", "env_args": {"computes": computes}}
+    here, actions = make_env(load_config(**settings), 1), np.zeros((processes, 3), np.int32)
+    with contextlib.closing(make_env(load_config(**settings, pool={"processes": processes}), processes)) as pool:
+        here.reset(0)
         pool.reset(0)
-        trials = [[milliseconds(env.step, actions) for env in (Slow(computes), pool)] for _ in range(TRIALS)]
-    bare, pooled = map(statistics.median, zip(*trials, strict=True))
+        steps = (Slow(computes).step, actions[0]), (here.step, actions[:1]), (pool.step, actions)
+        trials = [[milliseconds(*step) for step in steps] for _ in range(TRIALS)]
+    bare, inside, pooled = map(statistics.median, zip(*trials, strict=True))
     row = {"env": "computes" if computes else "waits", "processes": processes, "cores": available_cores()}
-    return {**row, "bare_ms": bare, "pool_ms": pooled, "overhead_percent": 100 * (pooled / bare - 1)}
+    times = {"bare_ms": bare, "in_process_ms": inside, "pool_ms": pooled}
+    return {**row, **times, "pool_adds_percent": 100 * (pooled / inside - 1)}
 
 
 def main() -> None:

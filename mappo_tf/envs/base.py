@@ -166,6 +166,8 @@ class Step(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """One step of all the parts' environments, in order."""
+        if len(parts) == 1:
+            return parts[0]
         starts = itertools.accumulate((len(part.reward) for part in parts), initial=0)
         episodes = {start + b: x for part, start in zip(parts, starts, strict=False) for b, x in part.episodes.items()}
         arrays = [(part.reward, part.terminated, part.truncated, part.aborted, *part.agent_ends) for part in parts]

@@ -4,8 +4,10 @@ It is a fresh interpreter: a fork would inherit TensorFlow, and `multiprocessing
 """
 
 import contextlib
+import io
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -13,6 +15,8 @@ import tempfile
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, blaming_the_env
@@ -39,6 +43,8 @@ class Worker:
         folder = tempfile.mkdtemp(prefix="mappo_tf-")
         self._log = Path(folder, "output.log")
         self._connection, theirs = Pipe()
+        self._poller = select.poll()  # the connection's own poll builds a selector each time
+        self._poller.register(self._connection, select.POLLIN)
         with theirs, self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
@@ -60,12 +66,12 @@ class Worker:
     def send(self, method: str, *arguments: Any) -> None:
         """Have it call a method of its batch, or `build` one from `(build, indices)`."""
         with contextlib.suppress(OSError):  # it has died, as `receive` will tell
-            self._connection.send_bytes(pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL))
+            self._connection.send_bytes(_dumps((method, arguments)))
 
     def receive(self, seconds: float) -> Any:
         """The result of the call, or its error. Raises `Crash` if the process has died or does not answer in time."""
         try:
-            if not self._connection.poll(seconds):
+            if not self._connection.closed and not self._poller.poll(1000 * seconds):
                 raise Hang
             error, result = pickle.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
@@ -98,6 +104,20 @@ class Worker:
         self._connection.close()
 
 
+def _reduce_array(array: np.ndarray) -> Any:
+    """NumPy's own pickling spends most of a small array's time on its dtype."""
+    if array.dtype.kind not in "biuf":
+        return array.__reduce__()
+    return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()) or None)
+
+
+def _dumps(value: Any) -> bytes:
+    pickler = pickle.Pickler(data := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {np.ndarray: _reduce_array}
+    pickler.dump(value)
+    return data.getvalue()
+
+
 def serve(descriptor: int) -> None:
     """The child's side: answer calls until told to close."""
     os.set_inheritable(descriptor, False)  # a game that held it open would hide this process's death
@@ -114,7 +134,7 @@ def serve(descriptor: int) -> None:
                         result = batch.spec
                     else:
                         result = getattr(batch, method)(*arguments)
-                    reply = pickle.dumps((None, result), pickle.HIGHEST_PROTOCOL)
+                    reply = _dumps((None, result))
             except (UserError, EnvError, Crash, CannotResume) as error:
                 reply = pickle.dumps((UserError if isinstance(error, UserError) else type(error), str(error)))
             connection.send_bytes(reply)
