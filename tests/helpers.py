@@ -9,6 +9,7 @@ import numpy as np
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from mappo_tf import Trainer, load_config
+from mappo_tf.config.algorithms import PPO
 from mappo_tf.core import schema
 from mappo_tf.runs.folder import RunFolder
 
@@ -24,11 +25,14 @@ TINY = {
     "eval": {"episodes": 3, "interval": 256},
     "checkpoint": {"interval": 128, "keep": 2},
 }
+TINY_REPLAY = {"replay": {"capacity": 400, "batch": 3, "warmup": 2, "updates_per_episode": 0.5}}
 TINY_FLAGS = [word for name, value in schema.flatten(TINY).items() for word in (f"--{name}", str(value))]
 
 
 def tiny(**settings):
-    return load_config(**schema.merge(TINY, settings))
+    if settings.get("algo", "mappo") in PPO:
+        return load_config(**schema.merge(TINY, settings))
+    return load_config(**schema.merge({name: x for name, x in TINY.items() if name != "ppo"}, TINY_REPLAY, settings))
 
 
 def train(out, **settings):

@@ -15,7 +15,7 @@ LAYERS = [
     {"algorithms", "runs"},
     {"viewer"},
     {"runtime"},
-    {"command"},
+    {"command", "extend"},
     {"train", "evaluate", "doctor", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

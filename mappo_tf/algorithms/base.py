@@ -1,7 +1,7 @@
 """The roles that the loop knows. An algorithm is a function from settings and an env's spec to one of each."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.core.state import Stateful
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
+
+
+class Clock(NamedTuple):
+    """The experience so far, over all environments. Every schedule follows it."""
+
+    steps: int
+    episodes: int
 
 
 class Decision(NamedTuple):
@@ -19,13 +26,20 @@ class Decision(NamedTuple):
     extras: Arrays
     """[B, ...] arrays for the learner, which are stored without being looked at."""
 
+    @classmethod
+    def of(cls, action: Any, memory: Mapping[str, Any], extras: Mapping[str, Any]) -> Self:
+        """From TensorFlow's tensors."""
+        return cls(action.numpy(), *({name: x.numpy() for name, x in part.items()} for part in (memory, extras)))
+
 
 class Actor(Protocol):
     """Acts for whole teams in one pass. It keeps nothing between calls: `first` ([B] bool) says when to forget."""
 
     def initial_memory(self, size: int) -> Arrays: ...
 
-    def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
+    def explore(
+        self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
+    ) -> Decision:
         """Act as in training."""
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
@@ -46,8 +60,8 @@ class Learner(Stateful, Protocol):
     def updates(self) -> int:
         """Gradient steps so far."""
 
-    def update(self, batch: Any, env_steps: int) -> dict[str, float]:
-        """Learn from one batch, with schedules as they stand after `env_steps`. Returns figures to log."""
+    def update(self, batch: Any, clock: Clock) -> dict[str, float]:
+        """Learn from one batch. `clock` counts the latest rollout. Returns figures to log."""
 
 
 class Algorithm(NamedTuple):
@@ -55,3 +69,5 @@ class Algorithm(NamedTuple):
     actor: Actor
     buffer: Buffer
     learner: Learner
+    figures: Callable[[Clock], dict[str, float]] = lambda clock: {}
+    """What to log after each rollout, whether or not it led to an update."""

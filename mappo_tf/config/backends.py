@@ -1,10 +1,10 @@
 """What `env` and `map` may be."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.imports import is_import_path
 from mappo_tf.envs.battle.maps import built_in_maps, find_map, names_a_scenario
 from mappo_tf.envs.hanabi import find_variant
 from mappo_tf.envs.starcraft.scenarios import V2_MAPS, find_game_map
@@ -19,7 +19,7 @@ def backend_of(env: str) -> Backend:
     for backend in FIRST_MAPS:
         if env.strip().lower() == backend:
             return backend
-    if re.fullmatch(r"[^:]+:[^\W\d][\w.]*", env):
+    if is_import_path(env):
         return "own"
     raise UserError(
         f"There is no env called {env!r}. {suggest(env, FIRST_MAPS)} For your own, write package.module:factory."

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mappo_tf.config import presets
+from mappo_tf.config import algorithms, presets
 from mappo_tf.config.backends import backend_of, resolve
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -42,8 +42,12 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     chosen = schema.merge(from_file, from_flags)
     source = _source(chosen)
     chosen |= resolve(chosen)
-    preset = presets.find(chosen.get("preset", Config.preset), chosen["env"], chosen.get("map"))
-    values = schema.merge(preset, _inherited(source, chosen["env"]) if source else {}, chosen)
+    chosen = schema.merge(_inherited(source, chosen) if source else {}, chosen)
+    chosen |= algorithms.resolve(chosen)
+    method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
+    values = schema.merge(
+        presets.find(chosen.get("preset", Config.preset), method, chosen["env"], chosen.get("map")), chosen
+    )
     if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
@@ -69,6 +73,8 @@ def amend(stored: Config, file: str | os.PathLike[str] | None, settings: Mapping
     """Apply settings given with `--resume`. Those that would make it a different run are refused."""
     given = schema.merge({} if file is None else _read_settings(Path(file)), schema.check(Config, settings))
     given.pop("out", None)
+    if "algo" in given:
+        given["algo"] = algorithms.proper_name(given["algo"])
     if "env" in given:
         given["env"] = resolve({"env": given["env"]})["env"]
     if given.get("map") is not None:
@@ -126,20 +132,28 @@ def _read_settings(path: Path) -> dict[str, Any]:
 
 
 def _source(chosen: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The settings of the run `init_from`, if there is one. Its env is never taken over, since that may name code."""
+    """The settings of the run `init_from`, if there is one. What names code is never taken over."""
     run = chosen.get("init_from")
     if run is None or not (path := Path(run).expanduser() / CONFIG).is_file():
         return None
     source = _values(read_stored(path))
     if "env" not in chosen and source["env"] not in _SAME_MAPS:
         raise UserError(f"{run} was trained on {source['env']}, not in the simulator. Add --env {source['env']}.")
+    if "algo" not in chosen and source["algo"] not in algorithms.METHODS:
+        raise UserError(f"{run} was trained by an algorithm of its own. Add --algo {source['algo']}.")
     return source
 
 
-def _inherited(source: Mapping[str, Any], env: str) -> dict[str, Any]:
+def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's weights depend on. They beat the preset, which may be another env's."""
     inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
-    envs = {source["env"], env}
+    if algorithms.proper_name(chosen.get("algo", source["algo"])) == source["algo"]:
+        inherited |= {name: source[name] for name in ("algo_args", "algo_like", "mixer")}
+        inherited |= {
+            "q": {"action_input": source["q"]["action_input"]},
+            "weighted": {"width": source["weighted"]["width"]},
+        }
+    envs = {source["env"], chosen["env"]}
     if envs <= _SAME_MAPS or envs == {"smacv2"}:
         inherited["smac"] = {name: x for name, x in source["smac"].items() if name.startswith(_SHAPE_OF_INPUTS)}
     return inherited | ({"hanabi": source["hanabi"]} if envs == {"hanabi"} else {})

@@ -9,6 +9,8 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Literal
 
+from mappo_tf.config import algorithms, off_policy
+from mappo_tf.config.algorithms import METHODS, PPO, Method
 from mappo_tf.config.backends import Backend, backend_of
 from mappo_tf.config.policies import Grouping
 from mappo_tf.core.errors import UserError
@@ -36,7 +38,7 @@ class NetworkConfig:
     layers: int = setting(2, "Dense layers before the cell.", least=1, most=16)
     activation: Literal["relu", "tanh"] = setting("relu", "The dense layers' activation.")
     layer_norm: bool = setting(True, "Normalise the input and the output of every layer.")
-    head_gain: float = setting(0.01, "The initial scale of the actor's last layer.", above=0)
+    head_gain: float = setting(0.01, "The initial scale of the last layer of the agents' network.", above=0)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ class Config:
     map: str | None = setting(None, "A SMAC map (3m by default), a line-up such as 12m_vs_14m, or a .yaml scenario.")
     env: str = setting("battle", "battle (the built-in simulator), smac, smacv2, hanabi, or package.module:factory.")
     env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
-    algo: Literal["mappo", "ippo"] = setting("mappo", "PPO with a central critic, or with a local one.")
+    algo: str = setting("mappo", f"{', '.join(METHODS)}, or package.module:builder.")
+    algo_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "The settings of your own algorithm."})
+    algo_like: Method | None = setting(None, "Your own algorithm: the one whose presets it takes, unless it says.")
     policies: Grouping | dict[str, Any] = setting(
         "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
     )
@@ -100,7 +104,7 @@ class Config:
     steps: int = setting(1_000_000, "Steps in all, summed over environments and rounded up to a rollout.", least=1)
     seed: int = setting(0, "The seed of every random stream.", least=0)
     envs: int = setting(128, "Environments that collect side by side.", least=1, most=65_536)
-    rollout: int = setting(32, "Steps that each environment takes between updates.", least=1, most=100_000)
+    rollout: int = setting(32, "Steps that each environment takes between rounds of updates.", least=1, most=100_000)
     team_reward: bool = setting(False, "Your own env: pay every agent the mean of all their rewards.")
     episode_limit: int = setting(10_000, "Your own env: cut an episode short after this many steps.", least=1)
     name: str | None = setting(None, "The run's name; by default its map and algorithm.")
@@ -113,6 +117,15 @@ class Config:
     network: NetworkConfig = field(default_factory=NetworkConfig)
     inputs: InputConfig = field(default_factory=InputConfig)
     ppo: PpoConfig = field(default_factory=PpoConfig)
+    replay: off_policy.ReplayConfig = field(default_factory=off_policy.ReplayConfig)
+    epsilon: off_policy.EpsilonConfig = field(default_factory=off_policy.EpsilonConfig)
+    td: off_policy.TdConfig = field(default_factory=off_policy.TdConfig)
+    q: off_policy.QConfig = field(default_factory=off_policy.QConfig)
+    mixer: off_policy.MixerConfig = field(default_factory=off_policy.MixerConfig)
+    weighted: off_policy.WeightedConfig = field(default_factory=off_policy.WeightedConfig)
+    actor: off_policy.ActorConfig = field(default_factory=off_policy.ActorConfig)
+    noise: off_policy.NoiseConfig = field(default_factory=off_policy.NoiseConfig)
+    sac: off_policy.SacConfig = field(default_factory=off_policy.SacConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     smac: GameOptions = field(default_factory=GameOptions)
@@ -123,24 +136,20 @@ class Config:
 
     def __post_init__(self) -> None:
         self._check_backend()
+        self._check_algorithm()
         if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
-        if self.rollout % self.chunk_length:
-            raise UserError(
-                f"rollout ({self.rollout}) must be a multiple of ppo.chunk_length ({self.chunk_length}). "
-                f"Set ppo.chunk_length to one of {_divisors(self.rollout, self.chunk_length)}, or change rollout."
-            )
-        chunks = self.rollout_steps // self.chunk_length
-        if chunks % self.ppo.minibatches:
-            raise UserError(
-                f"envs ({self.envs}) x rollout ({self.rollout}) makes {chunks} chunks of length {self.chunk_length}, "
-                f"which do not divide into ppo.minibatches ({self.ppo.minibatches}). "
-                f"Set ppo.minibatches to one of {_divisors(chunks, self.ppo.minibatches)}, or change envs."
-            )
+        if self.method in PPO:
+            self._check_chunks()
 
     @property
     def backend(self) -> Backend:
         return backend_of(self.env)
+
+    @property
+    def method(self) -> Method:
+        """The built-in algorithm that `algo` is, or is like."""
+        return next((method for method in METHODS if method == self.algo), self.algo_like or "mappo")
 
     @property
     def chunk_length(self) -> int:
@@ -155,6 +164,20 @@ class Config:
     def total_steps(self) -> int:
         return -(-self.steps // self.rollout_steps) * self.rollout_steps
 
+    def _check_chunks(self) -> None:
+        if self.rollout % self.chunk_length:
+            raise UserError(
+                f"rollout ({self.rollout}) must be a multiple of ppo.chunk_length ({self.chunk_length}). "
+                f"Set ppo.chunk_length to one of {_divisors(self.rollout, self.chunk_length)}, or change rollout."
+            )
+        chunks = self.rollout_steps // self.chunk_length
+        if chunks % self.ppo.minibatches:
+            raise UserError(
+                f"envs ({self.envs}) x rollout ({self.rollout}) makes {chunks} chunks of length {self.chunk_length}, "
+                f"which do not divide into ppo.minibatches ({self.ppo.minibatches}). "
+                f"Set ppo.minibatches to one of {_divisors(chunks, self.ppo.minibatches)}, or change envs."
+            )
+
     def _check_backend(self) -> None:
         """Refuse what the back end would ignore."""
         for name, backends in _ONLY_FOR.items():
@@ -163,6 +186,19 @@ class Config:
                 raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
         if self.backend in _ONLY_FOR["smac"]:
             self.smac.check_for(self.backend)
+
+    def _check_algorithm(self) -> None:
+        """Refuse what a built-in algorithm would ignore. There is no telling what a user's own reads."""
+        if self.algo not in METHODS:
+            return
+        if changed := _changed(self, "algo_args") or _changed(self, "algo_like"):
+            raise UserError(f"{changed} is for an algorithm of your own, not for {self.algo}. Leave it out.")
+        for name, (methods, reason) in algorithms.ONLY_FOR.items():
+            if self.algo not in methods and (changed := _changed(self, name)):
+                raise UserError(
+                    f"{changed} does not apply to --algo {self.algo}, which {reason}. "
+                    f"Leave it out, or use {' or '.join(methods)}."
+                )
 
 
 def _changed(config: Config, name: str) -> str | None:

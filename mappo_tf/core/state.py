@@ -1,10 +1,31 @@
 """How objects hand over their state: a flat dict of named arrays and plain values."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 State = dict[str, Any]
-"""Names are paths such as `policies/shared/actor/head/kernel`. Values are NumPy arrays or anything JSON can hold."""
+"""Names are paths such as `policies/shared/actor/head/kernel`. Values are arrays, segments, or what JSON can hold."""
+
+
+class Segment(NamedTuple):
+    """Large arrays that seldom change. Checkpoints share one file for each digest, and read it only when asked.
+
+    Unlike other state it is no copy: read it before its owner moves on.
+    """
+
+    digest: str
+    read: Callable[[], dict[str, np.ndarray]]
+
+
+def digest_of(arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 class Stateful(Protocol):

@@ -76,6 +76,10 @@ def mask_size(space: Space[Any]) -> int:
     return sum(choices(space)) or flatdim(space)
 
 
+def is_bounded(space: Box) -> bool:
+    return bool((np.abs(np.stack([space.low, space.high]).astype(float)) < _BOUNDLESS).all())
+
+
 def centre_and_reach(space: Box) -> tuple[np.ndarray, np.ndarray]:
     """The middle and half the width of each dimension. One without two real bounds gets the point nearest 0, and 1."""
     low, high = (np.clip(bound.ravel().astype(float), -_BOUNDLESS, _BOUNDLESS) for bound in (space.low, space.high))

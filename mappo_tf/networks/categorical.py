@@ -13,11 +13,11 @@ class Categorical:
         self.log_probs = tf.nn.log_softmax(tf.where(action_mask, logits, ILLEGAL))
 
     def mode(self) -> tf.Tensor:
-        return self._best(self.log_probs)
+        return best(self.log_probs, self._legal)
 
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
         """Gumbel-max sampling from `[..., A]` noise in (0, 1), which the caller draws."""
-        return self._best(self.log_probs - tf.math.log(-tf.math.log(uniform)))
+        return best(self.log_probs + gumbel(uniform), self._legal)
 
     def log_prob(self, action: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.log_probs * tf.one_hot(action, self.log_probs.shape[-1]), axis=-1)
@@ -25,7 +25,12 @@ class Categorical:
     def entropy(self) -> tf.Tensor:
         return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, axis=-1)
 
-    def _best(self, scores: tf.Tensor) -> tf.Tensor:
-        """Legal even if the network has diverged, so that the learner reports that and not the environment."""
-        scores = tf.where(self._legal, tf.where(scores > ILLEGAL, scores, ILLEGAL), 2 * ILLEGAL)
-        return tf.argmax(scores, axis=-1, output_type=tf.int32)
+
+def best(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+    """Legal even if the network has diverged, so that the learner reports that and not the environment."""
+    scores = tf.where(legal, tf.where(scores > ILLEGAL, scores, ILLEGAL), 2 * ILLEGAL)
+    return tf.argmax(scores, axis=-1, output_type=tf.int32)
+
+
+def gumbel(uniform: tf.Tensor) -> tf.Tensor:
+    return -tf.math.log(-tf.math.log(uniform))

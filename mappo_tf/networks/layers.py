@@ -1,14 +1,22 @@
 """Dense layers and normalisation, over `[rows, features]`."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
 from mappo_tf.networks.parameters import Parameters
 
+Layer = Callable[[tf.Tensor], tf.Tensor]
+
 ACTIVATIONS = {"relu": (tf.nn.relu, math.sqrt(2)), "tanh": (tf.tanh, 5 / 3)}
 """Each with the gain of the weights before it."""
+
+
+def dims(x: tf.Tensor) -> list[int | tf.Tensor]:
+    """The shape: plain numbers where tracing knows them, and tensors where they vary from call to call."""
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
 class Dense:

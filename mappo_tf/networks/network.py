@@ -5,13 +5,13 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from mappo_tf.config.settings import NetworkConfig
-from mappo_tf.networks.layers import ACTIVATIONS, Dense, LayerNorm, RunningNorm
+from mappo_tf.core.errors import UserError
+from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, dims
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.recurrence import Cell, FrameStack, Gru, Lstm, unroll
+from mappo_tf.networks.recurrence import Cell, FrameStack, Gru, Lstm, Recording, unroll
 
-_CELLS: dict[str, Callable[[Parameters, str, int], Cell]] = {"lstm": Lstm, "gru": Gru}
-
-Layer = Callable[[tf.Tensor], tf.Tensor]
+Encoder = Callable[[Parameters, str, int, int], Layer]
+"""Makes what replaces the dense layers, from `(parameters, name, inputs, outputs)`."""
 
 
 class Network:
@@ -25,60 +25,102 @@ class Network:
         frames: int = 1,
         normalise: bool = False,
         head_gain: float = 1.0,
+        encoder: Encoder | None = None,
     ) -> None:
         def norm(part: str, width: int) -> list[Layer]:
             return [LayerNorm(parameters, f"{name}/{part}/norm", width)] if config.layer_norm else []
 
-        activation, gain = ACTIVATIONS[config.activation]
         self._running = RunningNorm(parameters, f"{name}/input/running", inputs) if normalise else None
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
-        self._trunk = norm("input", inputs * frames)
-        for layer in range(config.layers):
-            width = config.width if layer else inputs * frames
-            self._trunk += [Dense(parameters, f"{name}/dense{layer}", width, config.width, gain), activation]
-            self._trunk += norm(f"dense{layer}", config.width)
+        if encoder:
+            own = encoder(parameters, f"{name}/encoder", inputs * frames, config.width)
+            self._trunk = [own, lambda x: _of_width(x, config.width)]
+        else:
+            activation, gain = ACTIVATIONS[config.activation]
+            self._trunk = norm("input", inputs * frames)
+            for layer in range(config.layers):
+                width = config.width if layer else inputs * frames
+                self._trunk += [Dense(parameters, f"{name}/dense{layer}", width, config.width, gain), activation]
+                self._trunk += norm(f"dense{layer}", config.width)
         self._cell: Cell | None = None
-        self._head: list[Layer] = []
-        if config.cell != "none":
-            self._cell = _CELLS[config.cell](parameters, f"{name}/{config.cell}", config.width)
-            self._head += norm(config.cell, config.width)
+        if config.cell == "lstm":
+            self._cell = Lstm(parameters, f"{name}/lstm", config.width)
+        elif config.cell == "gru":
+            self._cell = gru = Gru(parameters, f"{name}/gru", config.width)
+            self._trunk.append(gru.input)
+        self._head = norm(config.cell, config.width) if self._cell else []
         self._head.append(Dense(parameters, f"{name}/head", config.width, outputs, head_gain))
         self._state_sizes = [size for cell in (self._frames, self._cell) if cell for size in cell.state_sizes]
         self.memory_size = sum(self._state_sizes)
 
     def __call__(
-        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor, turns: tf.Tensor | None = None
+        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Run through time. Acting is the case T = 1.
 
         x: [T, B, N, inputs] float32.
         first: [T, B] bool, true where a step opens an episode, which clears the memory before it.
-        memory: [B, N, memory_size] float32, as the step before the first left it.
+        memory: [B, N, memory_size] float32, as the step before the first left it; by default zeros.
         turns: [T, B, N] bool. If given, an agent's memory advances only where it is true.
         Returns [T, B, N, outputs] and the memory after the last step.
         """
-        steps, batch, agents, _ = x.shape
-        tf.ensure_shape(first, [steps, batch])
-        tf.ensure_shape(memory, [batch, agents, self.memory_size])
-        rows = batch * agents
-        keep = tf.repeat(1 - tf.cast(first, tf.float32), agents, axis=1)[..., None]
-        turns = None if turns is None else tf.reshape(turns, [steps, rows, 1])
-        x = self._running(x) if self._running else x
-        before = tf.split(tf.reshape(memory, [rows, -1]), self._state_sizes, axis=1) if self.memory_size else []
-        after: list[tf.Tensor] = []
+        outputs, after, _ = self._run(x, first, memory, turns, record=False)
+        return outputs, after
 
-        for cell, layers in ((self._frames, self._trunk), (self._cell, self._head)):
-            if cell:
-                state = tuple(before[len(after) :][: len(cell.state_sizes)])
-                x, state = unroll(cell, tf.reshape(x, [steps, rows, -1]), keep, state, turns)
-                after += state
-            x = tf.reshape(x, [steps * rows, -1])
-            for layer in layers:
-                x = layer(x)
-        memory = tf.reshape(tf.concat(after, 1), memory.shape) if after else memory
-        return tf.reshape(x, [steps, batch, agents, -1]), memory
+    def recorded(
+        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The same outputs, and the `[T, B, N, memory_size]` memory that each step began with, for `probe`."""
+        outputs, _, memories = self._run(x, first, memory, turns, record=True)
+        return outputs, tf.concat([x[..., :0], *memories], axis=-1)
+
+    def probe(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+        """The outputs of one step that leaves no trace. Both arguments have the same leading axes, of any number."""
+        leading = dims(x)[:-1]
+        x = tf.reshape(x, [1, -1, 1, x.shape[-1]])
+        rows = dims(x)[1]
+        outputs, _ = self(x, tf.zeros([1, rows], bool), tf.reshape(memory, [rows, 1, self.memory_size]))
+        return tf.reshape(outputs, [*leading, outputs.shape[-1]])
 
     def adapt_to(self, x: tf.Tensor, counted: tf.Tensor) -> None:
         """Show the running normaliser, if there is one, those inputs that `counted` ([T, B, N] bool) marks."""
         if self._running:
             self._running.update(tf.reshape(x, [-1, x.shape[-1]]), tf.reshape(counted, [-1]))
+
+    def _run(
+        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None, record: bool
+    ) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        steps, batch, agents, _ = dims(x)
+        rows = batch * agents
+        memory = tf.zeros([batch, agents, self.memory_size]) if memory is None else memory
+        tf.ensure_shape(first, x.shape[:2])
+        tf.ensure_shape(memory, [*x.shape[1:3], self.memory_size])
+        keep = tf.reshape(tf.tile(1 - tf.cast(first, tf.float32)[..., None], [1, 1, agents]), [steps, rows, 1])
+        turns = None if turns is None else tf.reshape(turns, [steps, rows, 1])
+        x = self._running(x) if self._running else x
+        before = (
+            tf.split(tf.reshape(memory, [rows, self.memory_size]), self._state_sizes, 1) if self.memory_size else []
+        )
+        after: list[tf.Tensor] = []
+        memories = []
+
+        for cell, layers in ((self._frames, self._trunk), (self._cell, self._head)):
+            if cell:
+                state = tuple(before[len(after) :][: len(cell.state_sizes)])
+                x = tf.reshape(x, [steps, rows, x.shape[-1]])
+                x, state = unroll(Recording(cell) if record else cell, x, keep, state, turns)
+                after += state
+                if record:
+                    x, held = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1)
+                    memories.append(tf.reshape(held, [steps, batch, agents, held.shape[-1]]))
+            x = tf.reshape(x, [steps * rows, x.shape[-1]])
+            for layer in layers:
+                x = layer(x)
+        memory = tf.reshape(tf.concat(after, 1), dims(memory)) if after else memory
+        return tf.reshape(x, [steps, batch, agents, x.shape[-1]]), memory, memories
+
+
+def _of_width(x: tf.Tensor, width: int) -> tf.Tensor:
+    if not x.shape.is_compatible_with([None, width]):
+        raise UserError(f"The encoder gives the shape {x.shape}. Make it [rows, {width}], which is network.width.")
+    return tf.ensure_shape(x, [None, width])

@@ -16,6 +16,8 @@ class Parameters:
         self.variables: dict[str, tf.Variable] = {}
 
     def constant(self, name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
+        if name in self.variables:
+            raise UserError(f"Two weights are both called {name}. Give each layer a name of its own.")
         self.variables[name] = tf.Variable(value.astype(np.float32), trainable=trainable)
         return self.variables[name]
 
@@ -29,9 +31,10 @@ class Parameters:
             matrices.append(q if rows >= columns else q.T)
         return self.constant(name, gain * np.concatenate(matrices))
 
-    def under(self, prefix: str) -> dict[str, tf.Variable]:
-        """Those of a network that gradients train."""
-        return {name: x for name, x in self.variables.items() if name.startswith(f"{prefix}/") and x.trainable}
+    def under(self, prefix: str = "") -> dict[str, tf.Variable]:
+        """Those that gradients train: of one network, or of all."""
+        start = f"{prefix}/" if prefix else ""
+        return {name: x for name, x in self.variables.items() if name.startswith(start) and x.trainable}
 
     def get_state(self) -> State:
         return {name: variable.numpy() for name, variable in self.variables.items()}

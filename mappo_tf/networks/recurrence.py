@@ -20,6 +20,7 @@ MAX_UNROLL = 32
 
 class Cell(Protocol):
     state_sizes: tuple[int, ...]
+    output_size: int
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]: ...
 
@@ -29,6 +30,7 @@ class Lstm:
 
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
         self.state_sizes: tuple[int, ...] = (width, width)
+        self.output_size = width
         self.kernel = parameters.orthogonal(f"{name}/kernel", width, 4 * width, blocks=2)
         self.bias = parameters.constant(f"{name}/bias", np.zeros(4 * width))
 
@@ -41,16 +43,20 @@ class Lstm:
 
 
 class Gru:
-    """As in PyTorch: the gates are reset, update, candidate, and the reset gate acts after the matrix product."""
+    """As in PyTorch: the gates are reset, update, candidate, and the reset gate acts after the matrix product.
+
+    It takes `x` as `self.input` gives it, which needs no state and so can be run for all steps at once.
+    """
 
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
         self.state_sizes: tuple[int, ...] = (width,)
+        self.output_size = width
         self.input = Dense(parameters, f"{name}/input", width, 3 * width)
         self.recurrent = Dense(parameters, f"{name}/recurrent", width, 3 * width)
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
         (h,) = state
-        x_reset, x_update, x_candidate = tf.split(self.input(x), 3, axis=1)
+        x_reset, x_update, x_candidate = tf.split(x, 3, axis=1)
         h_reset, h_update, h_candidate = tf.split(self.recurrent(h), 3, axis=1)
         candidate = tf.tanh(x_candidate + tf.sigmoid(x_reset + h_reset) * h_candidate)
         h = candidate + tf.sigmoid(x_update + h_update) * (h - candidate)
@@ -62,9 +68,22 @@ class FrameStack:
 
     def __init__(self, width: int, frames: int) -> None:
         self.state_sizes: tuple[int, ...] = (width,) * (frames - 1)
+        self.output_size = width * frames
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
         return tf.concat([*state, x], 1), (*state[1:], x)
+
+
+class Recording:
+    """A cell whose output is followed by the state that the step began with."""
+
+    def __init__(self, cell: Cell) -> None:
+        self._cell, self.state_sizes = cell, cell.state_sizes
+        self.output_size = cell.output_size + sum(cell.state_sizes)
+
+    def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
+        output, after = self._cell(x, state)
+        return tf.concat([output, *state], 1), after
 
 
 def unroll(
@@ -89,6 +108,13 @@ def unroll(
             outputs.append(output)
         return tf.stack(outputs), state
 
-    first = step([each[0] for each in sequences], state)
-    later, states = tf.scan(lambda carry, inputs: step(inputs, carry[1]), [each[1:] for each in sequences], first)
-    return tf.concat([first[0][None], later], 0), tuple(part[-1] for part in states)
+    arrays = [tf.TensorArray(each.dtype, tf.shape(x)[0]).unstack(each) for each in sequences]
+
+    def body(t: tf.Tensor, outputs: tf.TensorArray, state: CellState) -> tuple[tf.Tensor, tf.TensorArray, CellState]:
+        output, after = step([array.read(t) for array in arrays], state)
+        return t + 1, outputs.write(t, output), tuple(map(tf.ensure_shape, after, (part.shape for part in state)))
+
+    length = tf.shape(x)[0]
+    start = 0, tf.TensorArray(x.dtype, length, element_shape=[x.shape[1], cell.output_size]), state
+    _, outputs, state = tf.while_loop(lambda t, *_: t < length, body, start, maximum_iterations=x.shape[0])
+    return outputs.stack(), state

@@ -1,5 +1,6 @@
 """Checkpoints: a folder for each, with arrays in safetensors and plain values in JSON. Nothing is pickled."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -11,16 +12,18 @@ import numpy as np
 import safetensors.numpy
 
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.state import State
+from mappo_tf.core.state import Segment, State
 from mappo_tf.runs.files import write_atomically, write_json
+from mappo_tf.runs.segments import Segments
 
 FORMAT = 1
-ARRAYS, VALUES, BEST = "arrays.safetensors", "state.json", "best.json"
+ARRAYS, VALUES, BEST, SEGMENTS = "arrays.safetensors", "state.json", "best.json", "segments"
 
 
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._segments = Segments(folder / SEGMENTS)
 
     def path(self, step: int) -> Path:
         return self.folder / f"step-{step:010d}"
@@ -35,7 +38,9 @@ class Checkpoints:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         arrays = {name: np.asarray(value, order="C") for name, value in state.items() if isinstance(value, np.ndarray)}
-        values = {name: value for name, value in state.items() if name not in arrays}
+        segments = {name: self._segments.keep(value) for name, value in state.items() if isinstance(value, Segment)}
+        values = {name: value for name, value in state.items() if name not in arrays and name not in segments}
+        values[SEGMENTS] = segments
         data = safetensors.numpy.save(arrays)
         write_atomically(partial / ARRAYS, data)
         write_json(partial / VALUES, {"format": FORMAT, "sha256": _digest(data, values), "values": values})
@@ -45,13 +50,16 @@ class Checkpoints:
         write_json(self.folder / BEST, {"format": FORMAT, "step": step})
 
     def prune(self, keep: int) -> None:
-        """Delete all but the best and the `keep` latest."""
+        """Delete all but the best and the `keep` latest, and the segments that no checkpoint needs any more."""
         best = self.find("best")
         for step in self.steps()[:-keep]:
             if step != best:
                 discarded = self.folder / ".discarded"
                 shutil.rmtree(discarded, ignore_errors=True)
                 shutil.rmtree(self.path(step).rename(discarded))
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # a damaged one may yet be restored
+            stored = [json.loads((self.path(step) / VALUES).read_bytes()) for step in self.steps()]
+            self._segments.prune({digest for each in stored for digest in each["values"][SEGMENTS].values()})
 
     def find(self, which: str | int) -> int:
         """The step of the checkpoint `best`, `last`, or at the step given."""
@@ -76,7 +84,8 @@ class Checkpoints:
                 data = (path / ARRAYS).read_bytes()
                 if _digest(data, stored["values"]) != stored["sha256"]:
                     raise ValueError("its content does not match its checksum")
-                return {**stored["values"], **safetensors.numpy.load(data)}
+                segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS).items()}
+                return {**stored["values"], **segments, **safetensors.numpy.load(data)}
         except (OSError, ValueError, KeyError, TypeError) as error:
             others = ", ".join(str(other) for other in self.steps() if other != step)
             remedy = f", or move it away and use another step ({others})" if others else ""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mappo_tf.algorithms.base import Actor
+from mappo_tf.algorithms.base import Actor, Clock
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import Streams, stream_states
@@ -37,12 +37,13 @@ class Collector:
         """Abandon the episodes in progress."""
         self._begin(self._env.reset(seed), seed)
 
-    def collect(self, length: int) -> Rollout:
+    def collect(self, length: int, clock: Clock) -> Rollout:
         observations, firsts, memories = [self._observation], [self._first], [self._memory]
         decisions, steps = [], []
         for _ in range(length):
-            decisions.append(self._actor.explore(observations[-1], firsts[-1], memories[-1], self._streams))
+            decisions.append(self._actor.explore(observations[-1], firsts[-1], memories[-1], self._streams, clock))
             steps.append(self._env.step(decisions[-1].action))
+            clock = Clock(clock.steps + self._env.size, clock.episodes + len(steps[-1].episodes))
             observations.append(steps[-1].observation)
             firsts.append(steps[-1].done)
             memories.append(decisions[-1].memory)

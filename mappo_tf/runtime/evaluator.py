@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mappo_tf.algorithms.base import Actor, Decision
+from mappo_tf.algorithms.base import Actor, Clock, Decision
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Episode, Observation, VecEnv
@@ -33,7 +33,9 @@ class Bystander:
     def initial_memory(self, size: int) -> Arrays:
         return {}
 
-    def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
+    def explore(
+        self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
+    ) -> Decision:
         return self.exploit(observation, first, memory)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:

@@ -1,13 +1,18 @@
 """From settings to an environment and an algorithm: the only place that knows which ones there are."""
 
+import contextlib
+import dataclasses
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
+from mappo_tf.buffers.layout import check_fits
+from mappo_tf.config import algorithms
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.machine import available_cores
+from mappo_tf.core.imports import import_callable
+from mappo_tf.core.machine import available_cores, total_memory
 from mappo_tf.core.state import State
 from mappo_tf.envs import hanabi
 from mappo_tf.envs.base import EnvSpec, VecEnv
@@ -16,7 +21,7 @@ from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.battle.maps import find_map
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
 from mappo_tf.envs.own.loading import Recipe
-from mappo_tf.envs.pool import Build, Pool
+from mappo_tf.envs.pool import TRAINER_GB, Build, Pool
 from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.game import Game
 from mappo_tf.runtime.devices import load_tensorflow
@@ -28,14 +33,27 @@ Identity = dict[str, Any]
 def check_machine(config: Config, *sizes: int) -> None:
     """Refuse batches of these sizes if their packages are missing, or their processes would not fit into memory."""
     if config.backend in ("smac", "smacv2"):
-        config.pool.check_memory(sum(sizes), "Lower envs, or eval.envs")
+        config.pool.check_memory(_processes(config, *sizes), "Lower envs, or eval.envs")
         install.check_all(config.env, str(config.map))
     elif config.pool.processes:
-        config.pool.check_memory(sum(min(size, config.pool.processes) for size in sizes), "Lower pool.processes")
+        config.pool.check_memory(_processes(config, *sizes), "Lower pool.processes")
     if config.pool.processes and config.env.startswith("__main__:"):
         raise UserError("A worker cannot import __main__. Move the factory to a module of its own, and name that.")
     if config.backend == "hanabi":
         hanabi.check_package()
+
+
+def check_algorithm(config: Config) -> None:
+    """Refuse actions that it cannot learn, or a replay that would not fit. One environment is made, for its sizes."""
+    if config.method in algorithms.OFF_POLICY:
+        with contextlib.closing(make_env(config, 1)) as env:
+            algorithms.check_actions(config.method, env.spec)
+            others = TRAINER_GB + config.pool.process_gb * _processes(config, config.envs, config.eval.size)
+            check_fits(config, env.spec, total_memory() - others * 1e9)
+
+
+def _processes(config: Config, *sizes: int) -> int:
+    return sum(size if config.backend in ("smac", "smacv2") else min(size, config.pool.processes) for size in sizes)
 
 
 def make_env(config: Config, size: int, seed: int = 0, heuristic: Heuristic | None = None) -> VecEnv:
@@ -103,6 +121,16 @@ def describe_env(identity: Mapping[str, Any], spec: EnvSpec) -> str:
 
 def make_algorithm(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
     load_tensorflow()
-    from mappo_tf.algorithms import ppo
+    from mappo_tf.algorithms.built_in import build
 
-    return ppo.build(config, spec, xla)
+    config = dataclasses.replace(config, xla=xla)
+    if config.algo in algorithms.METHODS:
+        return build(config, spec)
+    builder = import_callable(config.algo, "algo")
+    settings = algorithms.own_settings(config.algo, builder, config.algo_args)
+    algorithm = builder(config, spec) if settings is None else builder(config, spec, settings)
+    if not isinstance(algorithm, Algorithm):
+        raise UserError(
+            f"{config.algo} returned {type(algorithm).__name__}. Return an Algorithm, as mappo_tf.extend.build does."
+        )
+    return algorithm

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mappo_tf.algorithms.base import Algorithm
+from mappo_tf.algorithms.base import Algorithm, Clock
 from mappo_tf.config.loading import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
@@ -35,6 +35,10 @@ class Progress:
     best: Evaluation | None = None
     environments: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     """What the run has trained on, each with the step at which that began: more than one if the rules changed."""
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.env_steps, self.episodes)
 
 
 @dataclass
@@ -102,12 +106,13 @@ class Loop:
         return self._summarise()
 
     def _train(self, display: Display) -> None:
-        progress, (_, _, buffer, learner) = self.progress, self.algorithm
-        rollout = self.collector.collect(self.config.rollout)
+        progress, algorithm = self.progress, self.algorithm
+        rollout = self.collector.collect(self.config.rollout, progress.clock)
         progress.env_steps += rollout.steps
         progress.episodes += len(rollout.episodes)
-        buffer.add(rollout)
-        figures = average([learner.update(batch, progress.env_steps) for batch in buffer.batches()])
+        algorithm.buffer.add(rollout)
+        figures = average([algorithm.learner.update(batch, progress.clock) for batch in algorithm.buffer.batches()])
+        figures |= algorithm.figures(progress.clock)
         if broken := [name for name, figure in figures.items() if not math.isfinite(figure)]:
             raise RunError(
                 f"Training diverged at step {progress.env_steps:,}: {broken[0]} is {figures[broken[0]]}. "
@@ -163,11 +168,10 @@ class Loop:
         )
 
     def _parts(self) -> dict[str, Stateful]:
-        weights, _, buffer, learner = self.algorithm
         return {
-            "weights": weights,
-            "learner": learner,
-            "buffer": buffer,
+            "weights": self.algorithm.weights,
+            "learner": self.algorithm.learner,
+            "buffer": self.algorithm.buffer,
             "metrics": self.metrics,  # last, as restoring it is the first thing to touch the folder
         }
 

@@ -75,6 +75,7 @@ class Trainer:
         """TensorFlow is loaded late and the folder is touched last, once nothing else can be refused."""
         config, saved = self.config, self._saved
         factory.check_machine(config, config.envs, config.eval.size)
+        factory.check_algorithm(config)
         with contextlib.ExitStack() as stack:
             env, evaluation_env = (
                 stack.enter_context(contextlib.closing(factory.make_env(config, size, derive_seed(config.seed, role))))

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from mappo_tf import RunError, Trainer, UserError
-from mappo_tf.algorithms.ppo.learner import PpoLearner
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime import factory
+from mappo_tf.runtime.collector import Collector
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
 from tests.own.examples import EVERY_KIND
 
@@ -40,14 +40,15 @@ def assert_same_run(ours, theirs):
 
 
 def crash_at(monkeypatch, step, error):
-    update = PpoLearner.update
+    collect = Collector.collect
 
-    def crashing(self, rollout, env_steps):
-        if env_steps == step:
+    def crashing(self, length, clock):
+        rollout = collect(self, length, clock)
+        if clock.steps + rollout.steps == step:
             raise error
-        return update(self, rollout, env_steps)
+        return rollout
 
-    monkeypatch.setattr(PpoLearner, "update", crashing)
+    monkeypatch.setattr(Collector, "collect", crashing)
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ class Differ(Game):
         return (actions[:, 0] != actions[:, 1]) & (actions[:, 2] != actions[:, 1])
 
 
-class Clock(Game):
+class Timer(Game):
     """Shows the time, and pays 1 for every step."""
 
     obs_size, length = 4, 3

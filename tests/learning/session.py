@@ -1,8 +1,9 @@
-from mappo_tf.algorithms import ppo
+from mappo_tf.algorithms.base import Clock
 from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.evaluator import play
+from mappo_tf.runtime.factory import make_algorithm
 from tests.helpers import tiny
 
 
@@ -12,13 +13,25 @@ class Session:
     def __init__(self, make_env, xla=False, **settings):
         self.config, self.make_env = tiny(**settings), make_env
         env = make_env(self.config.envs)
-        self.weights, self.actor, self.buffer, self.learner = ppo.build(self.config, env.spec, xla)
+        self.weights, self.actor, self.buffer, self.learner, self.figures = make_algorithm(self.config, env.spec, xla)
         self.collector = Collector(env, env.reset(1), self.actor, self.config.seed)
         self.streams = Streams(stream_states(0, "test", range(env.size)))
-        self.models = self.learner._models
+        self.clock = Clock(0, 0)
+
+    @property
+    def models(self):
+        return self.learner._models
+
+    def play(self):
+        """Add a rollout to the buffer, and return it."""
+        rollout = self.collector.collect(self.config.rollout, self.clock)
+        self.clock = Clock(self.clock.steps + rollout.steps, self.clock.episodes + len(rollout.episodes))
+        self.buffer.add(rollout)
+        return rollout
 
     def collect(self):
-        self.buffer.add(self.collector.collect(self.config.rollout))
+        """The one batch that an on-policy buffer makes of it."""
+        self.play()
         (rollout,) = self.buffer.batches()
         return rollout
 
@@ -26,8 +39,10 @@ class Session:
         return self.learner.chunks(rollout, self.learner.targets(rollout))
 
     def learn(self, rollouts):
-        for count in range(1, rollouts + 1):
-            figures = self.learner.update(self.collect(), count * self.config.rollout_steps)
+        """Returns the mean figures of the last rollout's updates."""
+        for _ in range(rollouts):
+            self.play()
+            figures = average([self.learner.update(batch, self.clock) for batch in self.buffer.batches()])
         return figures
 
     def score(self, episodes=400):

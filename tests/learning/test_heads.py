@@ -4,6 +4,7 @@ import tensorflow as tf
 from gymnasium.spaces import Box, MultiDiscrete
 
 from mappo_tf.core.streams import Streams, stream_states
+from mappo_tf.networks.actions import actions_of
 from mappo_tf.networks.heads import head_for
 from mappo_tf.networks.layers import RunningNorm
 from mappo_tf.networks.parameters import Parameters
@@ -15,7 +16,7 @@ def noise(width):
 
 def test_the_gaussian():
     parameters = Parameters(0)
-    head = head_for(Box(-1, 1, (2,)), parameters, "head")
+    head = head_for(actions_of(Box(-1, 1, (2,))), parameters, "head")
     parameters.variables["head/log_deviation"].assign_add(np.log([1, 2], dtype=np.float32))
     policy = head(tf.constant([[3.0, 0.0]]), None)
     samples = policy.sample(noise(2)).numpy()
@@ -27,12 +28,12 @@ def test_the_gaussian():
 
 def test_continuous_actions_keep_to_each_dimensions_own_bounds():
     low, high = np.float32([10, 2, -np.inf, -3.4e38]), np.float32([30, np.inf, np.inf, 3.4e38])
-    actions = head_for(Box(low, high), Parameters(0), "head").action(tf.constant([[-5.0], [0.5], [5.0], [np.nan]]))
+    actions = actions_of(Box(low, high)).action(tf.constant([[-5.0], [0.5], [5.0], [np.nan]]))
     assert actions.numpy().tolist() == [[10, 2, -5, -5], [25, 2.5, 0.5, 0.5], [30, 7, 5, 5], [20, 2, 0, 0]]
 
 
 def test_each_part_of_an_action_is_drawn_and_masked_on_its_own():
-    head = head_for(MultiDiscrete([2, 3]), Parameters(0), "head")
+    head = head_for(actions_of(MultiDiscrete([2, 3])), Parameters(0), "head")
     policy = head(tf.math.log([[1.0, 3.0, 100.0, 1.0, 1.0]]), tf.constant([[True, True, False, True, True]]))
     samples = policy.sample(noise(5)).numpy()
     assert np.bincount(samples @ [3, 1]) / len(samples) == pytest.approx([0, 1 / 8, 1 / 8, 0, 3 / 8, 3 / 8], abs=0.01)

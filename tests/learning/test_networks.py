@@ -55,7 +55,7 @@ def test_gru_matches_keras():
     theirs.build((None, 4))
     theirs.set_weights([w[:, update_first] for w in (ours.input.kernel.numpy(), ours.recurrent.kernel.numpy(), biases)])
     x, h = normal(2, 3, 4)
-    np.testing.assert_allclose(ours(x, (h,))[0], theirs(x, [h])[0], atol=1e-6)
+    np.testing.assert_allclose(ours(ours.input(x), (h,))[0], theirs(x, [h])[0], atol=1e-6)
 
 
 def test_layer_norm_matches_keras():
@@ -76,9 +76,9 @@ def test_an_agents_input_is_its_observation_then_its_previous_action_then_its_id
     steps = {
         "obs": tf.fill([2, 1, 3, 2], 7.0),
         "first": tf.constant([[True], [False]]),
-        "last/previous_action": model.head.features(tf.ones([2, 1, 1, 1], tf.int32)),
+        "last/previous_action": model.members.actions.features(tf.ones([2, 1, 1, 1], tf.int32)),
     }
-    assert model._local(steps)[:, 0, 0].numpy().tolist() == [[7, 7, 0, 0, 0, 0, 1], [7, 7, 0, 1, 0, 0, 1]]
+    assert model.local(steps)[:, 0, 0].numpy().tolist() == [[7, 7, 0, 0, 0, 0, 1], [7, 7, 0, 1, 0, 0, 1]]
 
 
 def test_weights_start_orthogonal_with_the_papers_gains():

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from mappo_tf.algorithms.base import Decision
+from mappo_tf.algorithms.base import Clock, Decision
 from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.evaluator import Bystander, play
-from tests.learning.games import Clock, Game
+from tests.learning.games import Game, Timer
 
 
 class Counter(Bystander):
@@ -21,7 +21,7 @@ class Counter(Bystander):
         return Decision(count[:, None] % 2, {"count": count + 1}, {"seen": observation.obs[:, 0].argmax(-1)})
 
 
-class PaidForAction(Clock):
+class PaidForAction(Timer):
     def reward(self, actions):
         return 10 * self.time + actions[:, 0]
 
@@ -29,8 +29,8 @@ class PaidForAction(Clock):
 def test_a_rollout_lines_up_and_carries_on_where_the_last_one_stopped():
     env = PaidForAction(1)
     collector = Collector(env, env.reset(0), Counter(), seed=0)
-    collector.collect(2)
-    rollout = collector.collect(5)
+    collector.collect(2, Clock(0, 0))
+    rollout = collector.collect(5, Clock(2, 0))
     assert rollout.observation.obs.argmax(-1).ravel().tolist() == [2, 0, 1, 2, 0, 1]
     assert rollout.first.ravel().tolist() == [False, True, False, False, True, False]
     assert rollout.memory["count"].ravel().tolist() == [2, 3, 1, 2, 3, 1]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from mappo_tf.algorithms.base import Clock
 from mappo_tf.runtime.factory import make_env
 from tests.helpers import tiny
-from tests.learning.games import Clock, Cue
+from tests.learning.games import Cue, Timer
 from tests.learning.session import Session
 
 
@@ -88,7 +89,9 @@ def test_the_gpu_configuration_gives_the_same_gradients_and_the_same_update():
         expected = gradients(plain, loss, *batch, xla=False)
         assert np.abs(expected).max() > 1e-2
         np.testing.assert_allclose(gradients(plain, loss, *batch, xla=True), expected, rtol=1e-3, atol=1e-5)
-    assert accelerated.learner.update(rollout, 160) == pytest.approx(plain.learner.update(rollout, 160), 1e-3, 1e-5)
+    assert accelerated.learner.update(rollout, Clock(160, 0)) == pytest.approx(
+        plain.learner.update(rollout, Clock(160, 0)), 1e-3, 1e-5
+    )
     for name, weights in plain.weights.get_state().items():
         np.testing.assert_allclose(accelerated.weights.get_state()[name], weights, atol=1e-4)
 
@@ -97,8 +100,8 @@ def test_a_truncated_episode_bootstraps_from_its_own_last_observation_and_memory
     """With λ = 0 the return of step 2 is 1 + γ V(3), and a game that goes on for longer shows what V(3) is."""
     settings = {"algo": "ippo", "envs": 2, "rollout": 8, "ppo": {"gamma": 0.5, "gae_lambda": 0}}
     cut, longer = (
-        Session(type("Cut", (Clock,), {"ending": "truncated"}), **settings),
-        Session(type("Longer", (Clock,), {"length": 4, "obs": lambda self: np.eye(4)[self.time % 4]}), **settings),
+        Session(type("Cut", (Timer,), {"ending": "truncated"}), **settings),
+        Session(type("Longer", (Timer,), {"length": 4, "obs": lambda self: np.eye(4)[self.time % 4]}), **settings),
     )
     expected = 1 + 0.5 * longer.learner.targets(longer.collect())["estimate"][3]
     returns = cut.learner.targets(cut.collect())["return"]
@@ -107,7 +110,7 @@ def test_a_truncated_episode_bootstraps_from_its_own_last_observation_and_memory
 
 
 def test_aborted_steps_and_waiting_agents_are_not_learned_from():
-    session = Session(type("Crashing", (Clock,), {"ending": "aborted"}), envs=1, rollout=4)
+    session = Session(type("Crashing", (Timer,), {"ending": "aborted"}), envs=1, rollout=4)
     rollout = session.collect()
     rollout.observation.acting[0] = False
     targets = session.learner.targets(rollout)
@@ -116,7 +119,7 @@ def test_aborted_steps_and_waiting_agents_are_not_learned_from():
 
 
 def test_nothing_is_traced_again_after_the_first_update():
-    session = Session(type("Cut", (Clock,), {"ending": "truncated"}))
+    session = Session(type("Cut", (Timer,), {"ending": "truncated"}))
     session.learn(4)  # 16 steps hold five or six truncations
     functions = session.actor._sample, session.learner._train, session.learner._values
     assert [function.experimental_get_tracing_count() for function in functions] == [1, 1, 1]
@@ -139,7 +142,7 @@ def test_the_entropy_bonus_follows_its_schedule():
     )
     rollout = session.collect()
     for env_steps, weight in ((64, 0.4), (128, 0.1), (640, -0.2)):
-        session.learner.update(rollout, env_steps)
+        session.learner.update(rollout, Clock(env_steps, 0))
         loss, parts = session.learner.actor_loss(session.models[0], *session.batch(rollout))
         assert float((parts["actor_loss"] - loss) / parts["entropy"]) == pytest.approx(weight, abs=1e-5)
 
@@ -158,7 +161,7 @@ def test_each_setting_reaches_the_update(change):
         rollout = session.collect()
         tf.config.run_functions_eagerly(True)  # quicker than tracing, for four gradient steps
         try:
-            session.learner.update(rollout, 64)
+            session.learner.update(rollout, Clock(64, 0))
         finally:
             tf.config.run_functions_eagerly(False)
         return np.concatenate([weights.ravel() for weights in session.weights.get_state().values()])

@@ -9,13 +9,14 @@ from mappo_tf.buffers.turns import TurnBuffer
 from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.networks.network import Encoder
 from mappo_tf.networks.parameters import Parameters
 
 
-def build(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
-    parameters = Parameters(config.seed)
+def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None) -> Algorithm:
+    parameters, xla = Parameters(config.seed), bool(config.xla)
     policies = assign(config.policies, spec)
-    models = [ActorCritic(parameters, name, agents, config, spec) for name, agents in policies.items()]
+    models = [ActorCritic(parameters, name, agents, config, spec, encoder) for name, agents in policies.items()]
     owners = {name: model.members.agents for model in models for name in model.memory_shapes}
     return Algorithm(
         weights=parameters,

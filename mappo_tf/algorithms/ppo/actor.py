@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Decision
-from mappo_tf.algorithms.ppo.model import ACTOR_FIELDS, ActorCritic, Tensors, one_step
+from mappo_tf.algorithms.base import Clock, Decision
+from mappo_tf.algorithms.ppo.model import ActorCritic
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
+from mappo_tf.networks.inputs import LOCAL_FIELDS, Tensors, one_step
 from mappo_tf.networks.team import join
 
 Outputs = tuple[tf.Tensor, Tensors, Tensors]
@@ -26,15 +27,19 @@ class PpoActor:
         shapes = {name: shape for model in self._models for name, shape in model.memory_shapes.items()}
         return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
 
-    def explore(self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams) -> Decision:
+    def explore(
+        self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
+    ) -> Decision:
         inputs = self._models[0].inputs_from(observation)
         noise = streams.uniform(*observation.action_mask.shape[1:])
-        return _decide(*self._sample({**inputs, "first": first, "noise": noise}, memory))
+        return Decision.of(*self._sample({**inputs, "first": first, "noise": noise}, memory))
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        inputs = {name: getattr(observation, name) for name in ACTOR_FIELDS}
-        memory = {name: memory[name] for model in self._models for name in (model.actor_name, *model.step_memory)}
-        return _decide(*self._greedy({**inputs, "first": first}, memory))
+        inputs = {name: getattr(observation, name) for name in LOCAL_FIELDS}
+        memory = {
+            name: memory[name] for model in self._models for name in (model.actor_name, *model.local.memory_shapes)
+        }
+        return Decision.of(*self._greedy({**inputs, "first": first}, memory))
 
     def _sample_step(self, inputs: Tensors, memory: Tensors) -> Outputs:
         steps = one_step(inputs, memory)
@@ -46,9 +51,9 @@ class PpoActor:
             value, critic_memory = model.value(steps, memory)
             sample = policy.sample(members.of(steps["noise"], members.mask_size))
             parts.append(
-                (members.padded(model.head.action(sample)), members.padded(sample), policy.log_prob(sample), value)
+                (members.padded(members.actions.action(sample)), members.padded(sample), policy.log_prob(sample), value)
             )
-            after |= {**actor_memory, **critic_memory, **model.remember(steps, sample)}
+            after |= {**actor_memory, **critic_memory, **model.local.remember(steps, sample)}
         action, sample, log_prob, value = (join(self._members, part)[0] for part in zip(*parts, strict=True))
         return action, after, {"sample": sample, "log_prob": log_prob, "value": value}
 
@@ -59,10 +64,6 @@ class PpoActor:
         for model in self._models:
             policy, actor_memory = model.policy(steps, memory)
             sample = policy.mode()
-            actions.append(model.members.padded(model.head.action(sample)))
-            after |= {**actor_memory, **model.remember(steps, sample)}
+            actions.append(model.members.padded(model.members.actions.action(sample)))
+            after |= {**actor_memory, **model.local.remember(steps, sample)}
         return join(self._members, actions)[0], after, {}
-
-
-def _decide(action: tf.Tensor, memory: Tensors, extras: Tensors) -> Decision:
-    return Decision(action.numpy(), *({name: x.numpy() for name, x in part.items()} for part in (memory, extras)))

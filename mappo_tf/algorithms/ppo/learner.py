@@ -6,14 +6,16 @@ import numpy as np
 import tensorflow as tf
 
 from mappo_tf.algorithms import losses, returns
+from mappo_tf.algorithms.base import Clock
 from mappo_tf.algorithms.normaliser import ValueNormaliser
 from mappo_tf.algorithms.optimiser import Adam, linear_decay
-from mappo_tf.algorithms.ppo.model import ActorCritic, Tensors, one_step
+from mappo_tf.algorithms.ppo.model import ActorCritic
 from mappo_tf.buffers.rollout import Arrays, Rollout, to_chunks
 from mappo_tf.config.settings import Config
 from mappo_tf.core.state import State, nest
 from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import Observation
+from mappo_tf.networks.inputs import Tensors, one_step
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.team import join
 
@@ -39,11 +41,11 @@ class PpoLearner:
         self._adapt = tf.function(self._adapt_step, jit_compile=xla, autograph=False)
         self.updates = 0
 
-    def update(self, rollout: Rollout, env_steps: int) -> dict[str, float]:
+    def update(self, rollout: Rollout, clock: Clock) -> dict[str, float]:
         ppo = self._ppo
         targets = self.targets(rollout)
         steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
-        began = env_steps - self._config.rollout_steps
+        began = clock.steps - self._config.rollout_steps
         left = linear_decay(began, ppo.entropy_decay_steps, 0)
         self._entropy_weight.assign(ppo.entropy * left + ppo.entropy_final * (1 - left))
         decay = linear_decay(began, ppo.lr_decay_steps, ppo.lr_final)
@@ -100,7 +102,7 @@ class PpoLearner:
         """`[L, C, ...]` steps, and the `[C, ...]` memory with which the actor began each chunk."""
         length = self._config.chunk_length
         inputs = self._models[0].inputs_from(rollout.observation)
-        inputs |= {name: rollout.memory[name] for model in self._models for name in model.step_memory}
+        inputs |= {name: rollout.memory[name] for model in self._models for name in model.local.memory_shapes}
         steps = {name: array[:-1] for name, array in {**inputs, "first": rollout.first}.items()}
         steps |= targets | rollout.extras
         memory = {name: to_chunks(array[:-1:length], 1)[0] for name, array in rollout.memory.items()}

@@ -1,9 +1,13 @@
-"""Settings that suit a back end and a map. A file has a block for `all` maps, then some for lists of maps."""
+"""Settings that suit an algorithm, a back end and a map.
+
+A file's blocks are headed `all`, or by a list of maps, a list of algorithms, or `ALGORITHMS on MAPS`.
+"""
 
 import re
 from pathlib import Path
 from typing import Any
 
+from mappo_tf.config.algorithms import PPO, VALUE_LEARNERS, Method
 from mappo_tf.config.backends import Backend, backend_of
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -12,23 +16,49 @@ from mappo_tf.core.yaml_files import read_yaml
 
 FOLDER = Path(__file__).parent
 
-_FILES: dict[tuple[Backend, str], list[str]] = {
-    ("battle", "default"): ["ppo-battle"],
-    ("battle", "paper"): ["ppo-smac-paper"],
-    ("smac", "default"): ["ppo-smac-paper", "game"],
-    ("smac", "paper"): ["ppo-smac-paper", "game"],
-    ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-smacv2"],
-    ("hanabi", "default"): ["ppo-hanabi"],
-    ("hanabi", "paper"): ["ppo-hanabi-paper"],
-    ("own", "default"): ["ppo-own"],
+_FILES: dict[str, dict[tuple[Backend, str], list[str]]] = {
+    "ppo": {
+        ("battle", "default"): ["ppo-battle"],
+        ("battle", "paper"): ["ppo-smac-paper"],
+        ("smac", "default"): ["ppo-smac-paper", "game"],
+        ("smac", "paper"): ["ppo-smac-paper", "game"],
+        ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-smacv2"],
+        ("hanabi", "default"): ["ppo-hanabi"],
+        ("hanabi", "paper"): ["ppo-hanabi-paper"],
+        ("own", "default"): ["ppo-own"],
+    },
+    "q": {
+        ("battle", "default"): ["q-smac-paper", "q-battle"],
+        ("battle", "paper"): ["q-smac-paper"],
+        ("smac", "default"): ["q-smac-paper", "game"],
+        ("smac", "paper"): ["q-smac-paper", "game"],
+        ("smacv2", "default"): ["q-smac-paper", "game"],
+        ("hanabi", "default"): ["q-hanabi"],
+        ("hanabi", "paper"): ["q-hanabi-paper"],
+        ("own", "default"): ["q-own"],
+    },
+    "ac": {
+        ("battle", "default"): ["ac", "ac-battle"],
+        ("smac", "default"): ["ac", "ac-battle", "game"],
+        ("smacv2", "default"): ["ac", "ac-battle", "game"],
+        ("hanabi", "default"): ["ac"],
+        ("own", "default"): ["ac", "ac-own"],
+    },
 }
 
 
-def find(preset: str, env: str, map_name: str | None) -> dict[str, Any]:
+def find(preset: str, method: Method, env: str, map_name: str | None) -> dict[str, Any]:
     """Later files win, and later blocks within a file. A user's env goes by its module's name, less any version."""
     backend, map_name = backend_of(env), map_name or re.sub(r"(_v\d+)?:.*", "", env)
-    if (backend, preset) not in _FILES:
-        raise UserError(f"The preset {preset} is for battle, smac and hanabi. Leave it out.")
-    blocks = [block for name in _FILES[backend, preset] for block in read_yaml(FOLDER / f"{name}.yaml").items()]
-    chosen = [block for maps, block in blocks if maps == "all" or map_name in maps.split(", ")]
+    files = _FILES["ppo" if method in PPO else "q" if method in VALUE_LEARNERS else "ac"]
+    if (backend, preset) not in files:
+        known = [backend for backend, name in files if name == preset]
+        where = f"is for {', '.join(known[:-1])} and {known[-1]}" if known else f"does not exist for {method}"
+        raise UserError(f"The preset {preset} {where}. Leave it out.")
+    blocks = [block for name in files[backend, preset] for block in read_yaml(FOLDER / f"{name}.yaml").items()]
+    chosen = [block for heading, block in blocks if _applies(heading, {"all", method, map_name})]
     return schema.merge(*(schema.check(Config, block) for block in chosen))
+
+
+def _applies(heading: str, names: set[str]) -> bool:
+    return all(names.intersection(listed.split(", ")) for listed in heading.split(" on "))

@@ -1,16 +1,13 @@
 """From `package.module:factory` to a `VecEnv`."""
 
 import copy
-import functools
-import importlib
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.imports import import_callable
 from mappo_tf.core.streams import small_seed
 from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.batch import Batch
@@ -36,7 +33,7 @@ class Recipe:
 
     @blaming_the_env()
     def build(self, seed: int, indices: range) -> VecEnv:
-        factory = import_factory(self.factory) if isinstance(self.factory, str) else self.factory
+        factory = import_callable(self.factory, "env") if isinstance(self.factory, str) else self.factory
         if "num_envs" not in _parameters(factory):
             return Batch(
                 lambda seed: adapt(self._call(factory, seed), self.team_reward, seed), seed, self.limit, indices
@@ -70,34 +67,6 @@ class Recipe:
                     advice = suggest(name, named) if named else "Leave it out of env_args."
                     raise UserError(f"The env's factory takes no argument {name}. {advice}") from None
             raise
-
-
-def import_factory(path: str) -> Factory:
-    """The module may be installed, or in the current folder."""
-    module_name, _, name = path.partition(":")
-    if module_name.endswith(".py") or not all(part.isidentifier() for part in module_name.split(".")):
-        module = ".".join(Path(module_name.removesuffix(".py")).parts).lstrip("./") or "package.module"
-        raise UserError(f"env takes a module's name, not a path. Write it like {module}:{name}, from the folder above.")
-    if not {"", str(Path.cwd())} & set(sys.path):
-        sys.path.insert(0, str(Path.cwd()))
-    importlib.invalidate_caches()
-    try:
-        found: Any = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
-            raise UserError(f"{module_name} needs {error.name}, which is not installed. Install it.") from None
-        raise UserError(
-            f"There is no module {module_name}, neither installed nor in {Path.cwd()}. "
-            "Run the command in the folder that holds it, or add that folder to PYTHONPATH."
-        ) from None
-    try:
-        factory = functools.reduce(getattr, name.split("."), found)
-    except AttributeError:
-        offered = [key for key, value in vars(found).items() if callable(value) and not key.startswith("_")]
-        raise UserError(f"{module_name} has no {name}. {suggest(name, offered) if offered else 'Define it.'}") from None
-    if not callable(factory):
-        raise UserError(f"{path} is a {type(factory).__name__}. Name a function or class that makes a new environment.")
-    return factory
 
 
 def is_batched(env: Any) -> bool:

@@ -1,0 +1,94 @@
+"""How replay stores a step, and so how much memory it takes.
+
+An episode of T steps is T + 1 rows. The last holds only what there was to see at its end.
+"""
+
+import numpy as np
+
+from mappo_tf.buffers.ring import Column
+from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs import spaces
+from mappo_tf.envs.base import EnvSpec, Observation
+
+OUTCOME = ("action", "reward", "terminated", "truncated", "team_terminated")
+"""The columns that follow from acting. The others are known before."""
+
+
+class Layout:
+    def __init__(self, config: Config, spec: EnvSpec) -> None:
+        self._spec = spec
+        n, real = spec.n_agents, np.float16 if config.replay.half_precision else np.float32
+        most_options = max(size for space in spec.action_spaces for size in spaces.choices(space) or [0])
+        action = np.min_scalar_type(most_options - 1) if spec.action_dtype is np.int32 else np.float32
+        columns = {
+            "obs": ((n, spec.obs_size), real),
+            "state": ((0 if config.method in ("iql", "vdn") else spec.state_size,), real),
+            "action_mask": ((n, -(-spec.mask_size // 8)), np.uint8),
+            "alive": ((n,), bool),
+            "acting": ((n,), bool),
+            "action": ((n, *spec.action_shape), action),
+            "reward": ((n,), np.float32),
+            "terminated": ((n,), bool),
+            "truncated": ((n,), bool),
+            "team_terminated": ((), bool),
+        }
+        self.columns = {name: Column(shape, np.dtype(dtype)) for name, (shape, dtype) in columns.items()}
+        self.row_bytes = sum(column.nbytes for column in self.columns.values())
+
+    def steps(self, rollout: Rollout) -> Arrays:
+        """`[T, B, ...]` rows. Each agent's `terminated` and `truncated` include the episode's."""
+        terminated = rollout.agent_terminated | rollout.terminated[..., None]
+        return self.sights(rollout.observation.take(slice(-1))) | {
+            "action": rollout.action.astype(self.columns["action"].dtype),
+            "reward": rollout.reward,
+            "terminated": terminated,
+            "truncated": (rollout.agent_truncated | rollout.truncated[..., None]) & ~terminated,
+            "team_terminated": rollout.terminated,
+        }
+
+    def sights(self, observation: Observation) -> Arrays:
+        """Rows with no outcome."""
+        rows = observation.alive.shape[:-1]
+        return {
+            "obs": self._narrowed("obs", observation.obs),
+            "state": self._narrowed("state", observation.state),
+            "action_mask": np.packbits(observation.action_mask, axis=-1),
+            "alive": observation.alive,
+            "acting": observation.acting,
+            **{name: np.zeros((*rows, *self.columns[name].shape), self.columns[name].dtype) for name in OUTCOME},
+        }
+
+    def widened(self, rows: Arrays) -> Arrays:
+        """Back in the types of an `Observation` and a `Step`."""
+        return rows | {
+            "obs": rows["obs"].astype(np.float32, copy=False),
+            "state": rows["state"].astype(np.float32, copy=False),
+            "action_mask": np.unpackbits(rows["action_mask"], axis=-1, count=self._spec.mask_size).view(bool),
+            "action": rows["action"].astype(self._spec.action_dtype),
+        }
+
+    def _narrowed(self, name: str, values: np.ndarray) -> np.ndarray:
+        column = self.columns[name]
+        try:
+            with np.errstate(over="raise"):
+                return values[..., : column.shape[-1]].astype(column.dtype, copy=False)
+        except FloatingPointError:
+            raise UserError(
+                f"The environment's {name} holds {np.abs(values).max():g}, and half precision ends at 65,504. "
+                "Scale it down, or train without replay.half_precision."
+            ) from None
+
+
+def check_fits(config: Config, spec: EnvSpec, room: float) -> None:
+    """Refuse a replay that takes more than `room` bytes when it is full."""
+    row, capacity = Layout(config, spec).row_bytes, config.replay.capacity
+    if row * capacity > room:
+        fitting = max(int(room // row), 2)
+        fitting -= fitting % 10 ** max(len(str(fitting)) - 2, 0)
+        halve = "" if config.replay.half_precision else ", or about twice that with replay.half_precision"
+        raise UserError(
+            f"A replay of {capacity:,} steps needs {row * capacity / 1e9:,.1f} GB, and this machine has "
+            f"{max(room, 0) / 1e9:.1f} GB beside the trainer. Set replay.capacity to {fitting} or less{halve}."
+        )

@@ -1,0 +1,67 @@
+"""Rows in a ring of fixed size, whose saved state costs only what has changed."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.core.state import Segment, State, digest_of, unnest
+
+SEGMENT_BYTES = 8_000_000
+
+
+class Column(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return int(np.prod(self.shape)) * self.dtype.itemsize
+
+
+class Ring:
+    """A row's position is the number of rows written before it. The latest `capacity` can be read."""
+
+    def __init__(self, columns: Mapping[str, Column], capacity: int) -> None:
+        self._columns, self.capacity, self.written = columns, capacity, 0
+        self._segment_rows = max(SEGMENT_BYTES // sum(column.nbytes for column in columns.values()), 1)
+        self._digests: dict[int, str] = {}
+        """Of the segments that have not been written to since they were last saved."""
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        """Allocated on first use, so that playing a trained policy needs no room for its replay."""
+        return {name: np.zeros((self.capacity, *x.shape), x.dtype) for name, x in self._columns.items()}
+
+    def write(self, rows: Arrays) -> None:
+        slots = np.arange(self.written, self.written + len(next(iter(rows.values())))) % self.capacity
+        for name, array in self._arrays.items():
+            array[slots] = rows[name]
+        self.written += len(slots)
+        for segment in set((slots // self._segment_rows).tolist()):
+            self._digests.pop(segment, None)
+
+    def read(self, positions: np.ndarray) -> Arrays:
+        slots = positions % self.capacity
+        return {name: array.take(slots, axis=0) for name, array in self._arrays.items()}
+
+    def get_state(self) -> State:
+        state: State = {"written": self.written}
+        for segment, start in enumerate(range(0, min(self.written, self.capacity), self._segment_rows)):
+            if segment not in self._digests:
+                self._digests[segment] = digest_of(self._segment_at(start))
+            state[f"from/{start}"] = Segment(self._digests[segment], partial(self._segment_at, start))
+        return state
+
+    def set_state(self, state: State) -> None:
+        self.written = state["written"]
+        self._digests.clear()
+        for start, segment in unnest("from", state).items():
+            for name, rows in segment.read().items():
+                self._arrays[name][int(start) :][: len(rows)] = rows
+
+    def _segment_at(self, start: int) -> Arrays:
+        stop = min(start + self._segment_rows, self.written)
+        return {name: array[start:stop] for name, array in self._arrays.items()}

@@ -1,0 +1,13 @@
+# MADDPG, MATD3 and MASAC on any back end.
+all:
+  steps: 1M
+  envs: 16
+  rollout: 16
+  network: {cell: gru, layer_norm: false}
+  inputs: {agent_id: true}
+  replay: {capacity: 100k, warmup: 100}
+  td: {lr: 1e-3, target_interval: 1, target_rate: 0.01}
+  eval: {interval: 25k, envs: 16}
+matd3:
+  actor: {delay: 2}
+  td: {target_interval: 2, target_rate: 0.02}

@@ -1,0 +1,47 @@
+"""Finding a user's own code by `package.module:name`."""
+
+import functools
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mappo_tf.core.errors import UserError, suggest
+
+_MAKES = {"env": "a new environment", "algo": "an algorithm"}
+
+
+def is_import_path(text: str) -> bool:
+    return bool(re.fullmatch(r"[^:]+:[^\W\d][\w.]*", text))
+
+
+def import_callable(path: str, setting: str) -> Callable[..., Any]:
+    """The module may be installed, or in the current folder."""
+    module_name, _, name = path.partition(":")
+    if module_name.endswith(".py") or not all(part.isidentifier() for part in module_name.split(".")):
+        module = ".".join(Path(module_name.removesuffix(".py")).parts).lstrip("./") or "package.module"
+        raise UserError(
+            f"{setting} takes a module's name, not a path. Write it like {module}:{name}, from the folder above."
+        )
+    if not {"", str(Path.cwd())} & set(sys.path):
+        sys.path.insert(0, str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        found: Any = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise UserError(f"{module_name} needs {error.name}, which is not installed. Install it.") from None
+        raise UserError(
+            f"There is no module {module_name}, neither installed nor in {Path.cwd()}. "
+            "Run the command in the folder that holds it, or add that folder to PYTHONPATH."
+        ) from None
+    try:
+        factory = functools.reduce(getattr, name.split("."), found)
+    except AttributeError:
+        offered = [key for key, value in vars(found).items() if callable(value) and not key.startswith("_")]
+        raise UserError(f"{module_name} has no {name}. {suggest(name, offered) if offered else 'Define it.'}") from None
+    if not callable(factory):
+        raise UserError(f"{path} is a {type(factory).__name__}. Name a function or class that makes {_MAKES[setting]}.")
+    return factory

@@ -1,0 +1,62 @@
+"""Mixers: from the agents' `[rows, inputs]` Q-values and the `[rows, S]` state to the team's `[rows]` value."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import tensorflow as tf
+
+from mappo_tf.config.off_policy import MixerConfig
+from mappo_tf.networks.layers import Dense
+from mappo_tf.networks.parameters import Parameters
+
+Mixer = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+MakeMixer = Callable[[Parameters, str, int, int], Mixer]
+"""From `(parameters, name, inputs, state_size)`."""
+
+GAIN = 3**-0.5
+"""The scale of PyTorch's default weights, with which the published settings were tuned."""
+
+
+def summing(parameters: Parameters, name: str, inputs: int, state_size: int) -> Mixer:
+    """VDN (Sunehag et al., 2017)."""
+    return lambda q, state: tf.reduce_sum(q, axis=1)
+
+
+class Monotonic:
+    """QMIX (Rashid et al., 2018): ELU(q |W₁(s)| + b₁(s)) · |w₂(s)| + b₂(s), which no agent's gain can lower."""
+
+    def __init__(self, parameters: Parameters, name: str, inputs: int, state_size: int, config: MixerConfig) -> None:
+        self._shape = [-1, inputs, config.width]
+        self._w1 = Perceptron(parameters, f"{name}/w1", [state_size, config.hyper_width, inputs * config.width])
+        self._b1 = Perceptron(parameters, f"{name}/b1", [state_size, config.width])
+        self._w2 = Perceptron(parameters, f"{name}/w2", [state_size, config.hyper_width, config.width])
+        self._b2 = Perceptron(parameters, f"{name}/b2", [state_size, config.width, 1])
+
+    def __call__(self, q: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        w1 = tf.reshape(tf.abs(self._w1(state)), self._shape)
+        hidden = tf.nn.elu(tf.matmul(q[:, None], w1)[:, 0] + self._b1(state))
+        return tf.reduce_sum(hidden * tf.abs(self._w2(state)), axis=1) + self._b2(state)[:, 0]
+
+
+class Unconstrained:
+    """Weighted QMIX's Q* (Rashid et al., 2020), which can be any function of both."""
+
+    def __init__(self, parameters: Parameters, name: str, inputs: int, state_size: int, width: int) -> None:
+        self._both = Perceptron(parameters, f"{name}/both", [inputs + state_size, width, width, width, 1])
+        self._state = Perceptron(parameters, f"{name}/state", [state_size, width, 1])
+
+    def __call__(self, q: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        return (self._both(tf.concat([q, state], 1)) + self._state(state))[:, 0]
+
+
+class Perceptron:
+    """Dense layers of these sizes, with ReLU between them."""
+
+    def __init__(self, parameters: Parameters, name: str, sizes: Sequence[int]) -> None:
+        self._layers = [Dense(parameters, f"{name}/dense{k}", *pair, GAIN) for k, pair in enumerate(pairwise(sizes))]
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        for layer in self._layers[:-1]:
+            x = tf.nn.relu(layer(x))
+        return self._layers[-1](x)
