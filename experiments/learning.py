@@ -6,6 +6,7 @@ Other flags go to the training command. Time and memory cover that whole command
 
 import argparse
 import csv
+import itertools
 import json
 import os
 import subprocess
@@ -29,8 +30,8 @@ OTHER_TASKS = {
 }
 
 
-def measure(task: str, seed: int, flags: Sequence[str], run: Path) -> results.Row:
-    command = [sys.executable, "-m", "mappo_tf.train", "--seed", str(seed), "--out", str(run)]
+def measure(task: str, algo: str, seed: int, flags: Sequence[str], run: Path) -> results.Row:
+    command = [sys.executable, "-m", "mappo_tf.train", "--algo", algo, "--seed", str(seed), "--out", str(run)]
     command += OTHER_TASKS[task].split() if task in OTHER_TASKS else ["--map", task]
     began = time.perf_counter()
     _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, [*command, *flags]), 0)
@@ -60,15 +61,17 @@ def measure(task: str, seed: int, flags: Sequence[str], run: Path) -> results.Ro
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.learning", description=__doc__, allow_abbrev=False)
     parser.add_argument("tasks", nargs="+", metavar="TASK")
+    parser.add_argument("--algo", nargs="+", default=["mappo"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="Keep the runs here.")
     results.add_save_flag(parser)
     arguments, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
-        for name in arguments.tasks:
-            rows = [measure(name, seed, flags, folder / f"{name}-{seed}") for seed in arguments.seeds]
-            results.report(f"learning_{name}", rows, arguments.save, simulated=name not in OTHER_TASKS)
+        for task, algo in itertools.product(arguments.tasks, arguments.algo):
+            name = task if algo == "mappo" else f"{task}_{algo}"
+            rows = [measure(task, algo, seed, flags, folder / f"{name}-{seed}") for seed in arguments.seeds]
+            results.report(f"learning_{name}", rows, arguments.save, simulated=task not in OTHER_TASKS)
 
 
 if __name__ == "__main__":

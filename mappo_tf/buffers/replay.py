@@ -118,18 +118,22 @@ class Replay:
 
 
 def _pack(spans: list[range]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`[T, B]` positions, `first` and `valid`. Each episode, longest first, goes into the first lane with room."""
+    """`[T, B]` positions, `first` and `valid`. Each episode, longest first, goes into the emptiest lane.
+
+    With two or more to a lane, long and short ones pair up and little is left to fill.
+    """
     spans = sorted(spans, key=len, reverse=True)
-    shape = len(spans[0]), len(spans)
-    positions, first, valid = np.full(shape, spans[0][-1]), np.zeros(shape, bool), np.zeros(shape, bool)
-    filled = np.zeros(len(spans), int)
+    filled = np.zeros(min(-(-len(spans) // 2), sum(map(len, spans)) // len(spans[0])), int)
+    places = []
     for span in spans:
-        lane = np.argmax(filled + len(span) <= shape[0])
-        rows = np.s_[filled[lane] : filled[lane] + len(span), lane]
-        positions[rows], first[rows][0], valid[rows][:-1] = np.arange(span.start, span.stop), True, True
+        lane = filled.argmin()
+        places.append(np.s_[filled[lane] : filled[lane] + len(span), lane])
         filled[lane] += len(span)
-    lanes = np.count_nonzero(filled)
-    return positions[:, :lanes], first[:, :lanes], valid[:, :lanes]
+    shape = filled.max(), len(filled)
+    positions, first, valid = np.full(shape, spans[0][-1]), np.zeros(shape, bool), np.zeros(shape, bool)
+    for span, rows in zip(spans, places, strict=True):
+        positions[rows], first[rows][0], valid[rows][:-1] = np.arange(span.start, span.stop), True, True
+    return positions, first, valid
 
 
 def _cut(rows: Arrays, index: Any) -> Arrays:

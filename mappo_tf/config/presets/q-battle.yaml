@@ -2,12 +2,13 @@
 all:
   steps: 1M
   envs: 32
-  replay: {capacity: 150k, updates_per_episode: 0.5}
+  replay: {capacity: 150k, updates_per_episode: 0.25}
   epsilon: {steps: 50k}
-  td: {optimiser: adam, lr: 1e-3, td_lambda: 0.6, target_interval: 50}
+  td: {optimiser: adam, lr: 2e-3, lr_decay_steps: 1M, td_lambda: 0.6, target_interval: 20}
   eval: {interval: 50k, episodes: 128}
 cw-qmix, ow-qmix:
   weighted: {width: 64}
 3m:
-  steps: 300k
+  steps: 200k
+  td: {lr_decay_steps: 200k}
   eval: {interval: 25k}
