@@ -1,6 +1,6 @@
 """Cooperative multi-agent reinforcement learning in TensorFlow.
 
-The names in `__all__`, here and in `mappo_tf.envs`, are the public interface. Everything else may change.
+The names in `__all__`, here, in `mappo_tf.envs` and in `mappo_tf.extend`, are the public interface. Others may change.
 """
 
 import importlib

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 from mappo_tf import Trainer, load_config
 from mappo_tf.config.algorithms import PPO
 from mappo_tf.core import schema
+from mappo_tf.core.state import Segment
 from mappo_tf.runs.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
@@ -50,8 +51,9 @@ def checkpoint(run, which="last"):
 
 
 def arrays(state, prefix=""):
-    """Arrays as bytes, so that `==` means bit for bit."""
-    return {name: x.tobytes() for name, x in state.items() if isinstance(x, np.ndarray) and name.startswith(prefix)}
+    """Arrays as bytes and segments as digests, so that `==` means bit for bit."""
+    chosen = {name: x for name, x in state.items() if isinstance(x, np.ndarray | Segment) and name.startswith(prefix)}
+    return {name: x.digest if isinstance(x, Segment) else x.tobytes() for name, x in chosen.items()}
 
 
 def rows(run, table):

@@ -5,6 +5,7 @@ import ast
 import pytest
 
 import mappo_tf
+from mappo_tf import extend
 from tests.helpers import ROOT
 
 LAYERS = [
@@ -50,4 +51,5 @@ def test_every_part_has_its_layer():
 def test_the_public_names():
     assert mappo_tf.__all__ == ["RunError", "Trainer", "UserError", "check_env", "envs", "load_config", "load_policy"]
     assert mappo_tf.envs.__all__ == ["BattleEnv", "EnvSpec", "Observation", "Step", "VecEnv", "check_env"]
+    assert extend.__all__ == ["Algorithm", "Clock", "Decision", "Dense", "Parameters", "build", "like", "setting"]
     assert all(getattr(mappo_tf, name) for name in mappo_tf.__all__)

@@ -34,7 +34,9 @@ class Network:
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
         if encoder:
             own = encoder(parameters, f"{name}/encoder", inputs * frames, config.width)
-            self._trunk = [own, lambda x: _of_width(x, config.width)]
+            if (shape := own(tf.zeros([2, inputs * frames])).shape) != [2, config.width]:
+                raise UserError(f"For 2 rows the encoder gives the shape {shape}. Make it [rows, {config.width}].")
+            self._trunk = [own, lambda x: tf.ensure_shape(x, [None, config.width])]
         else:
             activation, gain = ACTIVATIONS[config.activation]
             self._trunk = norm("input", inputs * frames)
@@ -118,9 +120,3 @@ class Network:
                 x = layer(x)
         memory = tf.reshape(tf.concat(after, 1), dims(memory)) if after else memory
         return tf.reshape(x, [steps, batch, agents, x.shape[-1]]), memory, memories
-
-
-def _of_width(x: tf.Tensor, width: int) -> tf.Tensor:
-    if not x.shape.is_compatible_with([None, width]):
-        raise UserError(f"The encoder gives the shape {x.shape}. Make it [rows, {width}], which is network.width.")
-    return tf.ensure_shape(x, [None, width])

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from mappo_tf import RunError, Trainer, UserError
+from mappo_tf.config.algorithms import METHODS
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime import factory
@@ -15,15 +16,27 @@ from mappo_tf.runtime.collector import Collector
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
 from tests.own.examples import EVERY_KIND
 
+FLAT = {"network": {"cell": "none"}}
 ALGORITHMS = {
     "mappo": {"ppo": {"lr_decay_steps": 500, "weight_decay": 0.01}},
     "ippo": {"algo": "ippo", "network": {"cell": "gru"}, "inputs": {"previous_action": True, "frames": 2}},
     "paper": {"preset": "paper", "map": "MMM", "smac": {"continuing_episode": True}},
     "own env": {**EVERY_KIND["pool"], "env_args": {"length": 5}},
     "turns": {**EVERY_KIND["hanabi"], "network": {"cell": "gru"}},
+    "iql": {"algo": "iql", **EVERY_KIND["hanabi"], "policies": "agent", **FLAT},
+    "vdn": {"algo": "vdn", **EVERY_KIND["gymnasium tuples"], "q": {"action_input": True}, **FLAT},
+    "qmix": {"algo": "qmix", "td": {"optimiser": "rmsprop", "target_interval": 3}},
+    "cw-qmix": {"algo": "cw-qmix", "replay": {"half_precision": True}, **FLAT},
+    "ow-qmix": {"algo": "ow-qmix", **EVERY_KIND["pymarl"], **FLAT},
+    "maddpg": {"algo": "maddpg", **FLAT},
+    "matd3": {"algo": "matd3", **EVERY_KIND["gymnasium"], **FLAT},
+    "masac": {"algo": "masac", **EVERY_KIND["mpe2"], **FLAT},
 }
-"""Every algorithm belongs here."""
-QUICK = ("mappo", "ippo")
+QUICK = ("mappo", "qmix")
+
+
+def test_every_algorithm_is_resumed():
+    assert {settings.get("algo", "mappo") for settings in ALGORITHMS.values()} == set(METHODS)
 
 
 def assert_same_run(ours, theirs):

@@ -4,6 +4,7 @@ import pytest
 
 from mappo_tf import UserError, load_config
 from mappo_tf.config import presets
+from mappo_tf.config.algorithms import METHODS
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.hanabi import VARIANTS
@@ -95,7 +96,8 @@ def test_the_paper_preset(name):
 
 @pytest.mark.parametrize("preset", sorted(presets.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
-    names = {name for maps in read_yaml(preset) for name in maps.split(", ")} - {"all", *built_in_maps(), *VARIANTS}
+    names = {name for heading in read_yaml(preset) for name in heading.replace(" on ", ", ").split(", ")}
+    names -= {"all", *built_in_maps(), *VARIANTS, *METHODS}
     assert all("." in name and importlib.util.find_spec(name) for name in names)
 
 

@@ -24,7 +24,7 @@ class Game:
         return self.observe()
 
     def step(self, actions):
-        assert np.take_along_axis(self.observe().action_mask, actions[..., None], -1).all()
+        self.check(actions)
         reward = self.reward(actions).astype(np.float32)
         self.returns += reward
         self.time += 1
@@ -36,6 +36,9 @@ class Game:
         ends = {name: done & (name == self.ending) for name in ("terminated", "truncated", "aborted")}
         rewards = np.repeat(reward[:, None], self.n_agents, axis=1)
         return Step(self.observe(), rewards, **ends, final=final, episodes={} if ends["aborted"].any() else episodes)
+
+    def check(self, actions):
+        assert np.take_along_axis(self.observe().action_mask, actions[..., None], -1).all()
 
     def observe(self):
         team = (self.size, self.n_agents)

@@ -33,6 +33,8 @@ class QTeam:
         """Where the mixer's inputs are among the agents' padded rows."""
         name = f"{role}_mixer"
         self.mixer = mixer(parameters, name, sum(parts), spec.state_size) if mixer else None
+        if self.mixer and (shape := self.mixer(tf.zeros([2, sum(parts)]), tf.zeros([2, spec.state_size])).shape) != [2]:
+            raise UserError(f"For 2 rows of q the mixer gives the shape {shape}. Make it [rows]: one value for each.")
         normalised = config.inputs.normalise and config.method not in ("iql", "vdn")
         self._state_norm = RunningNorm(parameters, f"{name}/running", spec.state_size) if normalised else None
 
@@ -62,8 +64,6 @@ class QTeam:
         q = q if len(self._columns) == q.shape[1] else tf.gather(q, self._columns, axis=1)
         state = self._states(steps)
         total = self.mixer(q, self._state_norm(state) if self._state_norm else state)
-        if total.shape.rank != 1:
-            raise UserError(f"The mixer gives the shape {total.shape}. Make it [rows]: one value for each row of q.")
         return tf.reshape(total, [length, batch, 1])
 
     def adapt_to(self, steps: Tensors) -> None:

@@ -12,3 +12,6 @@ cw-qmix, ow-qmix:
   steps: 200k
   td: {lr_decay_steps: 200k}
   eval: {interval: 25k}
+2s3z:
+  steps: 500k
+  td: {lr_decay_steps: 500k}

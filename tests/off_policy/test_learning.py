@@ -1,0 +1,145 @@
+"""What each learner should end up with, on games small enough to solve by hand."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from mappo_tf.config.algorithms import ACTOR_CRITICS, OFF_POLICY
+from mappo_tf.core.schema import merge
+from tests.learning.games import Cue, Differ, Game
+from tests.learning.session import Session
+from tests.off_policy.batches import everything, session_of, tensors
+from tests.off_policy.games import Bandit, Bowl, Lock, Trap, TwoStep
+from tests.own.examples import HERE
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
+
+FLAT = {"network": {"cell": "none"}}
+RANDOM = {"epsilon": {"steps": 0}}
+
+
+def trained(game, algo, updates, *changes, td=None):
+    """The learning rate falls to nothing, so that values settle."""
+    envs, rollout, length = 64, 10, np.max(game.length)
+    rollouts = updates // 20
+    settings = {
+        "envs": envs,
+        "rollout": rollout,
+        "network": {"width": 32},
+        "inputs": {"previous_action": False},
+        "replay": {"capacity": 50_000, "batch": 64, "updates_per_episode": 20 * length / (envs * rollout)},
+        "td": {"lr": 0.01, "lr_decay_steps": rollouts * envs * rollout, "lr_final": 0, "td_lambda": 0},
+    }
+    follow = {"td": {"target_interval": 1, "target_rate": 0.2, **(td or {})}}
+    session = Session(game, algo=algo, **merge(settings, follow, *changes))
+    session.last = session.learn(rollouts)
+    return session
+
+
+def table(team, steps, state, n_actions):
+    """The team's value of each joint action, or each agent's own, in one state."""
+    row = tuple(np.argwhere(steps["valid"] & (steps["obs"][:, :, 0, state] == 1))[0])
+    values, shape = team.values(steps), [*steps["alive"].shape, 1]
+    joints = itertools.product(range(n_actions), repeat=2)
+    cells = [team.value_of([tf.broadcast_to([[a], [b]], shape)], values, steps)[row] for a, b in joints]
+    return np.reshape(cells, (n_actions, n_actions, -1))
+
+
+@pytest.mark.parametrize(
+    ("algo", "in_b", "first_step", "score"),
+    [
+        ("iql", [[0.5, 0.5], [4.5, 4.5]], [6.93, 4.455], 7),
+        ("vdn", [[-1.5, 2.5], [2.5, 6.5]], [6.93, 6.435], 7),
+        ("qmix", [[0, 1], [1, 8]], [6.93, 7.92], 8),
+    ],
+)
+def test_the_two_step_game(algo, in_b, first_step, score):
+    session = trained(TwoStep, algo, 700, FLAT, RANDOM)
+    steps = tensors(everything(session))
+    np.testing.assert_allclose(table(session.learner.team, steps, TwoStep.B, 2)[..., 0], in_b, atol=0.25)
+    np.testing.assert_allclose(table(session.learner.team, steps, 0, 2)[..., 0].mean(axis=1), first_step, atol=0.25)
+    assert session.score(4) == score
+
+
+@pytest.mark.parametrize(("algo", "score"), [("vdn", 0), ("cw-qmix", 8), ("ow-qmix", 8)])
+def test_the_one_step_game(algo, score):
+    weighted = {} if algo == "vdn" else {"weighted": {"alpha": 0.1}}
+    session = trained(Trap, algo, 700, FLAT, RANDOM, weighted)
+    assert session.score(4) == score
+    if weighted:
+        values = table(session.learner.central, tensors(everything(session)), 0, 3)
+        np.testing.assert_allclose(values[..., 0], Trap.payoff, atol=0.25)
+
+
+def test_qmix_mostly_falls_into_the_one_step_games_trap():
+    """It is only a local optimum, so not every run need end there."""
+    assert [trained(Trap, "qmix", 300, FLAT, RANDOM, {"seed": seed}).score(4) for seed in range(5)].count(0) >= 3
+
+
+@pytest.mark.parametrize(
+    ("algo", "changes", "expected"),
+    [
+        *((algo, {}, 1) for algo in OFF_POLICY),
+        ("qmix", {"q": {"action_input": True}}, 1),
+        ("qmix", FLAT, 0.25),
+    ],
+)
+def test_memory(algo, changes, expected):
+    assert trained(Cue, algo, 300, changes).score() == pytest.approx(expected, abs=0.07)
+
+
+@pytest.mark.parametrize("algo", ACTOR_CRITICS)
+def test_each_actor_finds_its_own_side_of_a_lopsided_bowl(algo):
+    session = trained(Bowl, algo, 600, FLAT)
+    first, memory = np.ones(1, bool), session.actor.initial_memory(1)
+    action = session.actor.exploit(Bowl(1).reset(0), first, memory).action
+    assert action.ravel() == pytest.approx([0.5, -0.3], abs=0.08)
+
+
+def bandit_policy(**sac):
+    session = trained(Bandit, "masac", 600, FLAT, {"sac": sac})
+    steps = tensors(everything(session))
+    return session.learner.models[0].actor.replayed_policy(steps).probabilities()[0, 0, 0].numpy()
+
+
+def test_masac_at_a_fixed_temperature_finds_the_softmax_of_its_payoffs():
+    assert bandit_policy(alpha=0.5, alpha_lr=0) == pytest.approx([0.881, 0.119, 0], abs=0.005)
+
+
+def test_masacs_temperature_brings_the_entropy_to_its_target():
+    legal = bandit_policy(alpha=1, alpha_lr=0.03, discrete_entropy=0.5)[:2]
+    assert -np.sum(legal * np.log(legal)) == pytest.approx(0.5 * np.log(2), abs=0.01)
+
+
+@pytest.mark.parametrize("algo", ["iql", "qmix", "maddpg", "masac"])
+def test_actions_of_several_parts(algo):
+    assert trained(Lock, algo, 300, FLAT).score() == 1
+
+
+@pytest.mark.parametrize(
+    ("agent_id", "policies", "expected"), [(False, "shared", 0), (False, {"outer": [0, 2], "inner": [1]}, 1)]
+)
+def test_agents_can_differ_only_with_a_policy_of_their_own(agent_id, policies, expected):
+    changes = {"policies": policies, "inputs": {"agent_id": agent_id}, "epsilon": {"steps": 4000}}
+    assert trained(Differ, "qmix", 300, FLAT, changes).score() == expected
+
+
+@pytest.mark.parametrize("algo", ["qmix", "matd3"])
+def test_a_constant_reward_that_a_time_limit_cuts_is_valued_for_ever(algo):
+    game = type("Constant", (Game,), {"ending": "truncated"})
+    assert trained(game, algo, 200, FLAT, td={"gamma": 0.5}).last["mean_q"] == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("algo", ["iql", "qmix", "masac"])
+def test_a_reward_on_anothers_turn_is_passed_back(algo):
+    td = {"lr": 0.01, "target_interval": 1, "target_rate": 0.2, "td_lambda": 0}
+    session = session_of(algo=algo, env=f"{HERE}:PassBack", **FLAT, td=td, replay={"batch": 32})
+    session.learn(10)
+    assert session.score(4) == 1
+    steps = tensors(everything(session))
+    if algo != "masac":  # the first mover tells its two moves apart, and is not right by luck
+        team = session.learner.team
+        values = [team.value_of([tf.fill([*steps["alive"].shape, 1], a)], team.values(steps), steps) for a in (0, 1)]
+        assert values[1][0, 0, 0] - values[0][0, 0, 0] > 0.7
