@@ -138,7 +138,7 @@ def test_a_mistake_gets_its_fix_before_the_run_begins(builder, settings, message
 
 @pytest.mark.slow
 def test_the_guide_adds_a_mixer_in_under_60_lines(tmp_path):
-    module, *others = examples("docs/own-algorithm.md", "python")
+    (module,) = examples("docs/own-algorithm.md", "python")
     assert len(module.splitlines()) < 60
     (tmp_path / "attention.py").write_text(module)
     for line in examples("docs/own-algorithm.md", "bash")[0].splitlines():
@@ -149,5 +149,3 @@ def test_the_guide_adds_a_mixer_in_under_60_lines(tmp_path):
     first, last = (arrays(checkpoint(run, which), "weights/q_mixer") for which in (0, "last"))
     assert first
     assert all(first[name] != last[name] for name in first)
-    for program in others:
-        compile(program, "guide", "exec")

@@ -54,7 +54,7 @@ def test_the_loss(algo, double):
     if algo == "qmix":
         q, best = mixed(team, q, batch), mixed(target, best, batch)
     error = (q[:-1] - batch["reward"][:-1, :, :1] - 0.9 * best[1:])[batch["valid"][:-1]]
-    loss, figures = session.learner.loss(steps)
+    loss, figures = tf.nest.map_structure(float, session.learner.loss(steps))
     assert [loss, figures["td_error"]] == pytest.approx([np.mean(error**2), np.abs(error).mean()], rel=1e-5)
     assert figures["mean_q"] == pytest.approx(q[batch["valid"]].mean(), rel=1e-5)
 
@@ -77,14 +77,14 @@ def test_the_weighted_loss(algo):
     promising = q < y if algo == "ow-qmix" else (greedy == batch["action"]).all(-1) | (y > best)
     assert 0.1 < promising[batch["valid"]].mean() < 0.9
     expected = (np.where(promising, 1, 0.2) * (q - y) ** 2 + (central - y) ** 2)[batch["valid"]].mean()
-    assert learner.loss(steps)[0] == pytest.approx(expected, rel=1e-5)
+    assert float(learner.loss(steps)[0]) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("algo", ["iql", "qmix", "cw-qmix"])
 def test_more_padding_leaves_the_loss_unchanged(algo):
     session, batch = prepared(algo=algo, td={"td_lambda": 0.6})
-    loss = session.learner.loss(tensors(batch))[0]
-    assert session.learner.loss(tensors(padded(batch, 3, 2)))[0] == pytest.approx(loss, rel=1e-5)
+    plain, more = (float(session.learner.loss(tensors(each))[0]) for each in (batch, padded(batch, 3, 2)))
+    assert more == pytest.approx(plain, rel=1e-5)
 
 
 def test_no_agents_gain_lowers_the_mixed_value():

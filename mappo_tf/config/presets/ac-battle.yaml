@@ -1,10 +1,14 @@
+# The actor-critics on SMAC's maps. It builds on ac.yaml, and has been tried with MASAC on 3m only.
 all:
   envs: 32
   network: {layers: 1}
-  replay: {updates_per_episode: 0.5}
-  td: {td_lambda: 0.6}
+  replay: {updates_per_episode: 0.25}
+  actor: {lr: 2e-3}
+  td: {lr: 2e-3, lr_decay_steps: 1M}
   eval: {episodes: 128, envs: 128}
 masac:
+  actor: {penalty: 0}
   sac: {alpha: 0.02, discrete_entropy: 0.2}
 3m:
-  steps: 300k
+  steps: 200k
+  td: {lr_decay_steps: 200k}

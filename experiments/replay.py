@@ -1,0 +1,106 @@
+"""The off-policy update's speed and tracing, and the memory and the time to save of a full replay."""
+
+import argparse
+import contextlib
+import dataclasses
+import itertools
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from experiments import results
+from experiments.compiled_paths import count_traces
+from mappo_tf import load_config
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.buffers.layout import Layout
+from mappo_tf.buffers.replay import Replay
+from mappo_tf.config.algorithms import OFF_POLICY
+from mappo_tf.runs.checkpoints import Checkpoints
+from mappo_tf.runtime import factory
+from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.devices import choose_device
+from mappo_tf.runtime.evaluator import Bystander
+
+UPDATES = 30
+REPLAY_BYTES = 2e9
+
+
+def update_speed(map_name: str, algo: str) -> results.Row:
+    """On episodes of random play. The first two updates pay for compiling."""
+    config = load_config(map=map_name, algo=algo)
+    choose_device(config)
+    with contextlib.closing(factory.make_env(config, config.envs)) as env:
+        algorithm = factory.make_algorithm(config, env.spec)
+        algorithm.buffer.add(Collector(env, env.reset(0), algorithm.actor, 0).collect(600, Clock(0, 0)))
+    batches, seconds, traces = list(itertools.islice(algorithm.buffer.batches(), UPDATES + 2)), [], 0
+    for count, batch in enumerate(batches):
+        traces = count_traces() if count == 2 else traces
+        began = time.perf_counter()
+        algorithm.learner.update(batch, Clock(0, 0))
+        seconds.append(time.perf_counter() - began)
+    steps = statistics.fmean(batch["valid"].sum() for batch in batches[2:])
+    return {
+        "map": map_name,
+        "algo": algo,
+        "ms_per_update": 1000 * statistics.fmean(seconds[2:]),
+        "replayed_steps_per_second": steps / statistics.fmean(seconds[2:]),
+        "shapes": len({batch["valid"].shape for batch in batches[2:]}),
+        "later_traces": count_traces() - traces,
+    }
+
+
+def full_replay(map_name: str) -> results.Row:
+    """How far the process's peak memory rises while replay is filled one and a half times, and saved."""
+    config = load_config(map=map_name, algo="qmix", envs=8)
+    env = factory.make_env(config, config.envs)
+    row = Layout(config, env.spec).row_bytes
+    config = dataclasses.replace(config, replay=dataclasses.replace(config.replay, capacity=int(REPLAY_BYTES / row)))
+    collector, replay = Collector(env, env.reset(0), Bystander(), 0), Replay(config, env.spec)
+    collector.collect(config.rollout, Clock(0, 0))
+
+    def fill(share: float) -> None:
+        for _ in range(int(share * config.replay.capacity / config.rollout_steps)):
+            replay.add(collector.collect(config.rollout, Clock(0, 0)))
+
+    def save(step: int) -> float:
+        began = time.perf_counter()
+        checkpoints.save(step, replay.get_state())
+        return time.perf_counter() - began
+
+    before = _peak_bytes()
+    fill(1.5)
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoints = Checkpoints(Path(folder))
+        first = save(1)
+        fill(0.05)
+        second = save(2)
+        disk = sum(path.stat().st_size for path in Path(folder).rglob("*"))
+    return {
+        "map": map_name,
+        "capacity": config.replay.capacity,
+        "estimate_gb": row * config.replay.capacity / 1e9,
+        "measured_gb": (_peak_bytes() - before) / 1e9,
+        "first_save_seconds": first,
+        "save_after_5_percent_seconds": second,
+        "both_checkpoints_gb": disk / 1e9,
+    }
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.replay", description=__doc__)
+    results.add_save_flag(parser)
+    save = parser.parse_args().save
+    results.report("replay_memory", [full_replay("27m_vs_30m")], save)  # first, while the peak is still low
+    cases = [*(("3m", algo) for algo in OFF_POLICY), ("2s3z", "qmix")]
+    results.report("replay_update", [update_speed(*case) for case in cases], save)
+
+
+if __name__ == "__main__":
+    main()
