@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
-from tests.learning.games import Game
+from tests.learning.games import Cue, Game
 
 
 class TwoStep(Game):
@@ -39,6 +39,17 @@ class Trap(Game):
 
     def reward(self, actions):
         return self.payoff[actions[:, 0], actions[:, 1]]
+
+
+class PassingCue(Cue):
+    """The cue leaves the state too after step 0.
+
+    A mixer that can still read it has a local optimum: to mute the agent on those cues that it has not yet learned.
+    """
+
+    def observe(self):
+        observation = super().observe()
+        return observation._replace(state=observation.state * (self.time == 0)[:, None].astype(np.float32))
 
 
 class Bandit(Game):

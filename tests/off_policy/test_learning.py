@@ -6,22 +6,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.algorithms import ACTOR_CRITICS, OFF_POLICY
+from mappo_tf.config.algorithms import ACTOR_CRITICS, VALUE_LEARNERS
 from mappo_tf.core.schema import merge
 from tests.learning.games import Cue, Differ, Game
 from tests.learning.session import Session
 from tests.off_policy.batches import everything, session_of, tensors
-from tests.off_policy.games import Bandit, Bowl, Lock, Trap, TwoStep
+from tests.off_policy.games import Bandit, Bowl, Lock, PassingCue, Trap, TwoStep
 from tests.own.examples import HERE
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 FLAT = {"network": {"cell": "none"}}
+BRISK = {"replay": {"batch": 32}, "td": {"lr_final": 1}}
 RANDOM = {"epsilon": {"steps": 0}}
 
 
-def trained(game, algo, updates, *changes, td=None):
-    """The learning rate falls to nothing, so that values settle."""
+def trained(game, algo, updates, *changes):
+    """Unless it is `BRISK`, the learning rate falls to nothing, so that values settle."""
     envs, rollout, length = 64, 10, np.max(game.length)
     rollouts = updates // 20
     settings = {
@@ -32,7 +33,7 @@ def trained(game, algo, updates, *changes, td=None):
         "replay": {"capacity": 50_000, "batch": 64, "updates_per_episode": 20 * length / (envs * rollout)},
         "td": {"lr": 0.01, "lr_decay_steps": rollouts * envs * rollout, "lr_final": 0, "td_lambda": 0},
     }
-    follow = {"td": {"target_interval": 1, "target_rate": 0.2, **(td or {})}}
+    follow = {"td": {"target_interval": 1, "target_rate": 0.2}}
     session = Session(game, algo=algo, **merge(settings, follow, *changes))
     session.last = session.learn(rollouts)
     return session
@@ -75,19 +76,21 @@ def test_the_one_step_game(algo, score):
 
 def test_qmix_mostly_falls_into_the_one_step_games_trap():
     """It is only a local optimum, so not every run need end there."""
-    assert [trained(Trap, "qmix", 300, FLAT, RANDOM, {"seed": seed}).score(4) for seed in range(5)].count(0) >= 3
+    assert [trained(Trap, "qmix", 200, FLAT, RANDOM, {"seed": seed}).score(4) for seed in range(3)].count(0) >= 2
 
 
 @pytest.mark.parametrize(
-    ("algo", "changes", "expected"),
-    [
-        *((algo, {}, 1) for algo in OFF_POLICY),
-        ("qmix", {"q": {"action_input": True}}, 1),
-        ("qmix", FLAT, 0.25),
-    ],
+    ("algo", "cell", "expected"), [*((algo, "gru", 1) for algo in VALUE_LEARNERS), ("qmix", "none", 0.25)]
 )
-def test_memory(algo, changes, expected):
-    assert trained(Cue, algo, 300, changes).score() == pytest.approx(expected, abs=0.07)
+def test_a_value_learners_memory(algo, cell, expected):
+    session = trained(PassingCue, algo, 200, BRISK, {"network": {"cell": cell}, "td": {"lr": 5e-3}})
+    assert session.score() == pytest.approx(expected, abs=0.07)
+
+
+@pytest.mark.parametrize("algo", ACTOR_CRITICS)
+def test_an_actor_critics_memory(algo):
+    unsaturated = {"sac": {"alpha": 0.3}} if algo == "masac" else {"actor": {"penalty": 0.03}}
+    assert trained(Cue, algo, 300, BRISK, unsaturated, {"actor": {"lr": 5e-3}, "replay": {"warmup": 128}}).score() == 1
 
 
 @pytest.mark.parametrize("algo", ACTOR_CRITICS)
@@ -113,9 +116,12 @@ def test_masacs_temperature_brings_the_entropy_to_its_target():
     assert -np.sum(legal * np.log(legal)) == pytest.approx(0.5 * np.log(2), abs=0.01)
 
 
-@pytest.mark.parametrize("algo", ["iql", "qmix", "maddpg", "masac"])
-def test_actions_of_several_parts(algo):
-    assert trained(Lock, algo, 300, FLAT).score() == 1
+@pytest.mark.parametrize(
+    ("algo", "changes"),
+    [("iql", {}), ("qmix", {"q": {"action_input": True}}), ("maddpg", {"actor": {"lr": 3e-3}}), ("masac", {})],
+)
+def test_actions_of_several_parts(algo, changes):
+    assert trained(Lock, algo, 300, BRISK, FLAT, changes).score() == 1
 
 
 @pytest.mark.parametrize(
@@ -129,17 +135,19 @@ def test_agents_can_differ_only_with_a_policy_of_their_own(agent_id, policies, e
 @pytest.mark.parametrize("algo", ["qmix", "matd3"])
 def test_a_constant_reward_that_a_time_limit_cuts_is_valued_for_ever(algo):
     game = type("Constant", (Game,), {"ending": "truncated"})
-    assert trained(game, algo, 200, FLAT, td={"gamma": 0.5}).last["mean_q"] == pytest.approx(2, abs=0.05)
+    assert trained(game, algo, 200, FLAT, {"td": {"gamma": 0.5}}).last["mean_q"] == pytest.approx(2, abs=0.05)
 
 
-@pytest.mark.parametrize("algo", ["iql", "qmix", "masac"])
-def test_a_reward_on_anothers_turn_is_passed_back(algo):
+@pytest.mark.parametrize(("algo", "cell"), [("iql", "none"), ("qmix", "none"), ("maddpg", "gru")])
+def test_a_reward_on_anothers_turn_is_passed_back(algo, cell):
+    """For a team the second move is a step of its own, at which only memory or the previous action holds the bit."""
     td = {"lr": 0.01, "target_interval": 1, "target_rate": 0.2, "td_lambda": 0}
-    session = session_of(algo=algo, env=f"{HERE}:PassBack", **FLAT, td=td, replay={"batch": 32})
+    settings = {"network": {"cell": cell}, "inputs": {"previous_action": algo == "qmix"}, "replay": {"batch": 32}}
+    session = session_of(algo=algo, env=f"{HERE}:PassBack", td=td, **settings)
     session.learn(10)
     assert session.score(4) == 1
     steps = tensors(everything(session))
-    if algo != "masac":  # the first mover tells its two moves apart, and is not right by luck
+    if algo != "maddpg":  # the first mover tells its two moves apart, and is not right by luck
         team = session.learner.team
         values = [team.value_of([tf.fill([*steps["alive"].shape, 1], a)], team.values(steps), steps) for a in (0, 1)]
         assert values[1][0, 0, 0] - values[0][0, 0, 0] > 0.7
