@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 FLAT = {"network": {"cell": "none"}}
 BRISK = {"replay": {"batch": 32}, "td": {"lr_final": 1}}
+FREE_ACTOR = {"actor": {"lr": 0.01, "penalty": 0}}
 RANDOM = {"epsilon": {"steps": 0}}
 
 
@@ -95,14 +96,14 @@ def test_an_actor_critics_memory(algo):
 
 @pytest.mark.parametrize("algo", ACTOR_CRITICS)
 def test_each_actor_finds_its_own_side_of_a_lopsided_bowl(algo):
-    session = trained(Bowl, algo, 600, FLAT)
+    session = trained(Bowl, algo, 600, FLAT, FREE_ACTOR)
     first, memory = np.ones(1, bool), session.actor.initial_memory(1)
     action = session.actor.exploit(Bowl(1).reset(0), first, memory).action
     assert action.ravel() == pytest.approx([0.5, -0.3], abs=0.08)
 
 
 def bandit_policy(**sac):
-    session = trained(Bandit, "masac", 600, FLAT, {"sac": sac})
+    session = trained(Bandit, "masac", 600, FLAT, FREE_ACTOR, {"sac": sac})
     steps = tensors(everything(session))
     return session.learner.models[0].actor.replayed_policy(steps).probabilities()[0, 0, 0].numpy()
 
