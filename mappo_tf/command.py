@@ -21,7 +21,7 @@ class Parser(argparse.ArgumentParser):
         for word in words:
             if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
                 sectioned = [known for known in flags if known.endswith(f".{flag[2:]}")]
-                advice = suggest(flag, sectioned or flags)
+                advice = f"Did you mean {' or '.join(sectioned)}?" if sectioned else suggest(flag, flags)
                 self.error(f"there is no flag {flag}. {advice if advice.endswith('?') else ''}".strip())
         return vars(self.parse_args(words))
 
@@ -48,8 +48,8 @@ def _regular(argv: Sequence[str]) -> Iterator[str]:
     words = iter(argv)
     for word in words:
         flag, equals, value = word.partition("=")
-        if flag.replace("_", "-").startswith("--env-args."):
+        if (group := flag.partition(".")[0].replace("_", "-")) in ("--env-args", "--algo-args") and "." in flag:
             given = value if equals else next(words, "--")
-            yield f"--env-args={flag.partition('.')[2]}" + ("" if given.startswith("--") else f"={given}")
+            yield f"{group}={flag.partition('.')[2]}" + ("" if given.startswith("--") else f"={given}")
         else:
             yield flag.replace("_", "-") + equals + value if word.startswith("--") else word

@@ -2,8 +2,10 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -85,6 +87,36 @@ def encodes_badly(config, spec):
     return extend.build(config, spec, encoder=lambda *_: lambda x: x)
 
 
+@extend.like("qmix")
+def gives_the_mixer_itself(config, spec):
+    return extend.build(config, spec, mixer=lambda q, state: q[:, 0])
+
+
+@extend.like("qmix")
+def counts_on_the_rows(config, spec):
+    return extend.build(config, spec, mixer=lambda *_: lambda q, state: tf.reshape(q[:, :1], [q.shape[0]]))
+
+
+def uses_keras(config, spec):
+    return extend.build(config, spec, encoder=lambda parameters, name, inputs, outputs: keras.layers.Dense(outputs))
+
+
+def cannot_learn(config, spec):
+    return from_nothing(config, spec)._replace(learner=extend.Parameters(0))
+
+
+@dataclass
+class Varied:
+    K: int = 4
+    widths: list[int] = field(default_factory=lambda: [8, 8])
+    table: Path = Path("x")
+
+
+def varied(config, spec, settings: Varied):
+    assert settings == Varied(5, [1, 2], Path("y"))
+    return from_nothing(config, spec)
+
+
 def repeats_a_name(config, spec):
     return extend.build(config, spec, encoder=lambda *arguments: extend.Dense(*arguments) and extend.Dense(*arguments))
 
@@ -108,6 +140,13 @@ def test_an_algorithm_with_its_own_settings_and_network_trains_resumes_and_evalu
     assert load_config(init_from=tmp_path, algo=f"{HERE}:encoded").algo_args == {"hidden": 7, "scale": 1}
 
 
+def test_settings_of_the_usual_types_arrive_from_flags(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = f"train --algo {HERE}:varied --steps 1 --eval.episodes 1 --algo-args.K 5 --algo-args widths=[1,2] table=y"
+    assert main(words.split()) == 0
+    assert len(list(tmp_path.glob(f"summaries/3m-{HERE}-varied-*"))) == 1
+
+
 def test_an_algorithm_may_bring_all_its_parts(tmp_path):
     Trainer({**SMALL, "algo": f"{HERE}:from_nothing", "out": tmp_path}).run(quiet=True)
     assert Trainer.resume(tmp_path, steps=192).run(quiet=True)["updates"] == 3
@@ -127,6 +166,10 @@ def test_an_algorithm_may_bring_all_its_parts(tmp_path):
         ("mixes_without_saying", {}, re.escape('@like("qmix")')),
         ("mixes_badly", {}, r"Make it \[rows\]"),
         ("encodes_badly", {}, r"Make it \[rows, 8\]"),
+        ("gives_the_mixer_itself", {}, re.escape("called with (parameters, name, inputs, state_size)")),
+        ("counts_on_the_rows", {}, "the number of rows varies"),
+        ("uses_keras", {}, "neither trained nor saved"),
+        ("cannot_learn", {}, "has no learner.update"),
         ("repeats_a_name", {}, "both called shared/actor/encoder/kernel"),
     ],
 )

@@ -71,3 +71,11 @@ class Algorithm(NamedTuple):
     learner: Learner
     figures: Callable[[Clock], dict[str, float]] = lambda clock: {}
     """What to log after each rollout, whether or not it led to an update."""
+
+    def lacks(self) -> str | None:
+        """The first thing that a role should have and does not, such as `learner.updates`."""
+        for role, protocol in {"weights": Stateful, "actor": Actor, "buffer": Buffer, "learner": Learner}.items():
+            for name in dir(protocol):
+                if not name.startswith("_") and not hasattr(getattr(self, role), name):
+                    return f"{role}.{name}"
+        return None

@@ -2,6 +2,7 @@
 
 from mappo_tf.algorithms import actor_critic, ppo, q
 from mappo_tf.algorithms.base import Algorithm
+from mappo_tf.algorithms.own_parts import checked_encoder, checked_mixer
 from mappo_tf.config.algorithms import MIXED, PPO, VALUE_LEARNERS, check_actions
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
@@ -22,6 +23,7 @@ def build(
     check_actions(config.method, spec)
     if mixer and config.method not in MIXED:
         raise UserError(f'{config.method} has no mixing network to replace. Mark {config.algo} with @like("qmix").')
+    mixer, encoder = mixer and checked_mixer(mixer), encoder and checked_encoder(encoder)
     if config.method in VALUE_LEARNERS:
         return q.build(config, spec, encoder, mixer)
     return (ppo if config.method in PPO else actor_critic).build(config, spec, encoder)

@@ -8,7 +8,7 @@ import numpy as np
 from mappo_tf.buffers.ring import Column
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
 
@@ -75,9 +75,9 @@ class Layout:
             with np.errstate(over="raise"):
                 return values[..., : column.shape[-1]].astype(column.dtype, copy=False)
         except FloatingPointError:
-            raise UserError(
+            raise RunError(
                 f"The environment's {name} holds {np.abs(values).max():g}, and half precision ends at 65,504. "
-                "Scale it down, or train without replay.half_precision."
+                "Scale it down, or start a new run without replay.half_precision."
             ) from None
 
 

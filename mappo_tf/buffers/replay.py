@@ -1,6 +1,7 @@
 """Replay of whole episodes, stored without padding and handed out with little."""
 
 import math
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
@@ -12,7 +13,7 @@ from mappo_tf.buffers.layout import OUTCOME, Layout
 from mappo_tf.buffers.ring import Ring
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import RunError
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import EnvSpec
@@ -34,6 +35,7 @@ class Replay:
         self._open: list[list[Arrays]] = [[] for _ in range(config.envs)]
         """Each environment's episode in progress, in pieces."""
         self._episodes = self._batches = 0
+        self._has_warned = False
 
     def add(self, rollout: Rollout) -> None:
         steps, finals = self._layout.steps(rollout), self._layout.sights(rollout.final)
@@ -106,7 +108,7 @@ class Replay:
     def _store(self, rows: Arrays, counted: bool = True) -> None:
         ring = self._ring
         if len(rows["obs"]) > ring.capacity:
-            raise UserError(
+            raise RunError(
                 f"An episode of {len(rows['obs']) - 1:,} steps does not fit into replay.capacity ({ring.capacity:,}). "
                 "Start a new run with room for many episodes, or with shorter ones."
             )
@@ -115,6 +117,13 @@ class Replay:
         while self._starts[0] < ring.written - ring.capacity:
             self._starts.popleft()
         self._episodes += counted
+        if ring.written > ring.capacity and 2 * len(self._starts) < self._settings.batch and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"replay.capacity ({ring.capacity:,}) counts steps, and holds only {len(self._starts)} episodes for "
+                f"batches of {self._settings.batch}. Start a new run with a larger one.",
+                stacklevel=1,
+            )
 
 
 def _pack(spans: list[range]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

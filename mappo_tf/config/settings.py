@@ -96,7 +96,9 @@ class Config:
     env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
     algo: str = setting("mappo", f"{', '.join(METHODS)}, or package.module:builder.")
     algo_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "The settings of your own algorithm."})
-    algo_like: Method | None = setting(None, "Your own algorithm: the one whose presets it takes, unless it says.")
+    algo_like: Method | None = setting(
+        None, "Your own algorithm: the built-in one that it varies, in place of its @like."
+    )
     policies: Grouping | dict[str, Any] = setting(
         "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
     )

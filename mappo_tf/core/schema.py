@@ -9,6 +9,7 @@ import types
 import typing
 from collections.abc import Mapping
 from decimal import Decimal, DecimalException
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from mappo_tf.core.errors import UserError, suggest
@@ -57,7 +58,7 @@ def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, A
     checked: dict[str, Any] = {}
     for key, value in values.items():
         name, _, rest = str(key).strip().replace("-", "_").partition(".")
-        name = name.lower()
+        name = name if name in fields else name.lower()
         try:
             if name not in fields or (rest and not _has_keys(fields[name][1])):
                 raise UserError(f"{prefix}{key} is not a known setting. {suggest(prefix + key, names(cls, prefix))}")
@@ -122,6 +123,8 @@ def convert(hint: Any, value: Any, name: str) -> Any:
         return _convert_choice(arguments, value, name)
     if origin is tuple:
         return _convert_tuple(arguments, value, name)
+    if origin is list:
+        return list(_convert_tuple((*arguments, ...), value, name))
     if origin is dict:
         return {str(key): convert(arguments[1], item, f"{name}.{key}") for key, item in _mapping(value, name).items()}
     if is_section(hint):
@@ -130,10 +133,15 @@ def convert(hint: Any, value: Any, name: str) -> Any:
         if (word := str(value).strip().lower()) not in _BOOLEANS:
             raise _wrong(name, "true or false", value)
         return _BOOLEANS[word]
-    if hint is str:
+    if hint in (str, Path):
         if not isinstance(value, str | os.PathLike):
             raise _wrong(name, "text", value)
-        return str(value)
+        return hint(value)
+    if hint not in (int, float):
+        raise UserError(
+            f"{name} has the type {getattr(hint, '__name__', hint)}, which no setting can have. Use bool, int, float, "
+            "str, Path, Literal, a dataclass, or list[...], tuple[...] or dict[str, ...] of these."
+        )
     return _convert_number(hint, value, name)
 
 
@@ -166,7 +174,7 @@ def _convert_union(options: tuple[Any, ...], value: Any, name: str) -> Any:
     if isinstance(value, Mapping) and typing.get_origin(options[-1]) is dict:
         return Whole(convert(options[-1], value, name))
     is_list = isinstance(value, list | tuple)
-    fitting = [option for option in options if (typing.get_origin(option) is tuple) == is_list]
+    fitting = [option for option in options if (typing.get_origin(option) in (tuple, list)) == is_list]
     return convert(fitting[0] if fitting and fitting[0] is not types.NoneType else options[0], value, name)
 
 

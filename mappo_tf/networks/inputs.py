@@ -1,4 +1,4 @@
-"""What an agent's network is shown: its observation, then if chosen its previous action and its id."""
+"""What an agent's network is shown: its observation, then if chosen its previous action, its id and its turn."""
 
 from collections.abc import Mapping
 
@@ -18,15 +18,14 @@ LOCAL_FIELDS = ("obs", "action_mask", "acting")
 class LocalInputs:
     """`steps` are the whole team's `[T, B, ...]` tensors: `LOCAL_FIELDS`, `first`, and what `memory_shapes` names."""
 
-    def __init__(self, policy: str, members: Members, config: InputConfig) -> None:
-        self._members, self._agent_id = members, config.agent_id
+    def __init__(self, policy: str, members: Members, config: InputConfig, shows_turn: bool = False) -> None:
+        self._members, self._agent_id, self._shows_turn = members, config.agent_id, shows_turn
         self.memory_shapes = (
             {f"{policy}/previous_action": (len(members), members.mask_size)} if config.previous_action else {}
         )
         """Memory that is an input of every step, where a network's own only starts it off."""
-        self.size = (
-            members.obs_size + config.previous_action * members.mask_size + config.agent_id * members.spec.n_agents
-        )
+        self.size = members.obs_size + config.previous_action * members.mask_size
+        self.size += config.agent_id * members.spec.n_agents + shows_turn
 
     def __call__(self, steps: Tensors) -> tf.Tensor:
         """`[T, B, n, size]`."""
@@ -34,6 +33,8 @@ class LocalInputs:
         parts += [_previous(steps, name) for name in self.memory_shapes]
         if self._agent_id:
             parts.append(self._members.ids(*dims(steps["first"])))
+        if self._shows_turn:
+            parts.append(tf.cast(self._members.of(steps["acting"])[..., None], tf.float32))
         return tf.concat(parts, axis=-1)
 
     def turns(self, steps: Tensors) -> tf.Tensor | None:

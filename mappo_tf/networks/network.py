@@ -5,7 +5,6 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from mappo_tf.config.settings import NetworkConfig
-from mappo_tf.core.errors import UserError
 from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, dims
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import Cell, FrameStack, Gru, Lstm, Recording, unroll
@@ -33,10 +32,7 @@ class Network:
         self._running = RunningNorm(parameters, f"{name}/input/running", inputs) if normalise else None
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
         if encoder:
-            own = encoder(parameters, f"{name}/encoder", inputs * frames, config.width)
-            if (shape := own(tf.zeros([2, inputs * frames])).shape) != [2, config.width]:
-                raise UserError(f"For 2 rows the encoder gives the shape {shape}. Make it [rows, {config.width}].")
-            self._trunk = [own, lambda x: tf.ensure_shape(x, [None, config.width])]
+            self._trunk = [encoder(parameters, f"{name}/encoder", inputs * frames, config.width)]
         else:
             activation, gain = ACTIVATIONS[config.activation]
             self._trunk = norm("input", inputs * frames)

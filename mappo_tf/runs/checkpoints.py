@@ -57,9 +57,11 @@ class Checkpoints:
                 discarded = self.folder / ".discarded"
                 shutil.rmtree(discarded, ignore_errors=True)
                 shutil.rmtree(self.path(step).rename(discarded))
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # a damaged one may yet be restored
+        with contextlib.suppress(
+            OSError, ValueError, KeyError, TypeError, AttributeError
+        ):  # a damaged one may yet be restored
             stored = [json.loads((self.path(step) / VALUES).read_bytes()) for step in self.steps()]
-            self._segments.prune({digest for each in stored for digest in each["values"][SEGMENTS].values()})
+            self._segments.prune({digest for each in stored for digest in each["values"].get(SEGMENTS, {}).values()})
 
     def find(self, which: str | int) -> int:
         """The step of the checkpoint `best`, `last`, or at the step given."""
@@ -84,7 +86,7 @@ class Checkpoints:
                 data = (path / ARRAYS).read_bytes()
                 if _digest(data, stored["values"]) != stored["sha256"]:
                     raise ValueError("its content does not match its checksum")
-                segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS).items()}
+                segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS, {}).items()}
                 return {**stored["values"], **segments, **safetensors.numpy.load(data)}
         except (OSError, ValueError, KeyError, TypeError) as error:
             others = ", ".join(str(other) for other in self.steps() if other != step)

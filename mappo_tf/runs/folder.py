@@ -56,8 +56,8 @@ class RunFolder:
     def planned(cls, config: Config) -> Self:
         """Where a new run will go. Nothing is written yet."""
         if config.out is None:
-            subject = config.map or re.sub(r"[^\w.-]", "-", config.env)[-80:]
-            stem = f"{config.name or f'{subject}-{config.algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
+            env, algo = (re.sub(r"[^\w.-]", "-", path)[-80:] for path in (config.env, config.algo))
+            stem = f"{config.name or f'{config.map or env}-{algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
             names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
             folder = cls(next(path for name in names if not (path := Path("summaries", name)).exists()))
         else:

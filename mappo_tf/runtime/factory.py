@@ -133,4 +133,6 @@ def make_algorithm(config: Config, spec: EnvSpec, xla: bool = False) -> Algorith
         raise UserError(
             f"{config.algo} returned {type(algorithm).__name__}. Return an Algorithm, as mappo_tf.extend.build does."
         )
+    if missing := algorithm.lacks():
+        raise UserError(f"The algorithm that {config.algo} returned has no {missing}, which the loop needs. Add it.")
     return algorithm

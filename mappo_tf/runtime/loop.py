@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -103,6 +104,8 @@ class Loop:
         evaluated = progress.last is not None and progress.last["step"] == progress.env_steps
         if not evaluated and not should_stop() and self._evaluate(display):
             self.folder.checkpoints.mark_best(progress.env_steps)
+        if not self.algorithm.learner.updates and not should_stop():
+            warnings.warn("The run ended before its first update. Raise steps, or lower replay.warmup.", stacklevel=1)
         return self._summarise()
 
     def _train(self, display: Display) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.loading import amend, load_config, to_stored
 from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
@@ -36,7 +37,8 @@ class Trainer:
         self.config, self._folder = config, RunFolder.planned(config)
         if config.init_from is not None:
             checkpoints = RunFolder.existing(config.init_from).checkpoints
-            self._weights = unnest("weights", checkpoints.load(checkpoints.find("last")))
+            source = checkpoints.load(checkpoints.find("last"))
+            self._weights, self._trained_by = unnest("weights", source), source["settings"]["algo"]
 
     @classmethod
     def resume(
@@ -98,7 +100,7 @@ class Trainer:
             stack.enter_context(device.scope())
             algorithm = factory.make_algorithm(config, env.spec, device.xla)
             if self._weights is not None:
-                algorithm.weights.set_state(self._weights)
+                self._take_weights(algorithm, self._weights)
             collector = Collector(env, observation, algorithm.actor, config.seed)
             metrics = Metrics(self.folder, env.spec.statistics)
             loop = Loop(config, algorithm, collector, evaluation_env, self._folder, metrics)
@@ -113,6 +115,13 @@ class Trainer:
                 and (replay := evaluation_env.ask("replay"))
             ):
                 write_atomically(self.folder / f"evaluations-{loop.progress.env_steps}.SC2Replay", replay)
+
+    def _take_weights(self, algorithm: Algorithm, weights: State) -> None:
+        try:
+            algorithm.weights.set_state(weights)
+        except UserError as error:
+            other = f"{self.config.init_from} was trained by {self._trained_by}, not {self.config.algo}. "
+            raise UserError(f"{other * (self._trained_by != self.config.algo)}{error}") from None
 
     def _begin(self, loop: Loop, identity: factory.Identity) -> None:
         self._folder.create(self.config)

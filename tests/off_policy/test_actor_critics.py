@@ -1,5 +1,7 @@
 """MADDPG, MATD3 and MASAC, a piece at a time."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -102,14 +104,23 @@ def test_more_padding_leaves_the_losses_unchanged(algo):
     assert {name: float(x) for name, x in more.items()} == pytest.approx({name: float(x) for name, x in plain.items()})
 
 
-def test_the_exact_sum_is_the_mean_of_what_sampling_gives():
-    exact, sampled = (prepared(Lock, algo="masac", rollout=1, sac={"exact": flag}) for flag in (True, False))
-    losses = []
-    for session, steps, _ in (exact, sampled):
-        steps = {name: tf.repeat(x, 3000, axis=1) for name, x in steps.items()}
-        uniform = tf.random.stateless_uniform(steps["action_mask"].shape, [0, 0], 1e-6, 1 - 1e-6)
-        losses.append(float(session.learner.losses(steps, uniform, uniform, True)["shared"]["actor_loss"]))
-    assert losses[0] == pytest.approx(losses[1], abs=0.005)
+def test_the_exact_sum_has_the_value_and_the_gradient_of_the_expectation():
+    alone = type("Alone", (Lock,), {"n_agents": 1})
+    session, steps, taken = prepared(alone, algo="masac", envs=1, rollout=1, sac={"alpha": 1e-9})
+    model, bias = session.learner.models[0], session.weights.variables["shared/actor/head/bias"]
+    _, memories = model.critic.replay(steps, taken)
+    many = {name: tf.repeat(x, 4000, axis=1) for name, x in steps.items()}
+    uniform = tf.random.stateless_uniform(many["action_mask"].shape, [0, 0], 1e-6, 1 - 1e-6)
+    with tf.GradientTape(persistent=True) as tape:
+        policy, expected = model.actor.replayed_policy(steps), 0
+        for action in itertools.product(range(2), range(3)):
+            sample = tf.broadcast_to(action, [2, 1, 1, 2])
+            values = model.critic.probe(steps["state"], session.learner.joint([sample], steps["acting"]), memories)
+            expected -= tf.exp(policy.log_prob(sample))[0, 0, 0] * tf.reduce_min(values[0, 0, 0])
+        loss = session.learner.losses(many, uniform, uniform, True)["shared"]["actor_loss"]
+    slope = tape.gradient(expected, bias).numpy()
+    assert float(loss) == pytest.approx(float(expected), abs=0.01)
+    np.testing.assert_allclose(tape.gradient(loss, bias), slope, atol=0.05 * np.abs(slope).max())
 
 
 def test_gumbel_softmax_gives_legal_one_hots_with_a_gradient():

@@ -58,6 +58,7 @@ def test_the_papers_preset():
 @pytest.mark.parametrize(
     ("algo", "logged"), [("ow-qmix", ["epsilon"]), pytest.param("masac", ["alpha", "entropy"], marks=pytest.mark.slow)]
 )
+@pytest.mark.filterwarnings("ignore:The run ended before")
 def test_a_run_logs_evaluates_and_hands_on_its_weights(algo, logged, tmp_path, capsys):
     run = train(tmp_path / "run", algo=algo, steps=320, network={"cell": "none"})
     for name in ("td_error", "mean_q", "replay_steps", "replay_episodes", *logged):
@@ -70,6 +71,8 @@ def test_a_run_logs_evaluates_and_hands_on_its_weights(algo, logged, tmp_path, c
 
     Trainer({"init_from": run, "out": tmp_path / "next", "steps": 1, "eval": {"episodes": 1}}).run(quiet=True)
     assert arrays(checkpoint(tmp_path / "next", 0), "weights") == arrays(checkpoint(run), "weights")
+    with pytest.raises(UserError, match=f"was trained by {algo}, not vdn. The stored weights do not fit"):
+        Trainer({"init_from": run, "algo": "vdn", "out": tmp_path / "other"}).run(quiet=True)
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mappo_tf import Trainer, UserError, load_config, load_policy
+from mappo_tf import RunError, Trainer, UserError, load_config, load_policy
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.buffers import ring
 from mappo_tf.buffers.layout import Layout
@@ -71,8 +71,14 @@ def test_the_oldest_episodes_make_room_and_none_is_left_in_part():
 
 
 def test_an_episode_that_cannot_fit_is_refused():
-    with pytest.raises(UserError, match=r"episode of 4 steps does not fit into replay.capacity \(4\)"):
+    with pytest.raises(RunError, match=r"episode of 4 steps does not fit into replay.capacity \(4\)"):
         Feed(capacity=4).add(4)
+
+
+def test_a_replay_that_holds_far_less_than_a_batch_gets_one_warning():
+    with pytest.warns(UserWarning, match="counts steps, and holds only 5 episodes for batches of 32") as caught:
+        Feed(capacity=15, batch=32).add(12)
+    assert len(caught) == 1
 
 
 def test_a_crash_loses_its_step_and_truncates_the_rest():
@@ -130,7 +136,7 @@ def test_a_battle_comes_back_as_it_was_in_the_room_that_was_worked_out(half, tol
 
 def test_half_precision_refuses_what_it_would_turn_into_infinity():
     large = type("Large", (Ragged,), {"obs": lambda self: np.full((self.size, 5), 1e5)})
-    with pytest.raises(UserError, match=r"obs holds 100000.*without replay.half_precision"):
+    with pytest.raises(RunError, match=r"obs holds 100000.*without replay.half_precision"):
         Feed(large, half_precision=True).add(1)
 
 
@@ -167,7 +173,8 @@ def test_checkpoints_write_only_what_is_new_and_keep_only_what_they_need(tmp_pat
 
 
 def test_a_damaged_replay_stops_resuming_but_not_playing(tmp_path):
-    run = train(tmp_path / "run", algo="vdn", steps=192, replay={"warmup": 99})
+    with pytest.warns(UserWarning, match="ended before its first update"):
+        run = train(tmp_path / "run", algo="vdn", steps=192, replay={"warmup": 99})
     for segment in run.glob("checkpoints/segments/*"):
         segment.write_bytes(segment.read_bytes()[:-1] + b"\xff")
     before = contents(run)

@@ -61,6 +61,28 @@ def test_an_agent_that_is_cut_short_bootstraps_from_a_choice_but_its_team_goes_o
     assert team.tolist() == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1]]
 
 
+@pytest.mark.parametrize("limit", [{"episode_limit": 3}, {}], ids=["by the trainer", "by the environment"])
+def test_when_turns_are_cut_short_each_agent_has_a_next_move_but_the_team_has_one_mover(limit):
+    spread = {"env": "mpe2.simple_spread_v4:env", "env_args": {"max_cycles": 9 if limit else 1}}
+    session = session_of(algo="iql", **spread, **limit, envs=1, rollout=3)
+    session.play()
+    steps = tensors(everything(session))
+    own, team = (episodes.choosing(steps, True, as_team)[:, 0].numpy().astype(int) for as_team in (False, True))
+    assert own.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]]
+    assert team.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]]
+
+
+def test_waiting_can_have_another_value_than_the_first_action():
+    session = session_of(algo="vdn", env=f"{HERE}:Script", envs=1, rollout=4, network={"cell": "none"})
+    shake(session.weights.under().values())
+    session.play()
+    steps = tensors(everything(session))
+    moving, waiting = (
+        session.learner.team.values({**steps, "acting": steps["acting"] ^ flip})[0] for flip in (False, True)
+    )
+    assert np.abs(moving - waiting)[..., 0].min() > 1e-4
+
+
 REMEMBERING = {"previous_action": True, "agent_id": True}
 REPLAYED = {
     "battle": {"algo": "qmix", "map": "2s3z", "policies": "type", "rollout": 70},

@@ -100,7 +100,7 @@ class ActorCriticLearner(ReplayLearner):
         self, steps: Tensors, taken: tf.Tensor, policies: Sequence[Policy], noise: tf.Tensor
     ) -> list[tf.Tensor]:
         """What each policy's critic should say of the actions taken: `[T, B, n]`. The next ones are `policies`'."""
-        choosing = episodes.choosing(steps, self._spec.turn_based, as_team=False)
+        choosing = episodes.choosing(steps, self._spec.turn_based, as_team=self._spec.turn_based)
         noises = [model.actor.members.of(noise, model.actor.members.mask_size) for model in self.models]
         smooth = self._config.method != "maddpg"
         samples = [each.smoothed(own) if smooth else each.mode() for each, own in zip(policies, noises, strict=True)]
@@ -146,7 +146,8 @@ class ActorCriticLearner(ReplayLearner):
             at, option, part_of = index[:, :3], index[:, 3], members.actions.part_of
             other_parts = tf.gather((part_of[:, None] != part_of).astype(np.float32), option)
             features = tf.stop_gradient(tf.gather_nd(tried, at)) * other_parts + tf.one_hot(option, members.mask_size)
-            weight = tf.gather_nd(policy.probabilities(), index) / members.actions.parts
+            weight = tf.gather_nd(policy.probabilities(), index)
+            weight -= tf.stop_gradient(weight) * (1 - 1 / members.actions.parts)  # each part has the whole gradient
         else:
             at = tf.where(counted)
             features, weight = tf.gather_nd(tried, at), 1.0

@@ -33,11 +33,14 @@ class Exploration(NamedTuple):
 class Agents:
     """Its methods take the whole team's `steps` (`[T, B, ...]`), and answer for its members."""
 
+    values_waiting = False
+    """Whether the outputs count while an agent waits. If so, it is shown whether it is its turn."""
+
     def __init__(self, parameters: Parameters, policy: str, role: str, agents: Sequence[int], plan: Blueprint) -> None:
         self.config = config = plan.config
         self.policy, self.name = policy, f"{policy}/{role}"
         self.members = members = Members(agents, plan.spec)
-        self.local = LocalInputs(policy, members, config.inputs)
+        self.local = LocalInputs(policy, members, config.inputs, self.values_waiting and plan.spec.turn_based)
         inputs = config.inputs.frames, config.inputs.normalise
         self.network = Network(
             parameters, self.name, config.network, *self._sizes(), *inputs, config.network.head_gain, plan.encoder

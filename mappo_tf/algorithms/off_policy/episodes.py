@@ -40,11 +40,15 @@ def own_outcomes(steps: Tensors, waiting_counts: bool = False) -> Outcomes:
 def choosing(steps: Tensors, turn_based: bool, as_team: bool) -> tf.Tensor:
     """`[T, B, N]` bool: whose choice a value should take in. These act, or would have if they had not been cut short.
 
-    A team's value carries on without an agent that leaves early, while that agent's own bootstraps from its next move.
+    An agent's own value bootstraps from its next move. A team's goes on without an agent that leaves early, and in
+    turns has one mover: where the last position names none, the agent after the one that moved last.
     """
-    acting = steps["acting"]
-    cut_short = preceding(steps["truncated"])
-    cut_short &= ~tf.reduce_any(acting, axis=2, keepdims=True) if turn_based else preceding(acting)
+    acting, cut_short = steps["acting"], preceding(steps["truncated"])
+    if not turn_based:
+        cut_short &= preceding(acting)
+    elif as_team:
+        acted = preceding(acting)
+        cut_short &= tf.concat([acted[..., -1:], acted[..., :-1]], 2) & ~tf.reduce_any(acting, axis=2, keepdims=True)
     return acting | (cut_short & ~steps["valid"][..., None] if as_team else cut_short)
 
 

@@ -11,6 +11,8 @@ from mappo_tf.networks.layers import dims
 class QAgents(Agents):
     """The network has an output for each option."""
 
+    values_waiting = True
+
     @property
     def choices(self) -> Choices:
         assert isinstance(self.members.actions, Choices)
@@ -26,13 +28,13 @@ class QAgents(Agents):
         """`[T, B, n, options]`, for replayed episodes."""
         return self.replayed_outputs(steps)
 
-    def legal(self, steps: Tensors, choosing: tf.Tensor) -> tf.Tensor:
-        """An agent that is not `choosing` ([T, B, N] bool) has its first option only, which stands for waiting."""
+    def legal(self, steps: Tensors) -> tf.Tensor:
+        """An agent that is not acting has its first option only, which then stands for waiting."""
         action_mask = self.members.of(steps["action_mask"], self.members.mask_size)
-        return tf.where(self.members.of(choosing)[..., None], action_mask, self.choices.first_options)
+        return tf.where(self.members.of(steps["acting"])[..., None], action_mask, self.choices.first_options)
 
     def _choose(self, values: tf.Tensor, steps: Tensors, exploration: Exploration | None) -> tf.Tensor:
-        legal = self.legal(steps, steps["acting"])
+        legal = self.legal(steps)
         greedy = self.choices.best(values, legal)
         return self._at_times_random(greedy, legal, exploration) if exploration else greedy
 

@@ -27,10 +27,10 @@ class QLearner(ReplayLearner):
     def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
         team, target = self.team, self.target
         outcomes = episodes.team_outcomes(steps) if self._mixed else episodes.own_outcomes(steps)
-        choosing = episodes.choosing(steps, self._turn_based, as_team=self._mixed)
+        steps = {**steps, "acting": episodes.choosing(steps, self._turn_based, as_team=self._mixed)}
         values, target_values = team.values(steps), target.values(steps)
 
-        greedy = team.greedy(values if self._config.q.double else target_values, steps, choosing)
+        greedy = team.greedy(values if self._config.q.double else target_values, steps)
         best = target.value_of(greedy, target_values, steps)
         q = team.value_of(team.taken(steps), values, steps)
         error = q - episodes.td_targets(outcomes, best, self._td.gamma, self._td.td_lambda)

@@ -7,7 +7,6 @@ import tensorflow as tf
 from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.q.agents import QAgents, ScoringAgents
 from mappo_tf.config.policies import assign
-from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.layers import RunningNorm, dims
@@ -33,8 +32,6 @@ class QTeam:
         """Where the mixer's inputs are among the agents' padded rows."""
         name = f"{role}_mixer"
         self.mixer = mixer(parameters, name, sum(parts), spec.state_size) if mixer else None
-        if self.mixer and (shape := self.mixer(tf.zeros([2, sum(parts)]), tf.zeros([2, spec.state_size])).shape) != [2]:
-            raise UserError(f"For 2 rows of q the mixer gives the shape {shape}. Make it [rows]: one value for each.")
         normalised = config.inputs.normalise and config.method not in ("iql", "vdn")
         self._state_norm = RunningNorm(parameters, f"{name}/running", spec.state_size) if normalised else None
 
@@ -44,9 +41,9 @@ class QTeam:
     def taken(self, steps: Tensors) -> ByPolicy:
         return [agents.taken(steps) for agents in self.policies]
 
-    def greedy(self, values: ByPolicy, steps: Tensors, choosing: tf.Tensor) -> ByPolicy:
+    def greedy(self, values: ByPolicy, steps: Tensors) -> ByPolicy:
         return [
-            agents.choices.best(theirs, agents.legal(steps, choosing))
+            agents.choices.best(theirs, agents.legal(steps))
             for agents, theirs in zip(self.policies, values, strict=True)
         ]
 

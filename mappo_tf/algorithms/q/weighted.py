@@ -29,8 +29,9 @@ class WeightedQLearner(ReplayLearner):
 
     def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
         team, central, target = self.team, self.central, self.target
+        steps = {**steps, "acting": episodes.choosing(steps, self._turn_based, as_team=True)}
         outcomes, values, taken = episodes.team_outcomes(steps), team.values(steps), team.taken(steps)
-        greedy = team.greedy(values, steps, episodes.choosing(steps, self._turn_based, as_team=True))
+        greedy = team.greedy(values, steps)
         best = target.value_of(greedy, target.values(steps), steps)
         y = episodes.td_targets(outcomes, best, self._td.gamma, self._td.td_lambda)
         q, central_q = team.value_of(taken, values, steps), central.value_of(taken, central.values(steps), steps)

@@ -1,3 +1,4 @@
+# Tuned on Very-Small with two players. The larger games get a starting point only.
 all:
   steps: 10M
   envs: 64
@@ -9,6 +10,6 @@ all:
   eval: {interval: 200k, episodes: 128, envs: 64}
   checkpoint: {interval: 200k}
 Very-Small:
-  steps: 600k
+  steps: 400k
   network: {width: 128}
   eval: {interval: 50k}
