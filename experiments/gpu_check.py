@@ -47,7 +47,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for name, flags in (("accelerated", ["--device", device, "--xla"]), ("plain", ["--device", "cpu"])):
             run = Path(scratch, name)
-            rows.append({**learning.measure(arguments.map, 0, flags, run), "steps_per_second": steady_speed(run)})
+            rows.append(
+                {**learning.measure(arguments.map, "mappo", 0, flags, run), "steps_per_second": steady_speed(run)}
+            )
     results.report("gpu_check", rows)
     accelerated, plain = rows
     learns = accelerated["win_percent"] >= plain["win_percent"] - 10
