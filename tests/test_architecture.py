@@ -19,7 +19,7 @@ LAYERS = [
     {"command", "extend"},
     {"train", "evaluate", "doctor", "__main__", "__init__"},
 ]
-LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in sorted(names)}
 PACKAGE = ROOT / "mappo_tf"
 
 
