@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from gymnasium.spaces import Box
 
 from mappo_tf.core import schema
-from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable, is_import_path
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec
@@ -53,7 +53,7 @@ def proper_name(algo: str) -> str:
     if is_import_path(algo):
         return algo.strip()
     raise UserError(
-        f"There is no algo called {algo!r}. {suggest(algo, METHODS)} For your own, write package.module:builder."
+        f"There is no algo called {algo!r}. Choose one of {', '.join(METHODS)}, or your own as package.module:builder."
     )
 
 

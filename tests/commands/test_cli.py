@@ -38,7 +38,7 @@ def refused(capsys, tmp_path, monkeypatch):
         ("train --map 100c", "no room for every colossus"),
         ("train --ppo.epoch 3", "Did you mean --ppo.epochs?"),
         ("train --lr 0.1", "Did you mean --ppo.lr or --td.lr or --actor.lr?"),
-        ("train --algo dqn", "mappo, ippo"),
+        ("train --algo dqn", "one of mappo, ippo"),
         ("train --steps lots", "steps must be a whole number, not 'lots'"),
         ("train --steps", "expected one argument"),
         ("train --envs 0", "envs must be at least 1"),

@@ -33,13 +33,13 @@ def test_continuous_actions_keep_to_each_dimensions_own_bounds():
 
 
 def test_each_part_of_an_action_is_drawn_and_masked_on_its_own():
-    head = head_for(actions_of(MultiDiscrete([2, 3])), Parameters(0), "head")
+    head = head_for(actions := actions_of(MultiDiscrete([2, 3])), Parameters(0), "head")
     policy = head(tf.math.log([[1.0, 3.0, 100.0, 1.0, 1.0]]), tf.constant([[True, True, False, True, True]]))
     samples = policy.sample(noise(5)).numpy()
     assert np.bincount(samples @ [3, 1]) / len(samples) == pytest.approx([0, 1 / 8, 1 / 8, 0, 3 / 8, 3 / 8], abs=0.01)
     assert policy.log_prob(tf.constant([[1, 2]])).numpy() == pytest.approx([np.log(3 / 8)])
     assert policy.entropy().numpy() == pytest.approx([0.562335 + np.log(2)])
-    assert head.features(tf.constant([1, 2])).numpy().tolist() == [0, 1, 0, 0, 1]
+    assert actions.features(tf.constant([1, 2])).numpy().tolist() == [0, 1, 0, 0, 1]
 
 
 def test_running_moments_are_those_of_all_the_rows_that_counted():

@@ -130,7 +130,7 @@ def test_each_network_takes_its_own_decayed_learning_rate():
     ppo = {"epochs": 1, "minibatches": 1, "lr": 0.01, "critic_lr": 0.1, "lr_decay_steps": 320, "lr_final": 0}
     session = on_3m(ppo=ppo)
     before = session.weights.get_state()
-    figures = session.learner.update(session.collect(), env_steps=160 + 160)
+    figures = session.learner.update(session.collect(), Clock(160 + 160, 0))
     moved = {name: np.abs(weights - before[name]).max() for name, weights in session.weights.get_state().items()}
     assert figures["learning_rate"] == pytest.approx(0.005)
     assert [moved[f"shared/{role}/head/bias"] for role in ("actor", "critic")] == pytest.approx([0.005, 0.05], 1e-2)

@@ -72,7 +72,7 @@ def test_the_oldest_episodes_make_room_and_none_is_left_in_part():
 
 def test_an_episode_that_cannot_fit_is_refused():
     with pytest.raises(RunError, match=r"episode of 4 steps does not fit into replay.capacity \(4\)"):
-        Feed(capacity=4).add(4)
+        Feed(capacity=4, batch=1).add(4)
 
 
 def test_a_replay_that_holds_far_less_than_a_batch_gets_one_warning():
