@@ -25,7 +25,9 @@ def test_memory(cell, frames, expected):
 
 def test_rewards_a_thousand_times_larger_are_learned_as_fast():
     def rollouts_needed(prize):
-        session = Session(type("Scaled", (Cue,), {"prize": prize}), **merge(QUICK, {"ppo": {"entropy": 0.1}}))
+        steady = {"entropy": 0.1, "lr_decay_steps": 0, "entropy_decay_steps": 0}
+        settings = merge(QUICK, {"envs": 128, "network": {"width": 32}, "ppo": steady})
+        session = Session(type("Scaled", (Cue,), {"prize": prize}), **settings)
         for count in range(1, 41):
             figures = session.learn(1)
             if session.score(100) == prize and figures["explained_variance"] > 0.2:
