@@ -1,6 +1,6 @@
 """The roles that the loop knows. An algorithm is a function from settings and an env's spec to one of each."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -44,6 +44,11 @@ class Actor(Protocol):
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
         """Act greedily, on what the agents themselves can see: neither state is read."""
+
+
+def blank_memory(policies: Iterable[Mapping[str, tuple[int, ...]]], size: int) -> Arrays:
+    """`[size, ...]` zeros for each policy's named shapes."""
+    return {name: np.zeros((size, *shape), np.float32) for shapes in policies for name, shape in shapes.items()}
 
 
 class Buffer(Stateful, Protocol):

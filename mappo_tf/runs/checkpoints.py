@@ -57,9 +57,8 @@ class Checkpoints:
                 discarded = self.folder / ".discarded"
                 shutil.rmtree(discarded, ignore_errors=True)
                 shutil.rmtree(self.path(step).rename(discarded))
-        with contextlib.suppress(
-            OSError, ValueError, KeyError, TypeError, AttributeError
-        ):  # a damaged one may yet be restored
+        # While a checkpoint cannot be read, all segments stay: it may yet be restored.
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             stored = [json.loads((self.path(step) / VALUES).read_bytes()) for step in self.steps()]
             self._segments.prune({digest for each in stored for digest in each["values"].get(SEGMENTS, {}).values()})
 

@@ -3,7 +3,7 @@ from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.evaluator import play
-from mappo_tf.runtime.factory import make_algorithm
+from mappo_tf.runtime.factory import make_algorithm, make_env
 from tests.helpers import tiny
 
 
@@ -47,3 +47,8 @@ class Session:
 
     def score(self, episodes=400):
         return average(play(self.make_env(episodes), self.actor, episodes, seed=2))["return"]
+
+
+def session_of(**settings):
+    config = tiny(**settings)
+    return Session(lambda size: make_env(config, size), **settings)

@@ -4,17 +4,10 @@ import numpy as np
 import pytest
 
 from mappo_tf import Trainer
-from mappo_tf.runtime.factory import make_env
-from tests.helpers import tiny
-from tests.learning.session import Session
+from tests.learning.session import session_of
 from tests.own.examples import HERE
 
 ONE_STEP = {"gamma": 0.5, "gae_lambda": 0, "minibatches": 1, "value_norm": False}
-
-
-def session_of(**settings):
-    config = tiny(**settings)
-    return Session(lambda size: make_env(config, size), **settings)
 
 
 def transitions(session, rollouts, agent):

@@ -1,15 +1,6 @@
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.runtime.factory import make_env
-from tests.helpers import tiny
-from tests.learning.session import Session
-
-
-def session_of(**settings):
-    config = tiny(**settings)
-    return Session(lambda size: make_env(config, size), **settings)
-
 
 def everything(session):
     """A batch of all the episodes in replay."""

@@ -9,8 +9,8 @@ import tensorflow as tf
 from mappo_tf.config.algorithms import ACTOR_CRITICS, VALUE_LEARNERS
 from mappo_tf.core.schema import merge
 from tests.learning.games import Cue, Differ, Game
-from tests.learning.session import Session
-from tests.off_policy.batches import everything, session_of, tensors
+from tests.learning.session import Session, session_of
+from tests.off_policy.batches import everything, tensors
 from tests.off_policy.games import Bandit, Bowl, Lock, PassingCue, Trap, TwoStep
 from tests.own.examples import HERE
 

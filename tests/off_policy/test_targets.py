@@ -9,8 +9,8 @@ from mappo_tf.algorithms.off_policy import episodes
 from mappo_tf.algorithms.optimiser import RmsProp
 from mappo_tf.config.algorithms import VALUE_LEARNERS
 from tests.learning.games import Cue, Game
-from tests.learning.session import Session
-from tests.off_policy.batches import everything, session_of, shake, tensors
+from tests.learning.session import Session, session_of
+from tests.off_policy.batches import everything, shake, tensors
 from tests.off_policy.games import Lock, Ragged
 from tests.own.examples import EVERY_KIND, HERE
 

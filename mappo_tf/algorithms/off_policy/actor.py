@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Clock, Decision
+from mappo_tf.algorithms.base import Clock, Decision, blank_memory
 from mappo_tf.algorithms.off_policy.agents import Agents, Exploration
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
@@ -21,8 +21,7 @@ class TeamActor:
         self._step = tf.function(self._act, jit_compile=xla, autograph=False)
 
     def initial_memory(self, size: int) -> Arrays:
-        shapes = {name: shape for agents in self._policies for name, shape in agents.memory_shapes.items()}
-        return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
+        return blank_memory((agents.memory_shapes for agents in self._policies), size)
 
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock

@@ -38,7 +38,7 @@ class Agents:
 
     def __init__(self, parameters: Parameters, policy: str, role: str, agents: Sequence[int], plan: Blueprint) -> None:
         self.config = config = plan.config
-        self.policy, self.name = policy, f"{policy}/{role}"
+        self.name = f"{policy}/{role}"
         self.members = members = Members(agents, plan.spec)
         self.local = LocalInputs(policy, members, config.inputs, self.values_waiting and plan.spec.turn_based)
         inputs = config.inputs.frames, config.inputs.normalise

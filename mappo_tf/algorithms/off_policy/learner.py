@@ -7,17 +7,18 @@ import numpy as np
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.optimiser import Adam, Optimiser, RmsProp, linear_decay
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.config.settings import Config
-from mappo_tf.core.state import State, nest
+from mappo_tf.core.state import nest
 from mappo_tf.core.streams import generator
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.parameters import Parameters
 
 
-class ReplayLearner:
+class ReplayLearner(LearnerState):
     """A subclass gives `learn`, which takes one gradient step on a batch, and `adapt_to`."""
 
     def __init__(self, config: Config, online: Parameters, target: Parameters) -> None:
@@ -45,14 +46,6 @@ class ReplayLearner:
     def adapt_to(self, steps: Tensors) -> None:
         """Take a batch into the running statistics of the online networks' inputs."""
         raise NotImplementedError
-
-    def get_state(self) -> State:
-        return {"updates": self.updates, **{name: np.asarray(x.numpy()) for name, x in self._variables.items()}}
-
-    def set_state(self, state: State) -> None:
-        self.updates = state["updates"]
-        for name, variable in self._variables.items():
-            variable.assign(state[name])
 
     def _variant(self) -> Any:
         """Which kind of update is due, if there are several. Each is compiled once."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Clock, Decision
+from mappo_tf.algorithms.base import Clock, Decision, blank_memory
 from mappo_tf.algorithms.ppo.model import ActorCritic
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
@@ -24,8 +24,7 @@ class PpoActor:
         self._greedy = tf.function(self._greedy_step, jit_compile=xla, autograph=False)
 
     def initial_memory(self, size: int) -> Arrays:
-        shapes = {name: shape for model in self._models for name, shape in model.memory_shapes.items()}
-        return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
+        return blank_memory((model.memory_shapes for model in self._models), size)
 
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock

@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from mappo_tf.algorithms import losses, returns
 from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.normaliser import ValueNormaliser
 from mappo_tf.algorithms.optimiser import Adam, linear_decay
 from mappo_tf.algorithms.ppo.model import ActorCritic
 from mappo_tf.buffers.rollout import Arrays, Rollout, to_chunks
 from mappo_tf.config.settings import Config
-from mappo_tf.core.state import State, nest
+from mappo_tf.core.state import nest
 from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import Observation
 from mappo_tf.networks.inputs import Tensors, one_step
@@ -20,7 +21,7 @@ from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.team import join
 
 
-class PpoLearner:
+class PpoLearner(LearnerState):
     def __init__(self, models: Sequence[ActorCritic], parameters: Parameters, config: Config, xla: bool) -> None:
         self._models = models
         self._members = [model.members for model in models]
@@ -131,17 +132,6 @@ class PpoLearner:
         clip = self._ppo.clip if self._ppo.value_clip else None
         loss = losses.masked_mean(losses.value_loss(value, old_value, target, clip, self._ppo.huber_delta), mask)
         return loss, {"critic_loss": loss}
-
-    def get_state(self) -> State:
-        return {
-            "updates": self.updates,
-            **{name: np.asarray(variable.numpy()) for name, variable in self._variables.items()},
-        }
-
-    def set_state(self, state: State) -> None:
-        self.updates = state["updates"]
-        for name, variable in self._variables.items():
-            variable.assign(state[name])
 
     def _train_step(self, steps: Tensors, memory: Tensors, chunks: tf.Tensor, rates: tf.Tensor) -> Tensors:
         """One gradient step of every network on the chunks given. Figures are averaged over policies."""

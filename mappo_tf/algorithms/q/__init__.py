@@ -5,7 +5,7 @@ from functools import partial
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.algorithms.off_policy.actor import TeamActor
 from mappo_tf.algorithms.off_policy.agents import Blueprint
-from mappo_tf.algorithms.q.learner import QLearner
+from mappo_tf.algorithms.q.learner import QLearner, ValueLearner
 from mappo_tf.algorithms.q.weighted import WeightedQLearner
 from mappo_tf.buffers.replay import Replay
 from mappo_tf.config.algorithms import WEIGHTED
@@ -19,7 +19,7 @@ from mappo_tf.networks.parameters import Parameters
 def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None, mixer: MakeMixer | None = None) -> Algorithm:
     parameters, plan, replay = Parameters(config.seed), Blueprint(config, spec, encoder), Replay(config, spec)
     mixer = mixer or (summing if config.method == "vdn" else partial(Monotonic, config=config.mixer))
-    learner: QLearner | WeightedQLearner
+    learner: ValueLearner
     if config.method in WEIGHTED:
         learner = WeightedQLearner(parameters, plan, mixer)
     else:

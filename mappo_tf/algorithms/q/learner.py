@@ -8,13 +8,34 @@ from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.off_policy import episodes
 from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.off_policy.learner import ReplayLearner, td_figures
+from mappo_tf.algorithms.optimiser import Optimiser
 from mappo_tf.algorithms.q.team import QTeam
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.mixers import MakeMixer
 from mappo_tf.networks.parameters import Parameters
 
 
-class QLearner(ReplayLearner):
+class ValueLearner(ReplayLearner):
+    """All its optimisers descend one `loss`, and `team` does the acting."""
+
+    team: QTeam
+    _optimisers: list[Optimiser]
+
+    def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
+        """The loss, and figures to log."""
+        raise NotImplementedError
+
+    def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
+        weights = [optimiser.weights for optimiser in self._optimisers]
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
+            loss, figures = self.loss(steps)
+        pairs = zip(self._optimisers, tape.gradient(loss, weights), strict=True)
+        norms = [optimiser.apply(gradients, decay * self._td.lr) for optimiser, gradients in pairs]
+        return {**figures, "critic_grad_norm": tf.reduce_mean(norms)}
+
+
+class QLearner(ValueLearner):
     def __init__(self, parameters: Parameters, plan: Blueprint, mixer: MakeMixer | None) -> None:
         target = Parameters(plan.config.seed)
         self.team, self.target = (QTeam(each, "q", plan, mixer) for each in (parameters, target))
@@ -38,15 +59,6 @@ class QLearner(ReplayLearner):
         shares = [tf.identity] if self._mixed else [agents.members.of for agents in team.policies]
         losses = [masked_mean(share(tf.square(error)), share(outcomes.moves)) for share in shares]
         return tf.add_n(losses), {"td_loss": tf.reduce_mean(losses), **td_figures(q, error, outcomes.moves)}
-
-    def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
-        weights = [optimiser.weights for optimiser in self._optimisers]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
-            loss, figures = self.loss(steps)
-        pairs = zip(self._optimisers, tape.gradient(loss, weights), strict=True)
-        norms = [optimiser.apply(gradients, decay * self._td.lr) for optimiser, gradients in pairs]
-        return {**figures, "critic_grad_norm": tf.reduce_mean(norms)}
 
     def adapt_to(self, steps: Tensors) -> None:
         self.team.adapt_to(steps)

@@ -4,28 +4,28 @@ An unconstrained Q* gives the targets. QMIX, which still does the acting, fits t
 """
 
 from functools import partial
-from typing import Any
 
 import tensorflow as tf
 
 from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.off_policy import episodes
 from mappo_tf.algorithms.off_policy.agents import Blueprint
-from mappo_tf.algorithms.off_policy.learner import ReplayLearner, td_figures
+from mappo_tf.algorithms.off_policy.learner import td_figures
+from mappo_tf.algorithms.q.learner import ValueLearner
 from mappo_tf.algorithms.q.team import QTeam
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.mixers import MakeMixer, Unconstrained
 from mappo_tf.networks.parameters import Parameters
 
 
-class WeightedQLearner(ReplayLearner):
+class WeightedQLearner(ValueLearner):
     def __init__(self, parameters: Parameters, plan: Blueprint, mixer: MakeMixer) -> None:
         target, unconstrained = Parameters(plan.config.seed), partial(Unconstrained, width=plan.config.weighted.width)
         self.team = QTeam(parameters, "q", plan, mixer)
         self.central, self.target = (QTeam(each, "central", plan, unconstrained) for each in (parameters, target))
         super().__init__(plan.config, parameters, target)
         self._turn_based = plan.spec.turn_based
-        self._team_optimiser = self._optimiser("team", parameters.under())
+        self._optimisers = [self._optimiser("team", parameters.under())]
 
     def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
         team, central, target = self.team, self.central, self.target
@@ -50,14 +50,6 @@ class WeightedQLearner(ReplayLearner):
             "mean_weight": masked_mean(weight, outcomes.moves),
             **td_figures(q, q - y, outcomes.moves),
         }
-
-    def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
-        optimiser = self._team_optimiser
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(optimiser.weights)
-            loss, figures = self.loss(steps)
-        norm = optimiser.apply(tape.gradient(loss, optimiser.weights), decay * self._td.lr)
-        return {**figures, "critic_grad_norm": norm}
 
     def adapt_to(self, steps: Tensors) -> None:
         self.team.adapt_to(steps)
