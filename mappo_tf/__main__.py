@@ -10,6 +10,7 @@ from mappo_tf.core.errors import suggest
 COMMANDS = {
     "train": "train a team",
     "evaluate": "measure or record a trained team",
+    "report": "compare runs in curves, tables and a page",
     "doctor": "check the installation, or an environment",
 }
 

@@ -14,10 +14,10 @@ LAYERS = [
     {"config"},
     {"networks", "buffers"},
     {"algorithms", "runs"},
-    {"viewer"},
+    {"viewer", "reports"},
     {"runtime"},
     {"command", "extend"},
-    {"train", "evaluate", "doctor", "__main__", "__init__"},
+    {"train", "evaluate", "report", "doctor", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in sorted(names)}
 PACKAGE = ROOT / "mappo_tf"

@@ -1,0 +1,77 @@
+"""The picture that a run keeps of itself."""
+
+import contextlib
+import gc
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mappo_tf.config.loading import CONFIG, read_stored
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs.battle import RULES_VERSION
+from mappo_tf.reports import references
+from mappo_tf.reports.curves import METRICS, Curve, read_curve
+from mappo_tf.reports.figures import Series, draw
+from mappo_tf.reports.results import read_evaluations, read_summary, settings_of
+from mappo_tf.reports.tasks import Task, algorithm_of
+from mappo_tf.reports.words import counted
+from mappo_tf.runs.files import write_atomically
+from mappo_tf.runs.folder import SUMMARY
+
+PICTURE, TRAINING = "progress.png", "train.csv"
+_MOST_POINTS = 100
+
+
+def draw_run(folder: Path) -> None:
+    """Write or refresh a run's `progress.png`. A picture is not worth the run, so a fault in its files only warns."""
+    try:
+        with _freed_afterwards():
+            write_atomically(folder / PICTURE, _picture(folder))
+    except (UserError, OSError) as error:
+        warnings.warn(f"{PICTURE} was not refreshed. {error}", stacklevel=2)
+
+
+@contextlib.contextmanager
+def _freed_afterwards() -> Iterator[None]:
+    """A figure is megabytes held by cycles. Kept in the youngest generation, it is freed without a full collection."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
+
+
+def _picture(folder: Path) -> bytes:
+    config = read_stored(folder / CONFIG)
+    settings = settings_of(config)
+    if (folder / SUMMARY).exists():
+        versions = read_summary(folder).versions
+    else:  # the first evaluation comes before the first summary
+        versions = (str(RULES_VERSION),) if config.backend == "battle" else ()
+    task, algorithm = Task.of(settings, versions), algorithm_of(settings)
+
+    evaluations, _ = read_evaluations(folder, config)
+    series = [Series([evaluations], "result", 0, "greedy evaluation")]
+    if (folder / TRAINING).exists():
+        rollouts, _ = read_curve(folder / TRAINING, gaps=METRICS)
+        series.append(Series([smoothed(rollouts)], "detail", 0, "training episodes"))
+    if reference := references.find(task, algorithm):
+        source = "other settings" if reference.departures(settings) else "these settings"
+        label = f"reference: {source}, {counted(len(reference.curves), 'seed')}"
+        series.append(Series(reference.aligned, "reference", None, label))
+    return draw(f"{algorithm} on {task.name}, seed {config.seed}", task, evaluations.metrics, series)
+
+
+def smoothed(rollouts: Curve) -> Curve:
+    """Means over stretches of rollouts, in which each episode counts once."""
+    counts = np.diff(rollouts["episodes"], prepend=0) if "episodes" in rollouts.columns else np.ones(len(rollouts))
+    ended = (counts > 0) & ~np.isnan(rollouts["return"])
+    rollouts, counts = rollouts.take(ended), counts[ended]
+    stretches = np.arange(len(rollouts)) // (len(rollouts) // _MOST_POINTS + 1)
+    sums = {name: np.bincount(stretches, counts * np.nan_to_num(x)) for name, x in rollouts.columns.items()}
+    return Curve({name: total / np.bincount(stretches, counts) for name, total in sums.items()})

@@ -1,0 +1,107 @@
+import shutil
+
+import pytest
+
+from mappo_tf import UserError
+from mappo_tf.reports.curves import read_curve
+from tests.reports.folders import OWN, edit, scores_in, write_run
+
+HEADER = "step,return,win_rate,dead_allies\n"
+
+
+def read(tmp_path, text):
+    (tmp_path / "eval.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    curve, torn = read_curve(tmp_path / "eval.csv")
+    return curve["win_rate"].tolist(), torn
+
+
+def test_a_file_that_a_spreadsheet_saved_reads_the_same(tmp_path):
+    text = '\ufeff"Win rate", step ,return,x\r\n0.25,0,1,\r\n\r\n"5E-01",1.0E+03, 2,\r\n,,,\r\n'
+    assert read(tmp_path, text) == ([0.25, 0.5], False)
+
+
+@pytest.mark.parametrize(
+    ("ending", "whole"), [("2", False), ("20,9,", False), ("20,9,0.7", False), ("20,9,0.75,", True)]
+)
+def test_a_last_row_without_a_line_end_counts_only_if_its_scores_are_whole(tmp_path, ending, whole):
+    assert read(tmp_path, f"{HEADER}10,1,0.5,3\n{ending}") == ([0.5, 0.75][: 1 + whole], not whole)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "header with the column step"),
+        ("step;return\n1;2\n", "comma-separated"),
+        (HEADER.encode("utf-16"), "UTF-8"),
+        (f"{HEADER}1,2\n2,2,1,0\n", "line 2 has 2 cells"),
+        (f"{HEADER}1,2,0,5,0\n", "line 2 has 5 cells"),
+        (f"{HEADER}1,nan,1,0\n", "line 2 has 'nan' as its return"),
+        (f"{HEADER}1,2,,0\n", "line 2 has '' as its win_rate"),
+        (f"{HEADER}1,2,85,0\n", "line 2 has '85' as its win_rate"),
+        (f"{HEADER}5,2,1,0\n\n5,2,1,0\n", "line 4 has step 5 after step 5"),
+    ],
+)
+def test_damage_is_named(tmp_path, text, reason):
+    with pytest.raises(UserError, match=rf"eval\.csv is damaged: .*{reason}"):
+        read(tmp_path, text)
+
+
+def test_a_damaged_run_is_an_error_by_name_and_a_note_within_a_folder(tmp_path):
+    write_run(tmp_path / "sound", [0.5])
+    edit(write_run(tmp_path / "broken", [0.25], seed=1) / "eval.csv", "0.25", "?")
+    scores, notes = scores_in(tmp_path)
+    assert scores == [("mappo", [0.5])]
+    assert f"broken is left out. {tmp_path / 'broken/eval.csv'} is damaged" in notes
+    with pytest.raises(UserError, match=r"broken.eval\.csv is damaged"):
+        scores_in(tmp_path, tmp_path / "broken")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("summary.json", "[]", "missing or damaged"),
+        ("summary.json", '{"format": 2}', "Upgrade"),
+        ("eval.csv", HEADER, "no evaluation yet"),
+    ],
+)
+def test_a_folder_without_a_usable_run_gives_the_reason(tmp_path, name, text, message):
+    (write_run(tmp_path / "run", [0.5]) / name).write_text(text)
+    with pytest.raises(UserError, match=message):
+        scores_in(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rest", "note"), [("2000,2000,1", "is half-written"), ("", "lacks the evaluation at step 2,000")]
+)
+def test_a_file_that_was_cut_short_makes_a_run_unfinished(tmp_path, rest, note):
+    edit(write_run(tmp_path / "run", [0.5, 0.75]) / "eval.csv", "2000,2000,15.0,0.75,25\n", rest)
+    scores, notes = scores_in(tmp_path)
+    assert scores == [("mappo", [0.5])]
+    assert note in notes
+    assert "run is unfinished" in notes
+
+
+def test_a_run_is_known_by_more_than_its_settings(tmp_path):
+    (tmp_path / "config.yaml").write_text("map: 3m")
+    write_run(tmp_path / "whole", [0.5])
+    (write_run(tmp_path / "partial", [0.5], seed=1) / "config.yaml").unlink()
+    scores, notes = scores_in(tmp_path)
+    assert scores == [("mappo", [0.5])]
+    assert "partial is left out. Cannot read" in notes
+
+
+def test_a_run_counts_once_however_it_is_reached(tmp_path):
+    run = write_run(tmp_path / "first/run", [0.5])
+    shutil.copytree(run, tmp_path / "second/run")
+    (tmp_path / "link").symlink_to(run)
+    (tmp_path / "second/loop").symlink_to(tmp_path)
+    scores, notes = scores_in(tmp_path, run, run)
+    assert scores == [("mappo", [0.5])]
+    assert notes.count("left out") == 1
+    assert "second/run is left out: it has the settings and the seed (0) of first/run" in notes
+
+
+def test_an_env_that_reports_only_its_wins_has_none_where_the_cell_is_empty(tmp_path):
+    run = write_run(tmp_path / "run", [0, 0], env=OWN)
+    (run / "eval.csv").write_text("step,return,win_rate\n1000,7,\n2000,7,0.5\n")
+    assert scores_in(run)[0] == [("mappo", [0.25])]
