@@ -2,6 +2,7 @@
 
 A task is a map of the simulator, or one of: spread, spread-continuous, speaker-listener, hanabi, cartpole.
 Other flags go to the training command. Time and memory cover that whole command, from launch to exit.
+With --save, runs of an unchanged preset also become its reference curve in the package.
 """
 
 import argparse
@@ -17,9 +18,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments import results
+from mappo_tf.reports import references
+from mappo_tf.reports.results import read_run
 
 EPISODES = 500
 EVALUATION_SEED = 1000
+
+KEEP_THE_PRESET = ("--threads", "--device", "--xla", "--deterministic", "--name", "--checkpoint.", "--pool.", "--comm")
+"""The flags that do not change learning. Communication does, but makes an algorithm with a reference of its own."""
 
 OTHER_TASKS = {
     "spread": "--env mpe2.simple_spread_v4:parallel_env",
@@ -58,6 +64,13 @@ def measure(task: str, algo: str, seed: int, flags: Sequence[str], run: Path) ->
     }
 
 
+def save_reference(runs: Sequence[Path], flags: Sequence[str]) -> None:
+    if changes := [flag for flag in flags if flag.startswith("--") and not flag.startswith(KEEP_THE_PRESET)]:
+        print(f"\nNo reference curve is saved, since {changes[0]} changes the preset.")
+    else:
+        print(f"\nReference curve: {references.save([read_run(run, run.name, notes=[]) for run in runs])}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.learning", description=__doc__, allow_abbrev=False)
     parser.add_argument("tasks", nargs="+", metavar="TASK")
@@ -70,8 +83,11 @@ def main() -> None:
         folder = arguments.keep or Path(scratch)
         for task, algo in itertools.product(arguments.tasks, arguments.algo):
             name = task if algo == "mappo" else f"{task}_{algo}"
-            rows = [measure(task, algo, seed, flags, folder / f"{name}-{seed}") for seed in arguments.seeds]
+            runs = {seed: folder / f"{name}-{seed}" for seed in arguments.seeds}
+            rows = [measure(task, algo, seed, flags, run) for seed, run in runs.items()]
             results.report(f"learning_{name}", rows, arguments.save, simulated=task not in OTHER_TASKS)
+            if arguments.save:
+                save_reference(list(runs.values()), flags)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,111 @@
+import gc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from experiments.learning import save_reference
+from mappo_tf import load_config
+from mappo_tf.envs.battle import RULES_VERSION
+from mappo_tf.reports import draw_run, files, progress, references
+from mappo_tf.reports.comparison import compare
+from mappo_tf.reports.curves import Curve
+from mappo_tf.reports.results import settings_of
+from tests.reports.folders import edit, write_run
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """What would be drawn, as the kind and the label of each series."""
+    lines = []
+
+    def draw(title, task, metrics, series):
+        lines[:] = [(each.kind, each.label) for each in series]
+        return b""
+
+    monkeypatch.setattr(progress, "draw", draw)
+    monkeypatch.setattr(files, "draw", draw)
+    return lines
+
+
+@pytest.fixture
+def reference(tmp_path, monkeypatch):
+    """The only one: two seeds of MAPPO on 3m."""
+    monkeypatch.setattr(references, "FOLDER", tmp_path)
+    runs = [write_run(tmp_path / f"preset-{seed}", [0.25, 0.75], seed, version=RULES_VERSION) for seed in (4, 6)]
+    save_reference(runs, ["--threads", "1"])
+    return tmp_path / "battle-3m-mappo.json"
+
+
+def test_a_run_draws_itself_in_place_and_its_figures_do_not_pile_up(tmp_path):
+    from matplotlib.figure import Figure
+
+    run, pictures, figures = write_run(tmp_path / "run", [0], at=[0], finished=False), [], []
+    (run / "summary.json").unlink()
+    for _ in range(2):
+        draw_run(run)
+        figures.append(sum(type(each) is Figure for each in gc.get_objects()))
+        with Image.open(run / "progress.png") as picture:
+            pictures.append(picture.tobytes())
+        (run / "train.csv").write_text("step,episodes,return,win_rate\n10,0,,\n20,2,3,0.5\n90000,4,3,0.5\n30,")
+    assert pictures[0] != pictures[1]
+    assert {path.name for path in run.iterdir()} == {"config.yaml", "eval.csv", "train.csv", "progress.png"}
+    assert gc.isenabled()
+    assert figures[1] <= figures[0]
+
+
+def test_a_fault_warns_and_keeps_the_last_picture(tmp_path):
+    run = write_run(tmp_path / "run", [0.5])
+    (run / "progress.png").write_bytes(b"earlier")
+    edit(run / "eval.csv", "0.5", "half")
+    with pytest.warns(UserWarning, match=r"not refreshed.*eval\.csv is damaged"):
+        draw_run(run)
+    assert (run / "progress.png").read_bytes() == b"earlier"
+
+
+def test_smoothing_counts_each_episode_once(monkeypatch):
+    monkeypatch.setattr(progress, "_MOST_POINTS", 1)
+    columns = {"step": [10, 20, 30], "episodes": [1, 1, 4], "return": [8, np.nan, 0]}
+    assert progress.smoothed(Curve({name: np.array(x) for name, x in columns.items()}))["return"].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels"),
+    [
+        ({}, ["reference: these settings, 2 seeds"]),
+        ({"ppo": {"lr": 0.1}}, ["reference: other settings, 2 seeds"]),
+        ({"version": RULES_VERSION + 1}, []),
+        ({"env": "smac"}, []),
+        ({"algo": "ippo"}, []),
+    ],
+)
+def test_a_reference_is_drawn_only_where_it_applies(tmp_path, reference, drawn, settings, labels):
+    draw_run(write_run(tmp_path / "run", [0], **{"version": RULES_VERSION} | settings))
+    assert [label for kind, label in drawn if kind == "reference"] == labels
+
+
+def test_a_report_draws_the_reference_and_the_runs_that_it_leaves_out(tmp_path, reference, drawn):
+    settings = {"version": RULES_VERSION, "ppo": {"lr": 0.1}}
+    write_run(tmp_path / "runs/done", [0, 0], **settings)
+    write_run(tmp_path / "runs/begun", [0], seed=1, finished=False, **settings)
+    files.render(comparison := compare([tmp_path / "runs"]))
+    assert drawn == [("result", "mappo, 1 seed"), ("detail", None), ("reference", "mappo reference, 2 seeds")]
+    assert "mappo on 3m differs from its reference curve in ppo.lr." in comparison.notes
+
+
+def test_a_flag_that_changes_learning_leaves_the_reference_alone(tmp_path, reference):
+    save_reference([write_run(tmp_path / "run", [1])], ["--threads", "1", "--steps", "1000"])
+    curves = references.read(reference).curves
+    assert {seed: curve["win_rate"].tolist() for seed, curve in curves.items()} == {4: [0.25, 0.75], 6: [0.25, 0.75]}
+
+
+@pytest.mark.parametrize("path", sorted(references.FOLDER.glob("*.json")), ids=lambda path: path.stem)
+def test_a_shipped_reference_is_of_todays_preset_and_rules(path):
+    """If not, measure it again with `python -m experiments.learning --save`, or delete it."""
+    reference = references.read(path)
+    chosen = ("env", "map", "algo", "comm", "hanabi.players")
+    given = {name: x for name, x in reference.settings.items() if name in chosen or name.startswith("env_args.")}
+    config = load_config(**given)
+    assert reference.departures(settings_of(config)) == []
+    assert reference.task.environment.versions == ((str(RULES_VERSION),) if config.env == "battle" else ())
+    assert references.find(reference.task, reference.algorithm)
