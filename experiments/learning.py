@@ -1,6 +1,7 @@
 """Train tasks with their presets through the command line, and measure each last checkpoint on 500 new episodes.
 
-A task is a map of the simulator, or one of: spread, spread-continuous, speaker-listener, hanabi, cartpole.
+A task is a map of the simulator, or one of: spread, spread-continuous, speaker-listener, hanabi, cartpole,
+gold-miner, lever. An algorithm may name its communication, as in central-v+commnet.
 Other flags go to the training command. Time and memory cover that whole command, from launch to exit.
 With --save, runs of an unchanged preset also become its reference curve in the package.
 """
@@ -24,8 +25,8 @@ from mappo_tf.reports.results import read_run
 EPISODES = 500
 EVALUATION_SEED = 1000
 
-KEEP_THE_PRESET = ("--threads", "--device", "--xla", "--deterministic", "--name", "--checkpoint.", "--pool.", "--comm")
-"""The flags that do not change learning. Communication does, but makes an algorithm with a reference of its own."""
+KEEP_THE_PRESET = ("--threads", "--device", "--xla", "--deterministic", "--name", "--checkpoint.", "--pool.")
+"""The flags that do not change learning."""
 
 OTHER_TASKS = {
     "spread": "--env mpe2.simple_spread_v4:parallel_env",
@@ -33,11 +34,15 @@ OTHER_TASKS = {
     "speaker-listener": "--env mpe2.simple_speaker_listener_v4:parallel_env",
     "hanabi": "--env hanabi --map Very-Small",
     "cartpole": "--env gymnasium:make --env-args id=CartPole-v1 --steps 100k",
+    "gold-miner": "--env gold-miner",
+    "lever": "--env lever",
 }
 
 
 def measure(task: str, algo: str, seed: int, flags: Sequence[str], run: Path) -> results.Row:
-    command = [sys.executable, "-m", "mappo_tf.train", "--algo", algo, "--seed", str(seed), "--out", str(run)]
+    algo, _, comm = algo.partition("+")
+    command = [sys.executable, "-m", "mappo_tf.train", "--algo", algo, "--comm", comm or "none"]
+    command += ["--seed", str(seed), "--out", str(run)]
     command += OTHER_TASKS[task].split() if task in OTHER_TASKS else ["--map", task]
     began = time.perf_counter()
     _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, [*command, *flags]), 0)

@@ -36,11 +36,13 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     parser = Parser("evaluate", __doc__, "RUN [flags]\n       %(prog)s --heuristic --map MAP [flags]")
     parser.add_argument("run", nargs="?", metavar="RUN", help="The run's folder.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_argument("--per-episode", action="store_true", help="Add each episode's length and each agent's return.")
     parser.add_argument("--heuristic", action="store_true", help="Play SMAC's scripted baseline instead of a policy.")
     parser.add_argument("--heuristic-rest", action="store_true", help="The same, keeping to the action mask.")
     add_flags(parser, Flags)
     given = parser.parse(argv)
     run, as_json, plain, restricted = (given.pop(name) for name in ("run", "json", "heuristic", "heuristic_rest"))
+    per_episode = given.pop("per_episode")
     settings = schema.check(Flags, given)
     if run is None and not ("map" in settings and (plain or restricted)):
         raise UserError("Give either a run's folder, or --heuristic with a --map. See mappo-tf evaluate --help.")
@@ -55,10 +57,10 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # what an environment prints must not mix with the result
         if plain or restricted:
             config = load_config(**settings) if run is None else moved(RunFolder.existing(run).read_config(), settings)
-            result = assessment.of_heuristic(config, "restricted" if restricted else "plain", record)
+            result = assessment.of_heuristic(config, "restricted" if restricted else "plain", record, per_episode)
         else:
             saved = RunFolder.existing(run).read(checkpoint)
-            result = assessment.of_run(saved, moved(saved.config, settings), record)
+            result = assessment.of_run(saved, moved(saved.config, settings), record, per_episode)
     print(json.dumps(result) if as_json else _table(result))
     return 0
 
@@ -69,7 +71,15 @@ def _table(result: dict[str, Any]) -> str:
             return f"{value:.1%}" if name.endswith("_rate") else f"{value:.2f}"
         return "battle (the built-in simulator, not StarCraft II)" if (name, value) == ("env", "battle") else str(value)
 
-    return "\n".join(f"{name.replace('_', ' '):22} {show(name, value)}" for name, value in result.items())
+    lines = [f"{name.replace('_', ' '):22} {show(name, x)}" for name, x in result.items() if name != "per_episode"]
+    if episodes := result.get("per_episode"):
+        names = ["episode", "episode_length", *(name for name in episodes[0] if name.startswith("return"))]
+        names += ["win_rate"] * ("win_rate" in result)
+        header = [{"episode_length": "length", "win_rate": "won"}.get(x, x.removeprefix("return/")) for x in names]
+        rows = [header, *([f"{episode.get(name, 0):.6g}" for name in names] for episode in episodes)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [*("  ".join(map(str.rjust, row, widths)) for row in rows), "", *lines]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from mappo_tf import Trainer, load_config
-from mappo_tf.config.algorithms import PPO
+from mappo_tf.config.algorithms import POLICY_GRADIENTS, PPO
 from mappo_tf.core import schema
 from mappo_tf.core.state import Segment
 from mappo_tf.runs.folder import RunFolder
@@ -33,7 +33,8 @@ TINY_FLAGS = [word for name, value in schema.flatten(TINY).items() for word in (
 def tiny(**settings):
     if settings.get("algo", "mappo") in PPO:
         return load_config(**schema.merge(TINY, settings))
-    return load_config(**schema.merge({name: x for name, x in TINY.items() if name != "ppo"}, TINY_REPLAY, settings))
+    family = {"pg": {"episodes": 3}} if settings["algo"] in POLICY_GRADIENTS else TINY_REPLAY
+    return load_config(**schema.merge({name: x for name, x in TINY.items() if name != "ppo"}, family, settings))
 
 
 def train(out, **settings):

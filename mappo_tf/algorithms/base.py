@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from mappo_tf.buffers.rollout import Arrays, Rollout
-from mappo_tf.core.state import Stateful
+from mappo_tf.core.state import Stateful, Stateless
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
 
@@ -76,6 +76,8 @@ class Algorithm(NamedTuple):
     learner: Learner
     figures: Callable[[Clock], dict[str, float]] = lambda clock: {}
     """What to log after each rollout, whether or not it led to an update."""
+    briefing: Stateful = Stateless()
+    """What the actor reads in training beside the weights. It is saved, and sent to workers with them."""
 
     def lacks(self) -> str | None:
         """The first thing that a role should have and does not, such as `learner.updates`."""

@@ -15,6 +15,11 @@ def clipped_surrogate(ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf
     return -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
 
 
+def policy_gradient(log_prob: tf.Tensor, log_ratio: tf.Tensor, advantage: tf.Tensor) -> tf.Tensor:
+    """−ρ A log π (Williams, 1992). ρ = π / π_acted is 1 unless an update came between. Gradients flow through log π."""
+    return -tf.stop_gradient(tf.exp(log_ratio) * advantage) * log_prob
+
+
 def huber(error: tf.Tensor, delta: float) -> tf.Tensor:
     """e² / 2 up to |e| = δ and δ (|e| − δ / 2) beyond. With δ = 0, e² / 2 everywhere."""
     if not delta:

@@ -3,10 +3,13 @@
 An episode of T steps is T + 1 rows. The last holds only what there was to see at its end.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from mappo_tf.buffers.ring import Column
 from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.config.algorithms import STATELESS
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.envs import spaces
@@ -17,14 +20,17 @@ OUTCOME = ("action", "reward", "terminated", "truncated", "team_terminated")
 
 
 class Layout:
-    def __init__(self, config: Config, spec: EnvSpec) -> None:
-        self._spec = spec
+    def __init__(self, config: Config, spec: EnvSpec, extras: Mapping[str, tuple[int, ...]] | None = None) -> None:
+        """`extras` are the shapes of those of the actor's float extras that are stored too."""
+        self._spec, self._extras = spec, dict(extras or {})
+        self.no_outcome = dict.fromkeys(OUTCOME, 0.0) | dict.fromkeys(self._extras, 0.5)
+        """What a row holds where no step was taken. An extra may be a chance or noise, so it is inside (0, 1)."""
         n, real = spec.n_agents, np.float16 if config.replay.half_precision else np.float32
         most_options = max(size for space in spec.action_spaces for size in spaces.choices(space) or [0])
         action = np.min_scalar_type(most_options - 1) if spec.action_dtype is np.int32 else np.float32
         columns = {
             "obs": ((n, spec.obs_size), real),
-            "state": ((0 if config.method in ("iql", "vdn") else spec.state_size,), real),
+            "state": ((0 if config.method in STATELESS else spec.state_size,), real),
             "action_mask": ((n, -(-spec.mask_size // 8)), np.uint8),
             "alive": ((n,), bool),
             "acting": ((n,), bool),
@@ -33,6 +39,7 @@ class Layout:
             "terminated": ((n,), bool),
             "truncated": ((n,), bool),
             "team_terminated": ((), bool),
+            **{name: (shape, np.float32) for name, shape in self._extras.items()},
         }
         self.columns = {name: Column(shape, np.dtype(dtype)) for name, (shape, dtype) in columns.items()}
         self.row_bytes = sum(column.nbytes for column in self.columns.values())
@@ -46,6 +53,7 @@ class Layout:
             "terminated": terminated,
             "truncated": (rollout.agent_truncated | rollout.truncated[..., None]) & ~terminated,
             "team_terminated": rollout.terminated,
+            **{name: rollout.extras[name] for name in self._extras},
         }
 
     def sights(self, observation: Observation) -> Arrays:
@@ -57,7 +65,10 @@ class Layout:
             "action_mask": np.packbits(observation.action_mask, axis=-1),
             "alive": observation.alive,
             "acting": observation.acting,
-            **{name: np.zeros((*rows, *self.columns[name].shape), self.columns[name].dtype) for name in OUTCOME},
+            **{
+                name: np.full((*rows, *self.columns[name].shape), blank, self.columns[name].dtype)
+                for name, blank in self.no_outcome.items()
+            },
         }
 
     def widened(self, rows: Arrays) -> Arrays:

@@ -5,11 +5,11 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from mappo_tf.buffers.layout import OUTCOME, Layout
+from mappo_tf.buffers.assembly import Assembly, pack
+from mappo_tf.buffers.layout import Layout
 from mappo_tf.buffers.ring import Ring
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.config.settings import Config
@@ -32,26 +32,13 @@ class Replay:
         self._ring = Ring(self._layout.columns, config.replay.capacity)
         self._starts: deque[int] = deque()
         """The position of each episode that is still whole. It ends where the next begins."""
-        self._open: list[list[Arrays]] = [[] for _ in range(config.envs)]
-        """Each environment's episode in progress, in pieces."""
+        self._assembly = Assembly(self._layout, config.envs)
         self._episodes = self._batches = 0
         self._has_warned = False
 
     def add(self, rollout: Rollout) -> None:
-        steps, finals = self._layout.steps(rollout), self._layout.sights(rollout.final)
-        for b in np.flatnonzero(rollout.first[0]).tolist():  # a resumed run may have started its episodes anew
-            self._break_off(b)
-        begin = np.zeros(len(self._open), int)
-        for k, (t, b) in enumerate(zip(*np.nonzero(rollout.done), strict=True)):
-            self._open[b].append(_cut(steps, np.s_[begin[b] : t + 1, b]))
-            begin[b] = t + 1
-            if rollout.aborted[t, b]:
-                self._break_off(b)
-            else:
-                self._open[b].append(_cut(finals, np.s_[k : k + 1]))
-                self._store(self._close(b))
-        for b in np.flatnonzero(~rollout.done[-1]).tolist():
-            self._open[b].append(_cut(steps, np.s_[begin[b] :, b]))
+        for rows, whole in self._assembly.add(rollout):
+            self._store(rows, counted=whole)
 
     def batches(self) -> Iterator[Arrays]:
         """As many as the episodes so far have earned, however many environments they came from."""
@@ -65,21 +52,19 @@ class Replay:
         """A batch of these episodes, counted from the oldest that is held."""
         starts, held = self._starts, len(self._starts)
         spans = [range(starts[k], starts[k + 1] if k + 1 < held else self._ring.written) for k in which]
-        positions, first, valid = _pack(spans)
-        return self._layout.widened(self._ring.read(positions)) | {"first": first, "valid": valid}
+        positions, marks = pack(spans)
+        return self._layout.widened(self._ring.read(positions)) | marks
 
     def figures(self) -> dict[str, float]:
         held = len(self._starts)
         return {"replay_episodes": held, "replay_steps": self._ring.written - self._starts[0] - held if held else 0}
 
     def get_state(self) -> State:
-        pieces = [piece for episode in self._open for piece in episode]
         return {
             "episodes": self._episodes,
             "batches": self._batches,
             "starts": np.array(self._starts, np.int64),
-            "open_lengths": np.array([sum(len(piece["obs"]) for piece in episode) for episode in self._open]),
-            **nest("open", _joined(pieces) if pieces else {}),
+            **self._assembly.get_state(),
             **nest("ring", self._ring.get_state()),
         }
 
@@ -87,25 +72,9 @@ class Replay:
         self._ring.set_state(unnest("ring", state))
         self._episodes, self._batches = state["episodes"], state["batches"]
         self._starts = deque(state["starts"].tolist())
-        rows, lengths = unnest("open", state), state["open_lengths"]
-        self._open = [
-            [_cut(rows, np.s_[end - length : end])] if length else []
-            for length, end in zip(lengths, np.cumsum(lengths), strict=True)
-        ]
+        self._assembly.set_state(state)
 
-    def _break_off(self, b: int) -> None:
-        """An episode that a crash ended is kept as if it had been truncated a step earlier."""
-        if self._open[b] and len((rows := self._close(b))["obs"]) > 1:
-            rows["truncated"][-2] = ~rows["terminated"][-2]
-            for name in OUTCOME:
-                rows[name][-1] = 0
-            self._store(rows, counted=False)
-
-    def _close(self, b: int) -> Arrays:
-        pieces, self._open[b] = self._open[b], []
-        return _joined(pieces)
-
-    def _store(self, rows: Arrays, counted: bool = True) -> None:
+    def _store(self, rows: Arrays, counted: bool) -> None:
         ring = self._ring
         if len(rows["obs"]) > ring.capacity:
             raise RunError(
@@ -124,31 +93,3 @@ class Replay:
                 f"batches of {self._settings.batch}. Start a new run with a larger one.",
                 stacklevel=1,
             )
-
-
-def _pack(spans: list[range]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`[T, B]` positions, `first` and `valid`. Each episode, longest first, goes into the emptiest lane.
-
-    With two or more to a lane, long and short ones pair up and little is left to fill.
-    """
-    spans = sorted(spans, key=len, reverse=True)
-    filled = np.zeros(min(-(-len(spans) // 2), sum(map(len, spans)) // len(spans[0])), int)
-    places = []
-    for span in spans:
-        lane = filled.argmin()
-        places.append(np.s_[filled[lane] : filled[lane] + len(span), lane])
-        filled[lane] += len(span)
-    shape = filled.max(), len(filled)
-    positions, first, valid = np.full(shape, spans[0][-1]), np.zeros(shape, bool), np.zeros(shape, bool)
-    for span, rows in zip(spans, places, strict=True):
-        positions[rows], first[rows][0], valid[rows][:-1] = np.arange(span.start, span.stop), True, True
-    return positions, first, valid
-
-
-def _cut(rows: Arrays, index: Any) -> Arrays:
-    """Copies, so that a piece does not keep its whole rollout alive."""
-    return {name: array[index].copy() for name, array in rows.items()}
-
-
-def _joined(pieces: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}

@@ -46,6 +46,11 @@ class Rollout:
     def steps(self) -> int:
         return self.done.size
 
+    @property
+    def episode_ends(self) -> np.ndarray:
+        """For each of `episodes`, the steps of all environments from the rollout's start to its end."""
+        return (np.nonzero(self.terminated | self.truncated)[0] + 1) * self.done.shape[1]
+
 
 class RolloutBuffer:
     """It is empty again whenever the loop saves, and so has no state."""

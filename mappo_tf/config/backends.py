@@ -1,15 +1,19 @@
 """What `env` and `map` may be."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.imports import is_import_path
+from mappo_tf.envs import small
 from mappo_tf.envs.battle.maps import built_in_maps, find_map, names_a_scenario
 from mappo_tf.envs.hanabi import find_variant
 from mappo_tf.envs.starcraft.scenarios import V2_MAPS, find_game_map
 
-Backend = Literal["battle", "smac", "smacv2", "hanabi", "own"]
+Backend = Literal["battle", "smac", "smacv2", "hanabi", "small", "own"]
+
+ENV_HELP = f"battle (the simulator), smac, smacv2, hanabi, {', '.join(small.GAMES)}, or package.module:factory."
 
 FIRST_MAPS: dict[Backend, str] = {"battle": "3m", "smac": "3m", "smacv2": "protoss_5_vs_5", "hanabi": "Full"}
 """The built-in back ends, each with its default map."""
@@ -19,11 +23,12 @@ def backend_of(env: str) -> Backend:
     for backend in FIRST_MAPS:
         if env.strip().lower() == backend:
             return backend
+    if small.proper_name(env):
+        return "small"
     if is_import_path(env):
         return "own"
-    raise UserError(
-        f"There is no env called {env!r}. {suggest(env, FIRST_MAPS)} For your own, write package.module:factory."
-    )
+    advice = suggest(env, [*FIRST_MAPS, *small.GAMES])
+    raise UserError(f"There is no env called {env!r}. {advice} For your own, write package.module:factory.")
 
 
 def resolve(chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,6 +37,9 @@ def resolve(chosen: Mapping[str, Any]) -> dict[str, Any]:
     backend = backend_of(env)
     if backend == "own":
         return {"env": env.strip()}
+    if backend == "small":
+        game = str(small.proper_name(env))
+        return {"env": game, "env_args": dataclasses.asdict(small.rules_of(game, chosen.get("env_args", {})))}
     name = FIRST_MAPS[backend] if chosen.get("map") is None else chosen["map"]
     if backend == "battle":
         return {"env": backend, **_resolve_battle(name, chosen)}

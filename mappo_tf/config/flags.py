@@ -5,6 +5,7 @@ import typing
 from dataclasses import dataclass, field
 from typing import Any
 
+from mappo_tf.config.backends import ENV_HELP
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
@@ -26,7 +27,7 @@ class GameFlags:
 class EnvFlags:
     """The settings that choose an environment outside training."""
 
-    env: str | None = setting(None, "The back end: battle, smac, smacv2, hanabi, or package.module:factory.")
+    env: str | None = setting(None, ENV_HELP)
     map: str | None = setting(None, "Its map.")
     env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
     episode_limit: int | None = setting(None, "Your own env: cut an episode short after this many steps.", least=1)

@@ -22,9 +22,10 @@ FORMAT = 1
 CONFIG = "config.yaml"
 
 _DEVICE = ("device", "threads", "xla", "deterministic")
-_FREE_ON_RESUME = ("steps", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay")
+_FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay")
 _LABELS = ("name", "out", "preset", "init_from")
 _SHAPE_OF_INPUTS = ("observation", "state", "death_masking", "add_", "obs_")
+_UNITS = (("steps", "episodes"), ("eval.interval", "eval.interval_episodes"), ("epsilon.steps", "epsilon.episodes"))
 _SAME_MAPS = {"battle", "smac"}
 
 
@@ -39,15 +40,14 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
         from_file.pop("scenario", None)
     if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
         warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=2)
-    chosen = schema.merge(from_file, from_flags)
+    chosen = schema.merge(_in_one_unit(from_file), _in_one_unit(from_flags))
     source = _source(chosen)
     chosen |= resolve(chosen)
     chosen = schema.merge(_inherited(source, chosen) if source else {}, chosen)
     chosen |= algorithms.resolve(chosen)
     method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
-    values = schema.merge(
-        presets.find(chosen.get("preset", Config.preset), method, chosen["env"], chosen.get("map")), chosen
-    )
+    preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
+    values = schema.merge(presets.find(preset, method, comm, chosen["env"], chosen.get("map")), chosen)
     if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
@@ -71,7 +71,8 @@ def to_stored(config: Config) -> str:
 
 def amend(stored: Config, file: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Config:
     """Apply settings given with `--resume`. Those that would make it a different run are refused."""
-    given = schema.merge({} if file is None else _read_settings(Path(file)), schema.check(Config, settings))
+    layers = {} if file is None else _read_settings(Path(file)), schema.check(Config, settings)
+    given = schema.merge(*map(_in_one_unit, layers))
     given.pop("out", None)
     if "algo" in given:
         given["algo"] = algorithms.proper_name(given["algo"])
@@ -116,6 +117,17 @@ def fixed_settings(config: Config) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
 
 
+def _in_one_unit(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A length in steps or in episodes sets aside the other that an earlier layer gave."""
+    given, aside = schema.flatten(layer), dict[str, Any]()
+    for in_steps, in_episodes in _UNITS:
+        if given.get(in_steps) is not None and in_episodes not in given:
+            aside[in_episodes] = None
+    if given.get("episodes") is not None and "steps" not in given:
+        aside["steps"] = None
+    return schema.merge(schema.check(Config, aside), layer)
+
+
 def _values(config: Config) -> dict[str, Any]:
     return schema.check(Config, dataclasses.asdict(config))
 
@@ -147,11 +159,14 @@ def _source(chosen: Mapping[str, Any]) -> dict[str, Any] | None:
 def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's weights depend on. They beat the preset, which may be another env's."""
     inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
+    if chosen.get("comm", source["comm"]) == source["comm"]:
+        inherited |= {name: source[name] for name in ("comm", "commnet", "g2anet")}
     if algorithms.proper_name(chosen.get("algo", source["algo"])) == source["algo"]:
         inherited |= {name: source[name] for name in ("algo_args", "algo_like", "mixer")}
         inherited |= {
             "q": {"action_input": source["q"]["action_input"]},
             "weighted": {"width": source["weighted"]["width"]},
+            "pg": {"critic_width": source["pg"]["critic_width"]},
         }
     envs = {source["env"], chosen["env"]}
     if envs <= _SAME_MAPS or envs == {"smacv2"}:

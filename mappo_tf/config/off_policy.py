@@ -21,9 +21,10 @@ class EpsilonConfig:
     start: float = setting(1.0, "The chance of a random discrete action at first.", least=0, most=1)
     final: float = setting(0.05, "That chance in the end.", least=0, most=1)
     steps: int = setting(50_000, "Steps over which it changes linearly; 0 keeps it at its start.", least=0)
+    episodes: int | None = setting(None, "Episodes over which it does, in place of steps.", least=1)
 
-    def at(self, env_steps: int) -> float:
-        done = min(env_steps / self.steps, 1) if self.steps else 0
+    def at(self, steps: int, episodes: int) -> float:
+        done = min(episodes / self.episodes if self.episodes else steps / self.steps if self.steps else 0, 1)
         return (1 - done) * self.start + done * self.final
 
 

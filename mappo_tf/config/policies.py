@@ -17,10 +17,7 @@ Policies = dict[str, list[int]]
 
 def assign(setting: Grouping | Mapping[str, Any], spec: EnvSpec) -> Policies:
     """Partition the agents, or raise a `UserError` if the setting does not, or joins agents of unequal spaces."""
-    shapes = [
-        repr((spaces.describe(observed, bounds=False), spaces.describe(actions, bounds=True)))
-        for observed, actions in zip(spec.observation_spaces, spec.action_spaces, strict=True)
-    ]
+    shapes = spaces_of(spec)
     if not isinstance(setting, str):
         policies = _explicit(setting, spec)
     elif setting == "agent":
@@ -45,6 +42,14 @@ def assign(setting: Grouping | Mapping[str, Any], spec: EnvSpec) -> Policies:
                     "Set policies to auto or agent, or give them different policies."
                 )
     return policies
+
+
+def spaces_of(spec: EnvSpec) -> list[str]:
+    """Text for each agent, which is equal if one network could serve both."""
+    return [
+        repr((spaces.describe(observed, bounds=False), spaces.describe(actions, bounds=True)))
+        for observed, actions in zip(spec.observation_spaces, spec.action_spaces, strict=True)
+    ]
 
 
 def _grouped(keys: Iterable[Hashable]) -> dict[Any, list[int]]:

@@ -9,15 +9,16 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Literal
 
-from mappo_tf.config import algorithms, off_policy
+from mappo_tf.config import algorithms, cooperation, off_policy
 from mappo_tf.config.algorithms import METHODS, PPO, Method
-from mappo_tf.config.backends import Backend, backend_of
+from mappo_tf.config.backends import ENV_HELP, Backend, backend_of
 from mappo_tf.config.policies import Grouping
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.hanabi import HanabiOptions
 from mappo_tf.envs.pool import PoolOptions
+from mappo_tf.envs.small import GAMES
 from mappo_tf.envs.starcraft.options import GameOptions
 
 _ONLY_FOR: dict[str, tuple[Backend, ...]] = {
@@ -27,8 +28,10 @@ _ONLY_FOR: dict[str, tuple[Backend, ...]] = {
     "hanabi": ("hanabi",),
     "pool.processes": ("hanabi", "own"),
     "pool": ("smac", "smacv2", "hanabi", "own"),
-    **dict.fromkeys(("env_args", "team_reward", "episode_limit"), ("own",)),
+    "episode_limit": ("own",),
+    **dict.fromkeys(("env_args", "team_reward"), ("own", "small")),
 }
+_BACKEND_NAMES = {"own": "your own env", "small": " or ".join(GAMES)}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class NetworkConfig:
     cell: Literal["lstm", "gru", "none"] = setting("lstm", "The recurrent cell; none makes the networks feed-forward.")
     width: int = setting(64, "Units in each layer.", least=1, most=8192)
     layers: int = setting(2, "Dense layers before the cell.", least=1, most=16)
-    activation: Literal["relu", "tanh"] = setting("relu", "The dense layers' activation.")
+    activation: Literal["relu", "tanh", "sigmoid"] = setting("relu", "The dense layers' activation.")
     layer_norm: bool = setting(True, "Normalise the input and the output of every layer.")
     head_gain: float = setting(0.01, "The initial scale of the last layer of the agents' network.", above=0)
 
@@ -75,6 +78,7 @@ class PpoConfig:
 @dataclass(frozen=True)
 class EvalConfig:
     interval: int = setting(50_000, "Steps between evaluations; 0 evaluates only at the start and the end.", least=0)
+    interval_episodes: int | None = setting(None, "Training episodes between evaluations, in place of steps.", least=1)
     episodes: int = setting(32, "Greedy episodes in each evaluation.", least=1)
     envs: int = setting(128, "The most environments that evaluate side by side.", least=1, most=65_536)
 
@@ -92,22 +96,27 @@ class CheckpointConfig:
 @dataclass(frozen=True)
 class Config:
     map: str | None = setting(None, "A SMAC map (3m by default), a line-up such as 12m_vs_14m, or a .yaml scenario.")
-    env: str = setting("battle", "battle (the built-in simulator), smac, smacv2, hanabi, or package.module:factory.")
-    env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
+    env: str = setting("battle", ENV_HELP)
+    env_args: dict[str, Any] = field(
+        default_factory=dict, metadata={"help": "Keywords for your own env's factory, or a small game's rules."}
+    )
     algo: str = setting("mappo", f"{', '.join(METHODS)}, or package.module:builder.")
     algo_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "The settings of your own algorithm."})
     algo_like: Method | None = setting(
         None, "Your own algorithm: the built-in one that it varies, in place of its @like."
     )
+    comm: cooperation.Comm = setting("none", "How agents talk: for mappo, ippo, coma, central-v and reinforce.")
     policies: Grouping | dict[str, Any] = setting(
         "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
     )
     preset: Literal["default", "paper"] = setting("default", "Start from our settings for the map, or the paper's.")
-    steps: int = setting(1_000_000, "Steps in all, summed over environments and rounded up to a rollout.", least=1)
+    steps: int | None = setting(1_000_000, "Steps in all, over all environments, rounded up to a rollout.", least=1)
+    episodes: int | None = setting(None, "Training episodes in all, in place of steps; with both, the first.", least=1)
+    episode_log: bool = setting(False, "Write episodes.csv, with a row for each training episode.")
     seed: int = setting(0, "The seed of every random stream.", least=0)
     envs: int = setting(128, "Environments that collect side by side.", least=1, most=65_536)
     rollout: int = setting(32, "Steps that each environment takes between rounds of updates.", least=1, most=100_000)
-    team_reward: bool = setting(False, "Your own env: pay every agent the mean of all their rewards.")
+    team_reward: bool = setting(False, "Your own env or a small game: pay every agent the mean of all their rewards.")
     episode_limit: int = setting(10_000, "Your own env: cut an episode short after this many steps.", least=1)
     name: str | None = setting(None, "The run's name; by default its map and algorithm.")
     out: str | None = setting(None, "The run's folder; by default summaries/<name>-<date>.")
@@ -128,6 +137,11 @@ class Config:
     actor: off_policy.ActorConfig = field(default_factory=off_policy.ActorConfig)
     noise: off_policy.NoiseConfig = field(default_factory=off_policy.NoiseConfig)
     sac: off_policy.SacConfig = field(default_factory=off_policy.SacConfig)
+    pg: cooperation.PgConfig = field(default_factory=cooperation.PgConfig)
+    commnet: cooperation.CommNetConfig = field(default_factory=cooperation.CommNetConfig)
+    g2anet: cooperation.G2aNetConfig = field(default_factory=cooperation.G2aNetConfig)
+    advice: cooperation.AdviceConfig = field(default_factory=cooperation.AdviceConfig)
+    cons: cooperation.ConsConfig = field(default_factory=cooperation.ConsConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     smac: GameOptions = field(default_factory=GameOptions)
@@ -139,6 +153,11 @@ class Config:
     def __post_init__(self) -> None:
         self._check_backend()
         self._check_algorithm()
+        for comm in ("commnet", "g2anet"):
+            if self.comm != comm and (changed := _changed(self, comm)):
+                raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
+        if self.steps is None and self.episodes is None:
+            raise UserError("The run has no end. Set steps or episodes.")
         if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
         if self.method in PPO:
@@ -163,8 +182,17 @@ class Config:
         return self.envs * self.rollout
 
     @property
-    def total_steps(self) -> int:
-        return -(-self.steps // self.rollout_steps) * self.rollout_steps
+    def total_steps(self) -> int | None:
+        return self.steps and -(-self.steps // self.rollout_steps) * self.rollout_steps
+
+    @property
+    def length(self) -> str:
+        limits = {"steps": self.total_steps, "episodes": self.episodes}
+        return " or ".join(f"{limit:,} {unit}" for unit, limit in limits.items() if limit)
+
+    def share_done(self, steps: int, episodes: int) -> float:
+        """The run is over at 1."""
+        return max(count / limit for count, limit in ((steps, self.total_steps), (episodes, self.episodes)) if limit)
 
     def _check_chunks(self) -> None:
         if self.rollout % self.chunk_length:
@@ -184,7 +212,7 @@ class Config:
         """Refuse what the back end would ignore."""
         for name, backends in _ONLY_FOR.items():
             if self.backend not in backends and (changed := _changed(self, name)):
-                envs = " or ".join("your own env" if backend == "own" else backend for backend in backends)
+                envs = " or ".join(_BACKEND_NAMES.get(backend, backend) for backend in backends)
                 raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
         if self.backend in _ONLY_FOR["smac"]:
             self.smac.check_for(self.backend)

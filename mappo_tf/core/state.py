@@ -36,6 +36,14 @@ class Stateful(Protocol):
         """Carry on from what `get_state` returned."""
 
 
+class Stateless:
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> None:
+        pass
+
+
 def nest(prefix: str, state: Mapping[str, Any]) -> State:
     return {f"{prefix}/{name}": value for name, value in state.items()}
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -40,8 +41,18 @@ def stream_states(seed: int, purpose: str, indices: Iterable[int]) -> np.ndarray
 class Streams:
     """One stream for each environment, drawn from all at once."""
 
-    def __init__(self, states: np.ndarray) -> None:
+    def __init__(self, states: np.ndarray, indices: Sequence[int] | None = None) -> None:
         self.states = states
+        self.indices = range(len(states)) if indices is None else indices
+        """The environments' places in the whole run."""
+
+    @classmethod
+    def of(cls, seed: int, purpose: str, indices: Sequence[int]) -> Self:
+        return cls(stream_states(seed, purpose, indices), indices)
+
+    def fork(self, purpose: str) -> Self:
+        """Other streams, which differ whenever these have moved on. Drawing from them leaves these as they are."""
+        return type(self)(scramble(self.states ^ np.uint64(derive_seed(0, purpose))), self.indices)
 
     def uniform(self, *shape: int) -> np.ndarray:
         """Return `[B, *shape]` float32 strictly between 0 and 1."""

@@ -34,6 +34,8 @@ class EnvSpec:
     """What kind of unit each agent is, if that is known and stays the same."""
     turn_based: bool = False
     """Whether the agents take turns. Each then needs a critic input of its own, `agent_state`."""
+    no_op_if_dead: bool = False
+    """Whether action 0 is legal just for the dead, as in SMAC. A loaded policy can then tell them by their masks."""
 
     @property
     def n_agents(self) -> int:

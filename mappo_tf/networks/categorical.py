@@ -5,12 +5,18 @@ import tensorflow as tf
 ILLEGAL = -1e10
 """Finite, so that an illegal action's probability of 0 times its logarithm is 0."""
 
+TINY = 1e-30
+
 
 class Categorical:
-    def __init__(self, logits: tf.Tensor, action_mask: tf.Tensor) -> None:
-        """Both are `[..., A]`."""
+    def __init__(self, logits: tf.Tensor, action_mask: tf.Tensor, epsilon: tf.Tensor | None = None) -> None:
+        """Both are `[..., A]`. With `epsilon`, π = (1 − ε) softmax + ε / (the number of legal actions)."""
         self._legal = action_mask
         self.log_probs = tf.nn.log_softmax(tf.where(action_mask, logits, ILLEGAL))
+        if epsilon is not None:
+            even = epsilon / tf.maximum(tf.reduce_sum(tf.cast(action_mask, tf.float32), axis=-1, keepdims=True), 1.0)
+            mixed = tf.maximum((1 - epsilon) * tf.exp(self.log_probs) + even, TINY)
+            self.log_probs = tf.where(action_mask, tf.math.log(mixed), ILLEGAL)
 
     def mode(self) -> tf.Tensor:
         return best(self.log_probs, self._legal)

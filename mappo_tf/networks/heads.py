@@ -40,9 +40,12 @@ def head_for(actions: Choices | Interval, parameters: Parameters, name: str) -> 
 class Categoricals:
     """One independent choice for each part of the action."""
 
-    def __init__(self, logits: tf.Tensor, action_mask: tf.Tensor, choices: Choices) -> None:
+    def __init__(
+        self, logits: tf.Tensor, action_mask: tf.Tensor, choices: Choices, epsilon: tf.Tensor | None = None
+    ) -> None:
         self._choices = choices
-        self._parts = list(map(Categorical, choices.split(logits), choices.split(action_mask)))
+        parts = zip(choices.split(logits), choices.split(action_mask), strict=True)
+        self._parts = [Categorical(*part, epsilon) for part in parts]
 
     def mode(self) -> tf.Tensor:
         return tf.stack([part.mode() for part in self._parts], axis=-1)

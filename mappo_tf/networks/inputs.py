@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import tensorflow as tf
 
 from mappo_tf.config.settings import InputConfig
+from mappo_tf.envs.base import Observation
 from mappo_tf.networks.layers import dims
 from mappo_tf.networks.recurrence import FrameStack, unroll
 from mappo_tf.networks.team import Members
 
 Tensors = Mapping[str, tf.Tensor]
 
-LOCAL_FIELDS = ("obs", "action_mask", "acting")
+LOCAL_FIELDS = ("obs", "action_mask", "alive", "acting")
 """All that agents may read of an `Observation` when they act."""
 
 
@@ -60,6 +62,10 @@ class LocalInputs:
         x, keep, turns = (tf.reshape(x, [length, -1, size]) for x, size in ((features, width), (keep, 1), (turns, 1)))
         pairs, _ = unroll(FrameStack(width, 2), x, keep, (tf.zeros([batch * agents, width]),), turns)
         return dict.fromkeys(self.memory_shapes, tf.reshape(pairs[..., :width], shape))
+
+
+def local_inputs(observation: Observation, first: np.ndarray) -> dict[str, np.ndarray]:
+    return {"first": first, **{name: getattr(observation, name) for name in LOCAL_FIELDS}}
 
 
 def one_step(inputs: Tensors, memory: Tensors) -> Tensors:

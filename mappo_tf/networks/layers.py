@@ -10,7 +10,7 @@ from mappo_tf.networks.parameters import Parameters
 
 Layer = Callable[[tf.Tensor], tf.Tensor]
 
-ACTIVATIONS = {"relu": (tf.nn.relu, math.sqrt(2)), "tanh": (tf.tanh, 5 / 3)}
+ACTIVATIONS = {"relu": (tf.nn.relu, math.sqrt(2)), "tanh": (tf.tanh, 5 / 3), "sigmoid": (tf.sigmoid, 1.0)}
 """Each with the gain of the weights before it."""
 
 

@@ -25,7 +25,10 @@ class Network:
         normalise: bool = False,
         head_gain: float = 1.0,
         encoder: Encoder | None = None,
+        head_inputs: int | None = None,
     ) -> None:
+        """`head_inputs` is for a caller who puts something between `hidden` and `head`."""
+
         def norm(part: str, width: int) -> list[Layer]:
             return [LayerNorm(parameters, f"{name}/{part}/norm", width)] if config.layer_norm else []
 
@@ -46,8 +49,8 @@ class Network:
         elif config.cell == "gru":
             self._cell = gru = Gru(parameters, f"{name}/gru", config.width)
             self._trunk.append(gru.input)
-        self._head = norm(config.cell, config.width) if self._cell else []
-        self._head.append(Dense(parameters, f"{name}/head", config.width, outputs, head_gain))
+        self._after_cell = norm(config.cell, config.width) if self._cell else []
+        self._head = Dense(parameters, f"{name}/head", head_inputs or config.width, outputs, head_gain)
         self._state_sizes = [size for cell in (self._frames, self._cell) if cell for size in cell.state_sizes]
         self.memory_size = sum(self._state_sizes)
 
@@ -62,15 +65,26 @@ class Network:
         turns: [T, B, N] bool. If given, an agent's memory advances only where it is true.
         Returns [T, B, N, outputs] and the memory after the last step.
         """
-        outputs, after, _ = self._run(x, first, memory, turns, record=False)
-        return outputs, after
+        h, after = self.hidden(x, first, memory, turns)
+        return self.head(h), after
+
+    def hidden(
+        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The same, up to the head."""
+        h, after, _ = self._run(x, first, memory, turns, record=False)
+        return h, after
+
+    def head(self, h: tf.Tensor) -> tf.Tensor:
+        outputs = self._head(tf.reshape(h, [-1, h.shape[-1]]))
+        return tf.reshape(outputs, [*dims(h)[:-1], outputs.shape[-1]])
 
     def recorded(
         self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The same outputs, and the `[T, B, N, memory_size]` memory that each step began with, for `probe`."""
-        outputs, _, memories = self._run(x, first, memory, turns, record=True)
-        return outputs, tf.concat([x[..., :0], *memories], axis=-1)
+        h, _, memories = self._run(x, first, memory, turns, record=True)
+        return self.head(h), tf.concat([x[..., :0], *memories], axis=-1)
 
     def probe(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
         """The outputs of one step that leaves no trace. Both arguments have the same leading axes, of any number."""
@@ -102,7 +116,7 @@ class Network:
         after: list[tf.Tensor] = []
         memories = []
 
-        for cell, layers in ((self._frames, self._trunk), (self._cell, self._head)):
+        for cell, layers in ((self._frames, self._trunk), (self._cell, self._after_cell)):
             if cell:
                 state = tuple(before[len(after) :][: len(cell.state_sizes)])
                 x = tf.reshape(x, [steps, rows, x.shape[-1]])

@@ -22,7 +22,7 @@ from mappo_tf.runs.files import write_atomically, write_json
 
 FORMAT = 1
 SUMMARY, CHECKPOINTS = "summary.json", "checkpoints"
-_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", f"{PREFIX}*.mappo_tf")
+_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", "episodes.csv", f"{PREFIX}*.mappo_tf")
 
 
 class SavedRun(NamedTuple):

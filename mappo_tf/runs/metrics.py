@@ -1,4 +1,4 @@
-"""Where a run's figures go: two CSV files, and TensorBoard against both steps and episodes."""
+"""Where a run's figures go: CSV files, and TensorBoard against both steps and episodes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -32,9 +32,11 @@ def average(rows: Sequence[Figures]) -> dict[str, float]:
 
 
 class Metrics:
-    def __init__(self, folder: Path, statistics: Iterable[str]) -> None:
-        columns = (*COUNTERS, "return", "episode_length", *statistics)
-        self._tables = {name: Table(folder / f"{name}.csv", columns) for name in TABLES}
+    def __init__(self, folder: Path, statistics: Iterable[str], episode_log: bool = False) -> None:
+        columns = ("return", "episode_length", *statistics)
+        self._tables = {name: Table(folder / f"{name}.csv", (*COUNTERS, *columns)) for name in TABLES}
+        if episode_log:
+            self._tables["episodes"] = Table(folder / "episodes.csv", ("episode", "step", *columns))
         self._events = Events(folder)
         self._last_episode = dict.fromkeys(_FAMILIES, -1)
 
@@ -48,6 +50,12 @@ class Metrics:
         self._plot("grad", counters, {name: x for name, x in learner.items() if name.endswith("grad_norm")})
         self._plot("loss", counters, {name: x for name, x in learner.items() if not name.endswith("grad_norm")})
 
+    def episodes(self, before: int, steps: Iterable[int], episodes: Sequence[Figures]) -> None:
+        """Training episodes, which ended at these steps after `before` others."""
+        if "episodes" in self._tables:
+            ends = enumerate(zip(steps, episodes, strict=True), start=before + 1)
+            self._tables["episodes"].append(*({"episode": k, "step": step, **x} for k, (step, x) in ends))
+
     def evaluation(self, counters: Figures, episodes: Figures) -> None:
         self._tables["eval"].append({**counters, **episodes})
         self._plot("eval", counters, _tagged(episodes))
@@ -60,7 +68,7 @@ class Metrics:
         }
 
     def set_state(self, state: State) -> None:
-        """Forget what was written since. Nothing is changed unless both tables are in order."""
+        """Forget what was written since. Nothing is changed unless all tables are in order."""
         kept = {name: table.read(state["rows"][name]) for name, table in self._tables.items()}
         for name, table in self._tables.items():
             table.rewind(kept[name])

@@ -16,16 +16,16 @@ class Table:
         self._columns = list(columns)
         self.rows = 0
 
-    def append(self, row: Mapping[str, float]) -> None:
-        """Columns that the row lacks stay empty, and new ones are added to the header."""
-        new = [name for name in row if name not in self._columns]
+    def append(self, *rows: Mapping[str, float]) -> None:
+        """Columns that a row lacks stay empty, and new ones are added to the header."""
+        new = list(dict.fromkeys(name for row in rows for name in row if name not in self._columns))
         if new or not self.rows:
             self._columns += new
-            self._write([*self.read(self.rows), row])
+            self._write([*self.read(self.rows), *rows])
         else:
             with self._path.open("a", newline="", encoding="utf-8") as file:
-                csv.DictWriter(file, self._columns, lineterminator="\n").writerow(row)
-        self.rows += 1
+                csv.DictWriter(file, self._columns, lineterminator="\n").writerows(rows)
+        self.rows += len(rows)
 
     def read(self, count: int) -> list[dict[str, str]]:
         """The first `count` rows, which must be there."""

@@ -21,27 +21,28 @@ from mappo_tf.runtime.policy import restore_actor
 from mappo_tf.viewer.files import check_destination, start_recording
 
 
-def of_run(run: SavedRun, config: Config, record: str | None) -> dict[str, Any]:
+def of_run(run: SavedRun, config: Config, record: str | None, per_episode: bool = False) -> dict[str, Any]:
     """`config` says where to play, on which seed and for how many episodes."""
     with _environment(config, record) as env:
         if misfit := env.spec.misfit(run.spec):
             raise UserError(f"The run's team cannot play this environment: {misfit}. Use the one that it trained on.")
         with choose_device(config).scope():
-            figures = _measure(config, env, restore_actor(run), record)
+            figures = _measure(config, env, restore_actor(run), record, per_episode)
         identity = factory.env_identity(config, env)
     if change := factory.env_change(run.checkpoint, identity):
         warnings.warn(change, stacklevel=1)
     origin = {
         f"trained_{name}": x for name in ("env", "map") if (x := getattr(run.config, name)) != getattr(config, name)
     }
-    return {**identity, **origin, "algo": run.config.algo, "step": run.step, **figures}
+    comm = {} if run.config.comm == "none" else {"comm": run.config.comm}
+    return {**identity, **origin, "algo": run.config.algo, **comm, "step": run.step, **figures}
 
 
-def of_heuristic(config: Config, heuristic: Heuristic, record: str | None) -> dict[str, Any]:
+def of_heuristic(config: Config, heuristic: Heuristic, record: str | None, per_episode: bool = False) -> dict[str, Any]:
     if config.backend != "battle":
         raise UserError(f"The heuristic plays in the simulator only, not in {config.env}. Use --env battle.")
     with _environment(config, record, heuristic) as env:
-        figures = _measure(config, env, Bystander(), record)
+        figures = _measure(config, env, Bystander(), record, per_episode)
         return {**factory.env_identity(config, env), "algo": f"{heuristic} heuristic", **figures}
 
 
@@ -54,13 +55,14 @@ def _environment(config: Config, record: str | None, heuristic: Heuristic | None
         yield env
 
 
-def _measure(config: Config, env: VecEnv, actor: Actor, record: str | None) -> dict[str, Any]:
+def _measure(config: Config, env: VecEnv, actor: Actor, record: str | None, per_episode: bool) -> dict[str, Any]:
     save = None if record is None else start_recording(env, str(config.map), record)
-    results = play(env, actor, config.eval.episodes, _seed(config))
+    results = play(env, actor, config.eval.episodes, _seed(config), by_agent=per_episode)
     if save:
         save(results[0])
     restarts = {"restarts": env.restarts} if isinstance(env, Pool) else {}
-    return {**average(results), "episodes": len(results), "seed": config.seed, **restarts}
+    each = {"per_episode": [{"episode": k, **x} for k, x in enumerate(results, 1)]} if per_episode else {}
+    return {**average(results), "episodes": len(results), "seed": config.seed, **restarts, **each}
 
 
 def _seed(config: Config) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from mappo_tf.algorithms.base import Actor, Clock
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.core.state import State, nest, unnest
-from mappo_tf.core.streams import Streams, stream_states
+from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation, VecEnv
 from mappo_tf.envs.faults import CannotResume
 
@@ -26,7 +26,7 @@ class Collector:
         self._observation = observation
         self._first = np.ones(self._env.size, bool)
         self._memory = self._actor.initial_memory(self._env.size)
-        self._streams = Streams(stream_states(seed, "exploration", range(self._env.size)))
+        self._streams = Streams.of(seed, "exploration", range(self._env.size))
 
     @property
     def restarts(self) -> int:

@@ -8,6 +8,8 @@ from datetime import timedelta
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.config.settings import Config
 from mappo_tf.runs.metrics import Figures
 
 SECONDS_BETWEEN_LINES = 10
@@ -20,13 +22,13 @@ class Display:
         pass
 
     @contextlib.contextmanager
-    def training(self, steps: int, total: int) -> Iterator[None]:
+    def training(self, clock: Clock, config: Config) -> Iterator[None]:
         yield
 
-    def trained(self, steps: int, episodes: Figures) -> None:
+    def trained(self, clock: Clock, episodes: Figures) -> None:
         pass
 
-    def evaluated(self, steps: int, result: Figures) -> None:
+    def evaluated(self, clock: Clock, result: Figures) -> None:
         pass
 
 
@@ -37,48 +39,53 @@ class Lines(Display):
         print(text, flush=True)
 
     @contextlib.contextmanager
-    def training(self, steps: int, total: int) -> Iterator[None]:
-        self._total = total
+    def training(self, clock: Clock, config: Config) -> Iterator[None]:
+        self._config = config
         self._scores = dict.fromkeys(("train", "eval"), "-")
         self._measure = "win rate"
-        self._origin: tuple[int, float] | None = None
+        self._origin: tuple[Clock, float] | None = None
         self._shown = time.monotonic()
         yield
 
-    def trained(self, steps: int, episodes: Figures) -> None:
-        self._origin = self._origin or (steps, time.monotonic())  # the first update's compiling would distort the rate
-        self._report("train", steps, episodes)
+    def trained(self, clock: Clock, episodes: Figures) -> None:
+        self._origin = self._origin or (clock, time.monotonic())  # the first update's compiling would distort the rate
+        self._report("train", clock, episodes)
 
-    def evaluated(self, steps: int, result: Figures) -> None:
-        self._report("eval", steps, result)
+    def evaluated(self, clock: Clock, result: Figures) -> None:
+        self._report("eval", clock, result)
 
-    def _report(self, kind: str, steps: int, figures: Figures) -> None:
+    def _report(self, kind: str, clock: Clock, figures: Figures) -> None:
         if figures:
             self._scores[kind] = f"{figures['win_rate']:.0%}" if "win_rate" in figures else f"{figures['return']:.3g}"
             self._measure = "win rate" if "win_rate" in figures else "return"
         speed = left = "-"
-        if self._origin and steps > self._origin[0]:
-            rate = (steps - self._origin[0]) / max(time.monotonic() - self._origin[1], 1e-6)
-            speed, left = f"{rate:,.0f}", str(timedelta(seconds=round((self._total - steps) / rate)))
+        if self._origin and clock.steps > self._origin[0].steps:
+            origin, seconds = self._origin[0], max(time.monotonic() - self._origin[1], 1e-6)
+            speed = f"{(clock.steps - origin.steps) / seconds:,.0f}"
+            if (done := self._config.share_done(*clock)) > (before := self._config.share_done(*origin)):
+                left = str(timedelta(seconds=round(seconds * max(1 - done, 0) / (done - before))))
         scores = f"{self._measure} {self._scores['train']} (eval {self._scores['eval']})"
-        self._show(steps, f"{speed} steps/s  {left} left  {scores}", urgent=kind == "eval")
+        self._show(clock, f"{speed} steps/s  {left} left  {scores}", urgent=kind == "eval")
 
-    def _show(self, steps: int, status: str, urgent: bool) -> None:
+    def _show(self, clock: Clock, status: str, urgent: bool) -> None:
         if urgent or time.monotonic() - self._shown >= SECONDS_BETWEEN_LINES:
-            self.say(f"step {steps:,}/{self._total:,}  {status}")
+            steps, episodes = self._config.total_steps, self._config.episodes
+            place = f"step {clock.steps:,}" + (f"/{steps:,}" if steps else "")
+            self.say(place + (f"  episode {clock.episodes:,}/{episodes:,}" if episodes else "") + f"  {status}")
             self._shown = time.monotonic()
 
 
 class Bar(Lines):
     @contextlib.contextmanager
-    def training(self, steps: int, total: int) -> Iterator[None]:
+    def training(self, clock: Clock, config: Config) -> Iterator[None]:
         columns = BarColumn(bar_width=None), TextColumn("{task.percentage:3.0f}%  {task.description}")
-        with super().training(steps, total), Progress(*columns, refresh_per_second=2, expand=True) as self._bar:
-            self._task = self._bar.add_task("compiling", completed=steps, total=total)
+        with super().training(clock, config), Progress(*columns, refresh_per_second=2, expand=True) as self._bar:
+            self._task = self._bar.add_task("compiling", total=1)
+            self._show(clock, "compiling", urgent=True)
             yield
 
-    def _show(self, steps: int, status: str, urgent: bool) -> None:
-        self._bar.update(self._task, completed=steps, description=status)
+    def _show(self, clock: Clock, status: str, urgent: bool) -> None:
+        self._bar.update(self._task, completed=min(self._config.share_done(*clock), 1), description=status)
 
 
 def terminal_display() -> Display:

@@ -8,22 +8,24 @@ from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Episode, Observation, VecEnv
 
 
-def play(env: VecEnv, actor: Actor, episodes: int, seed: int) -> list[Episode]:
-    """Play exactly `episodes` episodes.
+def play(env: VecEnv, actor: Actor, episodes: int, seed: int, by_agent: bool = False) -> list[Episode]:
+    """Play exactly `episodes` episodes. With `by_agent` each has every agent's return, even where they are equal.
 
     Episode k is assigned in advance to environment k mod B. Taking the first that finish would favour short ones.
     """
     results: dict[int, Episode] = {}
-    playing = list(range(env.size))
+    playing, returns = list(range(env.size)), np.zeros((env.size, env.spec.n_agents))
+    names = [f"return/{name}" for name in env.spec.names]
     observation, first, memory = env.reset(seed), np.ones(env.size, bool), actor.initial_memory(env.size)
     while len(results) < episodes:
         action, memory, _ = actor.exploit(observation, first, memory)
         step = env.step(action)
+        returns += step.reward
         for b, episode in step.episodes.items():
             if playing[b] < episodes:
-                results[playing[b]] = episode
+                results[playing[b]] = episode | (dict(zip(names, returns[b].tolist(), strict=True)) if by_agent else {})
             playing[b] += env.size
-        observation, first = step.observation, step.done
+        observation, first, returns[step.done] = step.observation, step.done, 0
     return [results[k] for k in range(episodes)]
 
 

@@ -14,7 +14,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable
 from mappo_tf.core.machine import available_cores, total_memory
 from mappo_tf.core.state import State
-from mappo_tf.envs import hanabi
+from mappo_tf.envs import hanabi, small
 from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.batch import Batch
 from mappo_tf.envs.battle import RULES_VERSION
@@ -47,7 +47,7 @@ def check_algorithm(config: Config) -> None:
     """Refuse actions that it cannot learn, or a replay that would not fit. One environment is made, for its sizes."""
     if config.method in algorithms.OFF_POLICY:
         with contextlib.closing(make_env(config, 1)) as env:
-            algorithms.check_actions(config.method, env.spec)
+            algorithms.check_spec(config.method, config.comm, env.spec)
             others = TRAINER_GB + config.pool.process_gb * _processes(config, config.envs, config.eval.size)
             check_fits(config, env.spec, total_memory() - others * 1e9)
 
@@ -69,6 +69,9 @@ def make_env(config: Config, size: int, seed: int = 0, heuristic: Heuristic | No
             return Pool(build, size, size, config.pool, quiet=True)
         case "hanabi":
             build = partial(Batch, partial(hanabi.Hanabi, name, config.hanabi), seed, None)
+        case "small":
+            rules = small.rules_of(config.env, config.env_args)
+            build = partial(small.GAMES[config.env], rules, team_reward=config.team_reward)
         case "own":
             build = partial(Recipe(config.env, config.env_args, config.team_reward, config.episode_limit).build, seed)
     return Pool(build, size, config.pool.processes, config.pool) if config.pool.processes else build(range(size))
@@ -81,7 +84,7 @@ def env_identity(config: Config, env: VecEnv) -> Identity:
             return {"env": config.env, "map": config.map, "rules_version": RULES_VERSION}
         case "hanabi":
             return {"env": config.env, "map": config.map, "players": config.hanabi.players}
-        case "own":
+        case "own" | "small":
             return {"env": config.env, "env_args": config.env_args}
     assert isinstance(env, Pool)
     return {

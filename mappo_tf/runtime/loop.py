@@ -53,7 +53,7 @@ class Loop:
     progress: Progress = dataclasses.field(default_factory=Progress)
 
     def run(self, display: Display, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
-        """Train up to `config.steps`, or until told to stop. Returns the summary."""
+        """Train for the run's length, or until told to stop. Returns the summary."""
         self._started = time.perf_counter() - self.progress.seconds
         self._earlier_restarts = self.progress.restarts
         try:
@@ -91,10 +91,11 @@ class Loop:
             self._evaluate(display)
             if not self.folder.checkpoints.steps():  # there is one if an earlier launch failed in this evaluation
                 self._save()
-        while progress.env_steps < config.steps and not should_stop():
+        while not self._is_finished and not should_stop():
+            before = progress.clock
             self._train(display)
-            new_best = self._is_due(config.eval.interval) and self._evaluate(display)
-            if new_best or self._is_due(config.checkpoint.interval):
+            new_best = self._evaluation_is_due(before) and self._evaluate(display)
+            if new_best or _passed(config.checkpoint.interval, before.steps, progress.env_steps):
                 self._save()
 
         # The last checkpoint is saved before the closing evaluation, which a longer run would not have made here.
@@ -105,12 +106,16 @@ class Loop:
         if not evaluated and not should_stop() and self._evaluate(display):
             self.folder.checkpoints.mark_best(progress.env_steps)
         if not self.algorithm.learner.updates and not should_stop():
-            warnings.warn("The run ended before its first update. Raise steps, or lower replay.warmup.", stacklevel=1)
+            warnings.warn(
+                "The run ended before its first update. Make it longer, or lower replay.warmup or pg.episodes.",
+                stacklevel=1,
+            )
         return self._summarise()
 
     def _train(self, display: Display) -> None:
         progress, algorithm = self.progress, self.algorithm
         rollout = self.collector.collect(self.config.rollout, progress.clock)
+        self.metrics.episodes(progress.episodes, progress.env_steps + rollout.episode_ends, rollout.episodes)
         progress.env_steps += rollout.steps
         progress.episodes += len(rollout.episodes)
         algorithm.buffer.add(rollout)
@@ -123,7 +128,7 @@ class Loop:
             )
         episodes = average(rollout.episodes)
         self.metrics.training(self._counters(), episodes, figures)
-        display.trained(progress.env_steps, episodes)
+        display.trained(progress.clock, episodes)
 
     def _evaluate(self, display: Display) -> bool:
         """Returns whether the result is the best so far. The later of two equal ones counts as better."""
@@ -131,7 +136,7 @@ class Loop:
         seed = derive_seed(self.config.seed, "evaluation", progress.env_steps)
         result = average(play(self.evaluation_env, self.algorithm.actor, self.config.eval.episodes, seed))
         self.metrics.evaluation(self._counters(), result)
-        display.evaluated(progress.env_steps, result)
+        display.evaluated(progress.clock, result)
         progress.last = {"step": progress.env_steps, **result}
         if progress.best is None or _merit(progress.last) >= _merit(progress.best):
             progress.best = progress.last
@@ -163,7 +168,7 @@ class Loop:
                 "seed": self.config.seed,
                 "env_steps": counters.pop("step"),
                 **counters,
-                "finished": progress.env_steps >= self.config.steps,
+                "finished": self._is_finished,
                 "last_evaluation": progress.last,
                 "best_evaluation": progress.best,
                 "environments": progress.environments,
@@ -174,13 +179,19 @@ class Loop:
         return {
             "weights": self.algorithm.weights,
             "learner": self.algorithm.learner,
+            "briefing": self.algorithm.briefing,
             "buffer": self.algorithm.buffer,
             "metrics": self.metrics,  # last, as restoring it is the first thing to touch the folder
         }
 
-    def _is_due(self, interval: int) -> bool:
-        """Whether the latest rollout reached or passed a multiple of `interval`."""
-        return interval > 0 and self.progress.env_steps % interval < self.config.rollout_steps
+    @property
+    def _is_finished(self) -> bool:
+        return self.config.share_done(*self.progress.clock) >= 1
+
+    def _evaluation_is_due(self, before: Clock) -> bool:
+        if interval := self.config.eval.interval_episodes:
+            return _passed(interval, before.episodes, self.progress.episodes)
+        return _passed(self.config.eval.interval, before.steps, self.progress.env_steps)
 
     def _counters(self) -> dict[str, float]:
         progress = self.progress
@@ -201,6 +212,11 @@ class Loop:
 def training_seed(config: Config, env_steps: int) -> int:
     """For episodes that begin with a launch. A resumed run must not play its first ones again."""
     return derive_seed(config.seed, "training", env_steps)
+
+
+def _passed(interval: int, before: int, now: int) -> bool:
+    """Whether a count has reached or passed a multiple of `interval`."""
+    return interval > 0 and before // interval < now // interval
 
 
 def _merit(evaluation: Evaluation) -> tuple[float, float]:

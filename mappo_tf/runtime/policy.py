@@ -49,12 +49,14 @@ class Policy:
 
         A dict by agent gives a dict of actions for the same agents. A list or an array gives an array if all actions
         are `Discrete`, and else a list. An agent that has left, or whose turn it is not, is left out or given None.
+        Such an agent sends no messages, and nor does a SMAC unit whose mask shows it to be dead.
         """
         spec, seen = self._spec, self._by_index(obs, "obs")
         masks = {} if action_mask is None else self._by_index(action_mask, "action_mask")
         acting = np.isin(np.arange(spec.n_agents), list(seen))
         rows, mask = self._rows.pack(seen, masks, acting)
-        observation = Observation(rows, np.zeros(0, np.float32), mask, acting, acting).take(None)
+        alive = acting & ~(mask[:, 0] & ~mask[:, 1:].any(axis=1) & spec.no_op_if_dead)
+        observation = Observation(rows, np.zeros(0, np.float32), mask, alive, acting).take(None)
         with CPU.scope():
             joint, self._memory, _ = self._actor.exploit(observation, self._first, self._memory)
         self._first = np.zeros(1, bool)

@@ -49,8 +49,11 @@ class Trainer:
         saved = folder.read("last")
         trainer = cls.__new__(cls)
         trainer.config, trainer._folder, trainer._saved = amend(saved.config, file, settings), folder, saved
-        if trainer.config.total_steps < (step := saved.step):
+        config, episodes = trainer.config, saved.checkpoint["progress"]["episodes"]
+        if config.total_steps and config.total_steps < (step := saved.step):
             raise UserError(f"{run} is already at step {step:,}, and steps is the new total. Ask for more than that.")
+        if config.episodes and config.episodes != saved.config.episodes and config.episodes < episodes:
+            raise UserError(f"{run} has already had {episodes:,} episodes, and that is the new total. Ask for more.")
         return trainer
 
     @property
@@ -65,7 +68,7 @@ class Trainer:
         with self._loop(display) as loop:
             self._has_run = True
             display.say(f"Run folder:  {self.folder}")
-            with display.training(loop.progress.env_steps, self.config.total_steps):
+            with display.training(loop.progress.clock, self.config):
                 return loop.run(display, lambda: self._stop)
 
     def stop(self) -> None:
@@ -93,16 +96,15 @@ class Trainer:
                 teams = (", ".join(env.spec.names[i] for i in agents) for agents in policies.values())
                 display.say(f"Policies:    {len(policies)}, for {'; '.join(teams)}")
             device = choose_device(config)
-            plan = (
-                f"{config.algo} for {config.total_steps:,} steps in {config.envs} environment{'s' * (config.envs > 1)}"
-            )
+            algo = config.algo if config.comm == "none" else f"{config.algo} with {config.comm}"
+            plan = f"{algo} for {config.length} in {config.envs} environment{'s' * (config.envs > 1)}"
             display.say(f"Training:    {plan}, on {device.description}")
             stack.enter_context(device.scope())
             algorithm = factory.make_algorithm(config, env.spec, device.xla)
             if self._weights is not None:
                 self._take_weights(algorithm, self._weights)
             collector = Collector(env, observation, algorithm.actor, config.seed)
-            metrics = Metrics(self.folder, env.spec.statistics)
+            metrics = Metrics(self.folder, env.spec.statistics, config.episode_log)
             loop = Loop(config, algorithm, collector, evaluation_env, self._folder, metrics)
             if saved:
                 self._carry_on(loop, saved.checkpoint, identity, display)

@@ -31,6 +31,11 @@ ALGORITHMS = {
     "maddpg": {"algo": "maddpg", **FLAT},
     "matd3": {"algo": "matd3", **EVERY_KIND["gymnasium"], **FLAT},
     "masac": {"algo": "masac", **EVERY_KIND["mpe2"], **FLAT},
+    "coma": {"algo": "coma", **EVERY_KIND["hanabi"], **FLAT},
+    "central-v": {"algo": "central-v", **EVERY_KIND["pettingzoo parallel"], "comm": "commnet", **FLAT},
+    "reinforce": {"algo": "reinforce", "comm": "g2anet", "episode_log": True, **FLAT},
+    "adhoctd": {"algo": "adhoctd", "advice": {"start": 2, "resolution": 1, "table": 20}, **FLAT},
+    "cons": {"algo": "cons", **EVERY_KIND["gold-miner"], "advice": {"start": 4, "ask_budget": 60}, **FLAT},
 }
 QUICK = ("mappo", "qmix")
 
@@ -42,7 +47,7 @@ def test_every_algorithm_is_resumed():
 def assert_same_run(ours, theirs):
     assert arrays(checkpoint(ours)) == arrays(checkpoint(theirs))
     assert arrays(checkpoint(ours, "best")) == arrays(checkpoint(theirs, "best"))
-    for table in ("train", "eval"):
+    for table in {path.stem for run in (ours, theirs) for path in run.glob("*.csv")}:
         assert rows(ours, table) == rows(theirs, table)
     assert scalars(ours) == scalars(theirs)
     for tag, series in scalars(ours).items():

@@ -13,7 +13,8 @@ class Session:
     def __init__(self, make_env, xla=False, **settings):
         self.config, self.make_env = tiny(**settings), make_env
         env = make_env(self.config.envs)
-        self.weights, self.actor, self.buffer, self.learner, self.figures = make_algorithm(self.config, env.spec, xla)
+        algorithm = make_algorithm(self.config, env.spec, xla)
+        self.weights, self.actor, self.buffer, self.learner, self.figures, self.briefing = algorithm
         self.collector = Collector(env, env.reset(1), self.actor, self.config.seed)
         self.streams = Streams(stream_states(0, "test", range(env.size)))
         self.clock = Clock(0, 0)
@@ -21,6 +22,9 @@ class Session:
     @property
     def models(self):
         return self.learner._models
+
+    def policies(self, steps, memory):
+        return zip(self.models, self.learner._team.policies(steps, memory)[0], strict=True)
 
     def play(self):
         """Add a rollout to the buffer, and return it."""

@@ -45,10 +45,10 @@ def test_replaying_a_rollout_gives_a_ratio_of_one_and_the_same_values(settings):
     steps, memory = session.batch(rollout)
     assert rollout.first[:-1][np.arange(40) % 5 > 0].any(), "no episode starts inside a chunk"
     assert not steps["action_mask"].all()
-    for model in session.models:
+    for model, policy in session.policies(steps, memory):
         old_log_prob, old_value = (model.members.of(steps[name]) for name in ("log_prob", "value"))
         action = model.members.unpadded(steps["sample"])
-        ratio = np.exp(model.policy(steps, memory)[0].log_prob(action) - old_log_prob)
+        ratio = np.exp(policy.log_prob(action) - old_log_prob)
         np.testing.assert_allclose(ratio, 1, atol=1e-4)
         np.testing.assert_allclose(model.value(steps, memory)[0], old_value, atol=1e-4)
 
@@ -60,7 +60,7 @@ def test_the_last_steps_loss_reaches_the_first_observation_only_through_a_chunk(
     steps["actor_mask"] = ~steps["action_mask"][..., 0]
     with tf.GradientTape() as tape:
         tape.watch(steps["obs"])
-        loss, _ = session.learner.actor_loss(session.models[0], steps, memory)
+        loss, _ = session.learner.actor_loss(steps, memory)
     gradient = tape.gradient(loss, steps["obs"]).numpy()
     assert gradient[steps["actor_mask"]].any()
     assert gradient[steps["first"]].any() == crosses_time
@@ -143,7 +143,7 @@ def test_the_entropy_bonus_follows_its_schedule():
     rollout = session.collect()
     for env_steps, weight in ((64, 0.4), (128, 0.1), (640, -0.2)):
         session.learner.update(rollout, Clock(env_steps, 0))
-        loss, parts = session.learner.actor_loss(session.models[0], *session.batch(rollout))
+        loss, parts = session.learner.actor_loss(*session.batch(rollout))
         assert float((parts["actor_loss"] - loss) / parts["entropy"]) == pytest.approx(weight, abs=1e-5)
 
 

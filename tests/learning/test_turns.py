@@ -70,11 +70,11 @@ def test_replaying_gives_a_ratio_of_one_also_for_moves_that_waited(settings):
     for _ in range(3):
         steps, memory = session.batch(session.collect())
     assert steps["actor_mask"][:, :16].any()
-    for model in session.models:
+    for model, policy in session.policies(steps, memory):
         mask, log_prob, value = (
             np.array(model.members.of(steps[name])) for name in ("actor_mask", "log_prob", "value")
         )
-        replayed = model.policy(steps, memory)[0].log_prob(model.members.unpadded(steps["sample"]))
+        replayed = policy.log_prob(model.members.unpadded(steps["sample"]))
         np.testing.assert_allclose(replayed[mask], log_prob[mask], atol=1e-4)
         np.testing.assert_allclose(model.value(steps, memory)[0][mask], value[mask], rtol=1e-4, atol=1e-4)
 

@@ -259,6 +259,8 @@ HERE = "tests.own.examples"
 EVERY_KIND = {
     "battle": {"map": "MMM"},
     "hanabi": {"env": "hanabi", "map": "Small", "hanabi": {"players": 3}},
+    "gold-miner": {"env": "gold-miner", "env_args": {"steps": 7}},
+    "lever": {"env": "lever", "env_args": {"levers": 3, "identities": 6}},
     "pettingzoo parallel": {"env": f"{HERE}:Crew"},
     "pettingzoo turns": {
         "env": f"{HERE}:Script",

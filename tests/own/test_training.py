@@ -85,7 +85,7 @@ def test_an_exception_arrives_with_its_traceback_and_the_run_is_saved(tmp_path, 
     run, trigger = tmp_path / "run", tmp_path / "trigger"
     settings = {"env": f"{HERE}:Faulty", "env_args": {"trigger": trigger}, "pool": {"processes": processes}, **FLAT}
     monkeypatch.setattr(
-        "mappo_tf.runtime.display.Display.trained", lambda _, steps, __: steps == 192 and trigger.touch()
+        "mappo_tf.runtime.display.Display.trained", lambda _, clock, __: clock.steps == 192 and trigger.touch()
     )
     with pytest.raises(RunError, match=r"(?s)in divide_by_nothing.*ZeroDivisionError.*saved at step 192"):
         train(run, **settings, steps=256)

@@ -10,7 +10,7 @@ from mappo_tf.algorithms.off_policy.agents import Agents, Exploration
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
-from mappo_tf.networks.inputs import LOCAL_FIELDS, Tensors, one_step
+from mappo_tf.networks.inputs import Tensors, local_inputs, one_step
 from mappo_tf.networks.team import join
 
 
@@ -29,10 +29,10 @@ class TeamActor:
         """The extra `scores` are `[B, N, A]`: Q-values, logits or means."""
         noise = streams.uniform(*observation.action_mask.shape[1:], 3)
         chances = np.array([self._chance(agents, clock) for agents in self._policies], np.float32)
-        return Decision.of(*self._step(_inputs(observation, first), memory, noise, chances))
+        return Decision.of(*self._step(local_inputs(observation, first), memory, noise, chances))
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        return Decision.of(*self._step(_inputs(observation, first), memory))
+        return Decision.of(*self._step(local_inputs(observation, first), memory))
 
     def _act(
         self, inputs: Tensors, memory: Tensors, noise: tf.Tensor | None = None, chances: tf.Tensor | None = None
@@ -52,7 +52,3 @@ class TeamActor:
         team = [agents.members for agents in self._policies]
         action, scores = (join(team, part)[0] for part in zip(*parts, strict=True))
         return action, after, {"scores": scores}
-
-
-def _inputs(observation: Observation, first: np.ndarray) -> Arrays:
-    return {"first": first, **{name: getattr(observation, name) for name in LOCAL_FIELDS}}

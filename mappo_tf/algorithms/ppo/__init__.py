@@ -3,10 +3,9 @@
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.algorithms.ppo.actor import PpoActor
 from mappo_tf.algorithms.ppo.learner import PpoLearner
-from mappo_tf.algorithms.ppo.model import ActorCritic
+from mappo_tf.algorithms.ppo.model import Team
 from mappo_tf.buffers.rollout import RolloutBuffer
 from mappo_tf.buffers.turns import TurnBuffer
-from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.networks.network import Encoder
@@ -15,12 +14,11 @@ from mappo_tf.networks.parameters import Parameters
 
 def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None) -> Algorithm:
     parameters, xla = Parameters(config.seed), bool(config.xla)
-    policies = assign(config.policies, spec)
-    models = [ActorCritic(parameters, name, agents, config, spec, encoder) for name, agents in policies.items()]
-    owners = {name: model.members.agents for model in models for name in model.memory_shapes}
+    team = Team(parameters, config, spec, encoder)
+    owners = {name: model.members.agents for model in team.models for name in model.memory_shapes}
     return Algorithm(
         weights=parameters,
-        actor=PpoActor(models, xla),
+        actor=PpoActor(team, xla),
         buffer=TurnBuffer(config.chunk_length, owners) if spec.turn_based else RolloutBuffer(),
-        learner=PpoLearner(models, parameters, config, xla),
+        learner=PpoLearner(team, parameters, config, xla),
     )

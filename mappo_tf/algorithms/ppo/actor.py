@@ -1,25 +1,22 @@
 """Acting with PPO's networks."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Clock, Decision, blank_memory
-from mappo_tf.algorithms.ppo.model import ActorCritic
+from mappo_tf.algorithms.ppo.model import Team
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
-from mappo_tf.networks.inputs import LOCAL_FIELDS, Tensors, one_step
+from mappo_tf.networks.inputs import Tensors, local_inputs, one_step
 from mappo_tf.networks.team import join
 
 Outputs = tuple[tf.Tensor, Tensors, Tensors]
 
 
 class PpoActor:
-    def __init__(self, models: Sequence[ActorCritic], xla: bool) -> None:
-        self._models = models
-        self._members = [model.members for model in models]
+    def __init__(self, team: Team, xla: bool) -> None:
+        self._team, self._models, self._members = team, team.models, team.actors.members
         self._sample = tf.function(self._sample_step, jit_compile=xla, autograph=False)
         self._greedy = tf.function(self._greedy_step, jit_compile=xla, autograph=False)
 
@@ -31,38 +28,35 @@ class PpoActor:
     ) -> Decision:
         inputs = self._models[0].inputs_from(observation)
         noise = streams.uniform(*observation.action_mask.shape[1:])
-        return Decision.of(*self._sample({**inputs, "first": first, "noise": noise}, memory))
+        drawn = {name: streams.uniform(*shape) for name, shape in self._team.actors.noise_shapes.items()}
+        decision = Decision.of(*self._sample({**inputs, **drawn, "first": first, "noise": noise}, memory))
+        return decision._replace(extras=decision.extras | drawn)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        inputs = {name: getattr(observation, name) for name in LOCAL_FIELDS}
-        memory = {
-            name: memory[name] for model in self._models for name in (model.actor_name, *model.local.memory_shapes)
-        }
-        return Decision.of(*self._greedy({**inputs, "first": first}, memory))
+        memory = {name: memory[name] for model in self._models for name in model.actor.memory_shapes}
+        return Decision.of(*self._greedy(local_inputs(observation, first), memory))
 
     def _sample_step(self, inputs: Tensors, memory: Tensors) -> Outputs:
         steps = one_step(inputs, memory)
-        after: dict[str, tf.Tensor] = {}
+        policies, after = self._team.policies(steps, memory)
         parts = []
-        for model in self._models:
+        for model, policy in zip(self._models, policies, strict=True):
             members = model.members
-            policy, actor_memory = model.policy(steps, memory)
             value, critic_memory = model.value(steps, memory)
             sample = policy.sample(members.of(steps["noise"], members.mask_size))
             parts.append(
                 (members.padded(members.actions.action(sample)), members.padded(sample), policy.log_prob(sample), value)
             )
-            after |= {**actor_memory, **critic_memory, **model.local.remember(steps, sample)}
+            after = {**after, **critic_memory, **model.local.remember(steps, sample)}
         action, sample, log_prob, value = (join(self._members, part)[0] for part in zip(*parts, strict=True))
         return action, after, {"sample": sample, "log_prob": log_prob, "value": value}
 
     def _greedy_step(self, inputs: Tensors, memory: Tensors) -> Outputs:
         steps = one_step(inputs, memory)
-        after: dict[str, tf.Tensor] = {}
+        policies, after = self._team.policies(steps, memory)
         actions = []
-        for model in self._models:
-            policy, actor_memory = model.policy(steps, memory)
+        for model, policy in zip(self._models, policies, strict=True):
             sample = policy.mode()
             actions.append(model.members.padded(model.members.actions.action(sample)))
-            after |= {**actor_memory, **model.local.remember(steps, sample)}
+            after = {**after, **model.local.remember(steps, sample)}
         return join(self._members, actions)[0], after, {}

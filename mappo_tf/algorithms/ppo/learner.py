@@ -9,33 +9,34 @@ from mappo_tf.algorithms import losses, returns
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.normaliser import ValueNormaliser
-from mappo_tf.algorithms.optimiser import Adam, linear_decay
-from mappo_tf.algorithms.ppo.model import ActorCritic
+from mappo_tf.algorithms.optimiser import Adam, descend, linear_decay
+from mappo_tf.algorithms.ppo.model import ActorCritic, Team
 from mappo_tf.buffers.rollout import Arrays, Rollout, to_chunks
 from mappo_tf.config.settings import Config
 from mappo_tf.core.state import nest
 from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import Observation
+from mappo_tf.networks.heads import Distribution
 from mappo_tf.networks.inputs import Tensors, one_step
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.team import join
 
 
 class PpoLearner(LearnerState):
-    def __init__(self, models: Sequence[ActorCritic], parameters: Parameters, config: Config, xla: bool) -> None:
-        self._models = models
-        self._members = [model.members for model in models]
+    def __init__(self, team: Team, parameters: Parameters, config: Config, xla: bool) -> None:
+        self._team, self._members = team, team.actors.members
+        self._models = models = team.models
         self._config, self._ppo = config, config.ppo
         self._normalisers = {model.name: ValueNormaliser(model.name, config.ppo.value_norm) for model in models}
-        self._optimisers = {
-            name: Adam(name, parameters.under(name), config.ppo.max_grad_norm, config.ppo.weight_decay)
-            for model in models
-            for name in (model.actor_name, model.critic_name)
-        }
+        self._of_actors, self._of_critics = (
+            [Adam(name, parameters.under(name), config.ppo.max_grad_norm, config.ppo.weight_decay) for name in names]
+            for names in (team.actors.names, [model.critic_name for model in models])
+        )
         self._variables: dict[str, tf.Variable] = {}
-        for prefix, owners in (("adam", self._optimisers), ("value_norm", self._normalisers)):
-            for owner in owners.values():
-                self._variables |= nest(prefix, owner.variables)
+        for optimiser in (*self._of_actors, *self._of_critics):
+            self._variables |= nest("adam", optimiser.variables)
+        for normaliser in self._normalisers.values():
+            self._variables |= nest("value_norm", normaliser.variables)
         self._entropy_weight = tf.Variable(config.ppo.entropy, dtype=tf.float32)
         self._values = tf.function(self._value_step, jit_compile=xla, autograph=False)
         self._train = tf.function(self._train_step, jit_compile=xla, autograph=False)
@@ -109,11 +110,18 @@ class PpoLearner(LearnerState):
         memory = {name: to_chunks(array[:-1:length], 1)[0] for name, array in rollout.memory.items()}
         return {name: to_chunks(array, length) for name, array in steps.items()}, memory
 
-    def actor_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def actor_loss(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+        """Summed over policies, since messages carry gradients from one to another."""
+        policies, _ = self._team.policies(steps, memory)
+        return _summed([self._surrogate(*pair, steps) for pair in zip(self._models, policies, strict=True)])
+
+    def critic_loss(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+        return _summed([self._value_loss(model, steps, memory) for model in self._models])
+
+    def _surrogate(self, model: ActorCritic, policy: Distribution, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
         old_log_prob, advantage, mask = (
             model.members.of(steps[name]) for name in ("log_prob", "advantage", "actor_mask")
         )
-        policy, _ = model.policy(steps, memory)
         log_ratio = tf.where(mask, policy.log_prob(model.members.unpadded(steps["sample"])) - old_log_prob, 0.0)
         ratio = tf.exp(log_ratio)
         surrogate = losses.masked_mean(losses.clipped_surrogate(ratio, advantage, self._ppo.clip), mask)
@@ -125,7 +133,7 @@ class PpoLearner(LearnerState):
             "clip_fraction": losses.masked_mean(tf.cast(tf.abs(ratio - 1) > self._ppo.clip, tf.float32), mask),
         }
 
-    def critic_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _value_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
         old_value, target, mask = (model.members.of(steps[name]) for name in ("value", "return", "critic_mask"))
         value, _ = model.value(steps, memory)
         target = self._normalisers[model.name].normalise(target)
@@ -134,21 +142,19 @@ class PpoLearner(LearnerState):
         return loss, {"critic_loss": loss}
 
     def _train_step(self, steps: Tensors, memory: Tensors, chunks: tf.Tensor, rates: tf.Tensor) -> Tensors:
-        """One gradient step of every network on the chunks given. Figures are averaged over policies."""
+        """One gradient step of every network on the chunks given."""
         steps = {name: tf.gather(tensor, chunks, axis=1) for name, tensor in steps.items()}
         memory = {name: tf.gather(tensor, chunks) for name, tensor in memory.items()}
         figures: dict[str, tf.Tensor] = {}
         for model in self._models:
             self._normalisers[model.name].update(*(model.members.of(steps[name]) for name in ("return", "critic_mask")))
-            for role, loss_of, optimiser, rate in (
-                ("actor", self.actor_loss, self._optimisers[model.actor_name], rates[0]),
-                ("critic", self.critic_loss, self._optimisers[model.critic_name], rates[1]),
-            ):
-                with tf.GradientTape() as tape:
-                    loss, parts = loss_of(model, steps, memory)
-                norm = optimiser.apply(tape.gradient(loss, optimiser.weights), rate)
-                for name, figure in {**parts, f"{role}_grad_norm": norm}.items():
-                    figures[name] = figures.get(name, 0) + figure / len(self._models)
+        for role, loss_of, optimisers, rate in (
+            ("actor", self.actor_loss, self._of_actors, rates[0]),
+            ("critic", self.critic_loss, self._of_critics, rates[1]),
+        ):
+            with tf.GradientTape() as tape:
+                loss, parts = loss_of(steps, memory)
+            figures |= {**parts, f"{role}_grad_norm": descend(optimisers, tape, loss, rate)}
         return figures
 
     def _adapt_step(self, steps: Tensors) -> None:
@@ -180,3 +186,9 @@ class PpoLearner(LearnerState):
     def _denormalise(self, value: np.ndarray) -> np.ndarray:
         parts = [self._normalisers[model.name].denormalise(model.members.of(value)) for model in self._models]
         return join(self._members, parts).numpy()
+
+
+def _summed(results: Sequence[tuple[tf.Tensor, Tensors]]) -> tuple[tf.Tensor, Tensors]:
+    """The sum of the policies' losses, and the means of their figures."""
+    each_loss, figures = zip(*results, strict=True)
+    return tf.add_n(each_loss), {name: tf.reduce_mean([each[name] for each in figures]) for name in figures[0]}

@@ -8,7 +8,7 @@ from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.q.learner import QLearner, ValueLearner
 from mappo_tf.algorithms.q.weighted import WeightedQLearner
 from mappo_tf.buffers.replay import Replay
-from mappo_tf.config.algorithms import WEIGHTED
+from mappo_tf.config.algorithms import INDEPENDENT, WEIGHTED
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.networks.mixers import MakeMixer, Monotonic, summing
@@ -23,11 +23,11 @@ def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None, mixer: 
     if config.method in WEIGHTED:
         learner = WeightedQLearner(parameters, plan, mixer)
     else:
-        learner = QLearner(parameters, plan, None if config.method == "iql" else mixer)
+        learner = QLearner(parameters, plan, None if config.method in INDEPENDENT else mixer)
     return Algorithm(
         weights=parameters,
-        actor=TeamActor(learner.team.policies, lambda _, clock: config.epsilon.at(clock.steps), bool(config.xla)),
+        actor=TeamActor(learner.team.policies, lambda _, clock: config.epsilon.at(*clock), bool(config.xla)),
         buffer=replay,
         learner=learner,
-        figures=lambda clock: {"epsilon": config.epsilon.at(clock.steps), **replay.figures()},
+        figures=lambda clock: {"epsilon": config.epsilon.at(*clock), **replay.figures()},
     )

@@ -8,7 +8,7 @@ from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.off_policy import episodes
 from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.off_policy.learner import ReplayLearner, td_figures
-from mappo_tf.algorithms.optimiser import Optimiser
+from mappo_tf.algorithms.optimiser import Optimiser, descend
 from mappo_tf.algorithms.q.team import QTeam
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.mixers import MakeMixer
@@ -26,13 +26,10 @@ class ValueLearner(ReplayLearner):
         raise NotImplementedError
 
     def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
-        weights = [optimiser.weights for optimiser in self._optimisers]
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
+            tape.watch([optimiser.weights for optimiser in self._optimisers])
             loss, figures = self.loss(steps)
-        pairs = zip(self._optimisers, tape.gradient(loss, weights), strict=True)
-        norms = [optimiser.apply(gradients, decay * self._td.lr) for optimiser, gradients in pairs]
-        return {**figures, "critic_grad_norm": tf.reduce_mean(norms)}
+        return {**figures, "critic_grad_norm": descend(self._optimisers, tape, loss, decay * self._td.lr)}
 
 
 class QLearner(ValueLearner):

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.q.agents import QAgents, ScoringAgents
+from mappo_tf.config.algorithms import STATELESS
 from mappo_tf.config.policies import assign
 from mappo_tf.envs import spaces
 from mappo_tf.networks.inputs import Tensors
@@ -32,7 +33,7 @@ class QTeam:
         """Where the mixer's inputs are among the agents' padded rows."""
         name = f"{role}_mixer"
         self.mixer = mixer(parameters, name, sum(parts), spec.state_size) if mixer else None
-        normalised = config.inputs.normalise and config.method not in ("iql", "vdn")
+        normalised = config.inputs.normalise and config.method not in STATELESS
         self._state_norm = RunningNorm(parameters, f"{name}/running", spec.state_size) if normalised else None
 
     def values(self, steps: Tensors) -> ByPolicy:

@@ -1,13 +1,13 @@
 """Settings that suit an algorithm, a back end and a map.
 
-A file's blocks are headed `all`, or by a list of maps, a list of algorithms, or `ALGORITHMS on MAPS`.
+A file's blocks are headed `all`, or by a list of maps, algorithms or channels, or by several lists joined by `on`.
 """
 
 import re
 from pathlib import Path
 from typing import Any
 
-from mappo_tf.config.algorithms import PPO, VALUE_LEARNERS, Method
+from mappo_tf.config.algorithms import ACTOR_CRITICS, PPO, VALUE_LEARNERS, Method
 from mappo_tf.config.backends import Backend, backend_of
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -26,6 +26,7 @@ _FILES: dict[str, dict[tuple[Backend, str], list[str]]] = {
         ("hanabi", "default"): ["ppo-hanabi"],
         ("hanabi", "paper"): ["ppo-hanabi-paper"],
         ("own", "default"): ["ppo-own"],
+        ("small", "default"): ["ppo-own", "ppo-small"],
     },
     "q": {
         ("battle", "default"): ["q-smac-paper", "q-battle"],
@@ -36,6 +37,8 @@ _FILES: dict[str, dict[tuple[Backend, str], list[str]]] = {
         ("hanabi", "default"): ["q-hanabi"],
         ("hanabi", "paper"): ["q-hanabi-paper"],
         ("own", "default"): ["q-own"],
+        ("small", "default"): ["q-own", "q-small"],
+        ("small", "paper"): ["q-own", "q-small", "q-small-paper"],
     },
     "ac": {
         ("battle", "default"): ["ac", "ac-battle"],
@@ -43,20 +46,32 @@ _FILES: dict[str, dict[tuple[Backend, str], list[str]]] = {
         ("smacv2", "default"): ["ac", "ac-battle", "game"],
         ("hanabi", "default"): ["ac"],
         ("own", "default"): ["ac", "ac-own"],
+        ("small", "default"): ["ac", "ac-own"],
+    },
+    "pg": {
+        ("battle", "default"): ["pg", "pg-battle"],
+        ("battle", "paper"): ["pg-smac-paper"],
+        ("smac", "default"): ["pg", "pg-battle", "game"],
+        ("smac", "paper"): ["game", "pg-smac-paper"],
+        ("smacv2", "default"): ["pg", "pg-battle", "game"],
+        ("hanabi", "default"): ["pg"],
+        ("own", "default"): ["pg", "pg-own"],
+        ("small", "default"): ["pg", "pg-small"],
     },
 }
+_FAMILIES = {**dict.fromkeys(PPO, "ppo"), **dict.fromkeys(VALUE_LEARNERS, "q"), **dict.fromkeys(ACTOR_CRITICS, "ac")}
 
 
-def find(preset: str, method: Method, env: str, map_name: str | None) -> dict[str, Any]:
+def find(preset: str, method: Method, comm: str, env: str, map_name: str | None) -> dict[str, Any]:
     """Later files win, and later blocks within a file. A user's env goes by its module's name, less any version."""
     backend, map_name = backend_of(env), map_name or re.sub(r"(_v\d+)?:.*", "", env)
-    files = _FILES["ppo" if method in PPO else "q" if method in VALUE_LEARNERS else "ac"]
+    files = _FILES[_FAMILIES.get(method, "pg")]
     if (backend, preset) not in files:
-        known = [backend for backend, name in files if name == preset]
+        known = [backend.replace("small", "the small games") for backend, name in files if name == preset]
         where = f"is for {', '.join(known[:-1])} and {known[-1]}" if known else f"does not exist for {method}"
         raise UserError(f"The preset {preset} {where}. Leave it out.")
     blocks = [block for name in files[backend, preset] for block in read_yaml(FOLDER / f"{name}.yaml").items()]
-    chosen = [block for heading, block in blocks if _applies(heading, {"all", method, map_name})]
+    chosen = [block for heading, block in blocks if _applies(heading, {"all", method, comm, map_name})]
     return schema.merge(*(schema.check(Config, block) for block in chosen))
 
 

@@ -61,6 +61,7 @@ class Encoder:
             agent_state_size={"smac": None, "paper": self._paper_size(), "pruned": self._pruned_size()}[options.state],
             statistics=STATISTICS,
             agent_types=scenario.agent_types,
+            no_op_if_dead=True,
         )
 
     def observe(self, units: np.ndarray, steps: np.ndarray) -> Observation:

@@ -143,6 +143,7 @@ class Game(SingleEnv):
             agent_state_size=Encoder(self._cast, options).spec.agent_state_size if self._encodes else None,
             statistics=STATISTICS,
             agent_types=self._cast.agent_types if self._package == "smac" else (),
+            no_op_if_dead=True,
         )
 
     def _observe(self) -> Observation:

@@ -1,0 +1,91 @@
+"""What the agents have seen, and what they have spent. Actors only read it: it is written after each rollout."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mappo_tf.algorithms.base import Buffer
+from mappo_tf.buffers.rollout import Rollout
+from mappo_tf.config.cooperation import AdviceConfig
+from mappo_tf.core.state import State
+from mappo_tf.core.streams import INCREMENT, scramble
+from mappo_tf.envs.batch import MOST_RETURNS
+
+BUDGETS = ("asked", "given")
+"""The actor's `[B, N]` extras, and their totals here."""
+
+
+class Ledger:
+    def __init__(self, config: AdviceConfig, n_agents: int) -> None:
+        self._config = config
+        self.spent = {name: np.zeros(n_agents, np.int64) for name in BUDGETS}
+        self._keys = np.zeros(0, np.uint64)
+        """Sorted."""
+        self._visits = np.zeros((0, n_agents), np.uint32)
+
+    @property
+    def left(self) -> np.ndarray:
+        """`[N, budgets]`."""
+        budgets = self._config.ask_budget, self._config.give_budget
+        return np.maximum(budgets - np.stack([self.spent[name] for name in BUDGETS], axis=-1), 0)
+
+    def keys_of(self, obs: np.ndarray) -> np.ndarray:
+        """A 64-bit hash of each whole observation, rounded."""
+        cells = np.rint(obs.astype(np.float64) / self._config.resolution) + 0.0  # which turns −0 into 0
+        columns = scramble(INCREMENT * np.arange(1, obs.shape[-1] + 1, dtype=np.uint64))
+        return scramble(scramble(cells.view(np.uint64)) + columns).sum(axis=-1, dtype=np.uint64)
+
+    def visits(self, keys: np.ndarray) -> np.ndarray:
+        """`[*keys.shape, N]`: every agent's count."""
+        places, known = self._find(keys)
+        visits = np.zeros((*keys.shape, self._visits.shape[1]), np.int64)
+        visits[known] = self._visits[places[known]]
+        return visits
+
+    def record(self, rollout: Rollout) -> None:
+        for name in BUDGETS:
+            self.spent[name] += rollout.extras[name].sum(axis=(0, 1))
+        seen = rollout.observation
+        counted = (seen.acting & seen.alive)[:-1]
+        self.count(rollout.extras["key"][counted], np.nonzero(counted)[2])
+
+    def count(self, keys: np.ndarray, agents: np.ndarray) -> None:
+        new = np.unique(keys[~self._find(keys)[1]])
+        places = self._keys.searchsorted(new)
+        self._keys, self._visits = np.insert(self._keys, places, new), np.insert(self._visits, places, 0, axis=0)
+        np.add.at(self._visits, (self._keys.searchsorted(keys), agents), 1)
+        if len(self._keys) > self._config.table:  # a tenth more goes, so that newcomers have time to gather visits
+            order = self._visits.sum(axis=1).argsort(kind="stable")
+            kept = np.sort(order[-(self._config.table - self._config.table // 10) :])
+            self._keys, self._visits = self._keys[kept], self._visits[kept]
+
+    def figures(self, names: Sequence[str]) -> dict[str, float]:
+        figures = {"advice_table": float(len(self._keys))}
+        for budget, spent in self.spent.items():
+            figures[f"advice_{budget}"] = float(spent.mean())
+            if len(names) <= MOST_RETURNS:
+                figures |= {f"advice_{budget}/{name}": x for name, x in zip(names, spent.tolist(), strict=True)}
+        return figures
+
+    def get_state(self) -> State:
+        return {name: np.copy(x) for name, x in {**self.spent, "keys": self._keys, "visits": self._visits}.items()}
+
+    def set_state(self, state: State) -> None:
+        self.spent = {name: state[name].copy() for name in BUDGETS}
+        self._keys, self._visits = state["keys"], state["visits"]
+
+    def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = self._keys.searchsorted(keys)
+        return places, self._keys.searchsorted(keys, side="right") > places
+
+
+class LedgeredBuffer:
+    """A buffer that has each rollout entered in the ledger too."""
+
+    def __init__(self, buffer: Buffer, ledger: Ledger) -> None:
+        self._buffer, self._ledger = buffer, ledger
+        self.batches, self.get_state, self.set_state = buffer.batches, buffer.get_state, buffer.set_state
+
+    def add(self, rollout: Rollout) -> None:
+        self._ledger.record(rollout)
+        self._buffer.add(rollout)

@@ -1,0 +1,102 @@
+"""Putting whole episodes together out of rollouts, and laying them out as a batch."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mappo_tf.buffers.layout import Layout
+from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.core.state import State, nest, unnest
+
+
+class Ended(NamedTuple):
+    rows: Arrays
+    whole: bool
+    """False if a crash broke it off."""
+
+
+class Assembly:
+    """Each environment's episode in progress, in pieces."""
+
+    def __init__(self, layout: Layout, envs: int) -> None:
+        self._layout = layout
+        self._open: list[list[Arrays]] = [[] for _ in range(envs)]
+
+    def add(self, rollout: Rollout) -> Iterator[Ended]:
+        """Yields the episodes that end in it, in that order."""
+        steps, finals = self._layout.steps(rollout), self._layout.sights(rollout.final)
+        for b in np.flatnonzero(rollout.first[0]).tolist():  # a resumed run may have started its episodes anew
+            yield from self._break_off(b)
+        begin = np.zeros(len(self._open), int)
+        for k, (t, b) in enumerate(zip(*np.nonzero(rollout.done), strict=True)):
+            self._open[b].append(_cut(steps, np.s_[begin[b] : t + 1, b]))
+            begin[b] = t + 1
+            if rollout.aborted[t, b]:
+                yield from self._break_off(b)
+            else:
+                self._open[b].append(_cut(finals, np.s_[k : k + 1]))
+                yield Ended(self._close(b), whole=True)
+        for b in np.flatnonzero(~rollout.done[-1]).tolist():
+            self._open[b].append(_cut(steps, np.s_[begin[b] :, b]))
+
+    def get_state(self) -> State:
+        return stored("open", self._open)
+
+    def set_state(self, state: State) -> None:
+        self._open = restored("open", state)
+
+    def _break_off(self, b: int) -> Iterator[Ended]:
+        """An episode that a crash ended is kept as if it had been truncated a step earlier."""
+        if self._open[b] and len((rows := self._close(b))["obs"]) > 1:
+            rows["truncated"][-2] = ~rows["terminated"][-2]
+            for name, blank in self._layout.no_outcome.items():
+                rows[name][-1] = blank
+            yield Ended(rows, whole=False)
+
+    def _close(self, b: int) -> Arrays:
+        pieces, self._open[b] = self._open[b], []
+        return joined(pieces)
+
+
+def stored(name: str, episodes: Sequence[Sequence[Arrays]]) -> State:
+    """Episodes, each in any number of pieces, as state."""
+    pieces = [piece for episode in episodes for piece in episode]
+    lengths = np.array([sum(len(piece["obs"]) for piece in episode) for episode in episodes], np.int64)
+    return {f"{name}_lengths": lengths, **nest(name, joined(pieces) if pieces else {})}
+
+
+def restored(name: str, state: State) -> list[list[Arrays]]:
+    rows, lengths = unnest(name, state), state[f"{name}_lengths"]
+    return [
+        [_cut(rows, np.s_[end - length : end])] if length else []
+        for length, end in zip(lengths, np.cumsum(lengths), strict=True)
+    ]
+
+
+def pack(spans: list[range]) -> tuple[np.ndarray, Arrays]:
+    """A batch's `[T, B]` positions, and its `first` and `valid`. Each episode, longest first, takes the emptiest lane.
+
+    With two or more to a lane, long and short ones pair up and little is left to fill.
+    """
+    spans = sorted(spans, key=len, reverse=True)
+    filled = np.zeros(min(-(-len(spans) // 2), sum(map(len, spans)) // len(spans[0])), int)
+    places = []
+    for span in spans:
+        lane = filled.argmin()
+        places.append(np.s_[filled[lane] : filled[lane] + len(span), lane])
+        filled[lane] += len(span)
+    shape = filled.max(), len(filled)
+    positions, first, valid = np.full(shape, spans[0][-1]), np.zeros(shape, bool), np.zeros(shape, bool)
+    for span, rows in zip(spans, places, strict=True):
+        positions[rows], first[rows][0], valid[rows][:-1] = np.arange(span.start, span.stop), True, True
+    return positions, {"first": first, "valid": valid}
+
+
+def joined(pieces: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def _cut(rows: Arrays, index: Any) -> Arrays:
+    """Copies, so that a piece does not keep its whole rollout alive."""
+    return {name: array[index].copy() for name, array in rows.items()}

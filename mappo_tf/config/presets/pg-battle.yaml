@@ -1,0 +1,13 @@
+# On SMAC's maps. It builds on pg.yaml, and is tuned on 3m and 8m in the simulator.
+all:
+  inputs: {previous_action: true}
+  eval: {episodes: 128, envs: 128}
+3m:
+  steps: 300k
+  td: {lr_decay_steps: 300k}
+8m:
+  steps: 500k
+  envs: 64
+  epsilon: {steps: 300k}
+  actor: {lr: 2e-3}
+  td: {lr_decay_steps: 500k}
