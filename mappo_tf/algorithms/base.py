@@ -12,7 +12,7 @@ from mappo_tf.envs.base import Observation
 
 
 class Clock(NamedTuple):
-    """The experience so far, over all environments. Every schedule follows it."""
+    """The experience so far, over all environments, which schedules follow. Episodes count between rollouts."""
 
     steps: int
     episodes: int

@@ -2,11 +2,14 @@
 
 import tensorflow as tf
 
+from mappo_tf.algorithms import replicas
+
 
 def masked_mean(x: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """The mean of `x` where `mask` (bool, of the same shape) is true, or 0 if it nowhere is."""
+    """The mean of `x` where `mask` (bool, of the same shape) is true, or 0 if it nowhere is. It spans all replicas."""
     tf.ensure_shape(mask, x.shape)
-    return tf.reduce_sum(tf.where(mask, x, 0.0)) / tf.maximum(tf.reduce_sum(tf.cast(mask, x.dtype)), 1.0)
+    total, count = (replicas.total(tf.reduce_sum(each)) for each in (tf.where(mask, x, 0.0), tf.cast(mask, x.dtype)))
+    return total / tf.maximum(count, 1.0)
 
 
 def clipped_surrogate(ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf.Tensor:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
+from mappo_tf.algorithms import replicas
+
 BETA1, BETA2, RHO, EPSILON = 0.9, 0.999, 0.99, 1e-5
 
 
@@ -20,6 +22,7 @@ class Optimiser:
             tf.zeros_like(weight) if gradient is None else tf.convert_to_tensor(gradient)
             for gradient, weight in zip(gradients, self.weights, strict=True)
         ]
+        gradients = replicas.summed(gradients)
         norm = tf.linalg.global_norm(gradients)
         if self._max_norm:
             gradients = [gradient * (self._max_norm / tf.maximum(norm, self._max_norm)) for gradient in gradients]

@@ -1,7 +1,9 @@
 """A stretch of experience, and the on-policy buffer that hands each over exactly once."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,6 +39,26 @@ class Rollout:
     final: Observation
     """[K, ...]: the last observation of each episode that ended, in the order of `np.nonzero(done)`."""
     episodes: list[Episode]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The rollout of all the parts' environments, side by side."""
+
+        def in_order(ends: list[np.ndarray]) -> np.ndarray:
+            return np.concatenate([np.nonzero(each)[0] for each in ends]).argsort(kind="stable")
+
+        beside = partial(np.concatenate, axis=1)
+        each: dict[str, Any] = {field.name: [getattr(part, field.name) for part in parts] for field in fields(cls)}
+        episodes = [episode for theirs in each.pop("episodes") for episode in theirs]
+        joined: dict[str, Any] = {
+            "observation": Observation.join(each.pop("observation"), beside),
+            "final": Observation.join(each.pop("final"), np.concatenate).take(in_order([x.done for x in parts])),
+            "episodes": [episodes[k] for k in in_order([part.terminated | part.truncated for part in parts])],
+        }
+        for group in ("memory", "extras"):
+            arrays = each.pop(group)
+            joined[group] = {name: beside([theirs[name] for theirs in arrays]) for name in arrays[0]}
+        return cls(**joined, **{name: beside(arrays) for name, arrays in each.items()})
 
     @property
     def done(self) -> np.ndarray:

@@ -56,6 +56,7 @@ ONLY_FOR: dict[str, tuple[tuple[Method, ...], str]] = {
     "noise.target": (("matd3",), "does not smooth its targets"),
     "noise.target_clip": (("matd3",), "does not smooth its targets"),
     "sac": (("masac",), "has no temperature"),
+    "learners": ((*PPO, *VALUE_LEARNERS), "has no data-parallel update"),
     "pg": (POLICY_GRADIENTS, "does not learn from fresh whole episodes"),
     "pg.critic_width": (("coma", "central-v"), "has no critic"),
     "comm": ((*PPO, *POLICY_GRADIENTS), "has no actor that can talk"),

@@ -10,6 +10,7 @@ from typing import Any
 
 from mappo_tf.config import algorithms, presets
 from mappo_tf.config.backends import backend_of, resolve
+from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -21,8 +22,8 @@ from mappo_tf.envs.pool import PoolOptions
 FORMAT = 1
 CONFIG = "config.yaml"
 
-_DEVICE = ("device", "threads", "xla", "deterministic")
-_FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay")
+_DEVICE = ("device", "threads", "xla", "deterministic", "workers", "learners", "ray.")
+_FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay", "wandb")
 _LABELS = ("name", "out", "preset", "init_from")
 _SHAPE_OF_INPUTS = ("observation", "state", "death_masking", "add_", "obs_")
 _UNITS = (("steps", "episodes"), ("eval.interval", "eval.interval_episodes"), ("epsilon.steps", "epsilon.episodes"))
@@ -48,7 +49,9 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
     preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
     values = schema.merge(presets.find(preset, method, comm, chosen["env"], chosen.get("map")), chosen)
-    if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
+    if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen and chosen.get("workers"):
+        values["envs"] = -(-values["envs"] // chosen["workers"]) * chosen["workers"]
+    elif chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
     return schema.build(Config, values)
@@ -81,6 +84,8 @@ def amend(stored: Config, file: str | os.PathLike[str] | None, settings: Mapping
     if given.get("map") is not None:
         given |= resolve({"env": stored.env, **given})
     before = _values(stored)
+    if given.get("workers") == 0:
+        before["ray"] = dataclasses.asdict(RayConfig())
     stored_values = schema.flatten(before)
     for name, value in schema.flatten(given).items():
         if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME):

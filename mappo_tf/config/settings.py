@@ -12,6 +12,7 @@ from typing import Any, Literal
 from mappo_tf.config import algorithms, cooperation, off_policy
 from mappo_tf.config.algorithms import METHODS, PPO, Method
 from mappo_tf.config.backends import ENV_HELP, Backend, backend_of
+from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.policies import Grouping
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
@@ -125,6 +126,12 @@ class Config:
     threads: int | None = setting(None, "Cores to use; by default all that are available.", least=1, most=1024)
     xla: bool | None = setting(None, "Compile with XLA; by default on a GPU only.")
     deterministic: bool = setting(False, "Use only deterministic GPU operations, which is slower.")
+    workers: int = setting(0, "Ray workers that share the environments; 0 steps them here.", least=0, most=65_536)
+    learners: int = setting(1, "Devices that share each update, for PPO and the value learners.", least=1, most=256)
+    wandb: bool = setting(False, "Mirror metrics and settings to Weights & Biases.")
+    wandb_project: str = setting("mappo_tf", "Its project.")
+    wandb_entity: str | None = setting(None, "Its user or team; by default that of your login.")
+    wandb_name: str | None = setting(None, "The run's name there; by default the same as here.")
     network: NetworkConfig = field(default_factory=NetworkConfig)
     inputs: InputConfig = field(default_factory=InputConfig)
     ppo: PpoConfig = field(default_factory=PpoConfig)
@@ -147,12 +154,14 @@ class Config:
     smac: GameOptions = field(default_factory=GameOptions)
     hanabi: HanabiOptions = field(default_factory=HanabiOptions)
     pool: PoolOptions = field(default_factory=PoolOptions)
+    ray: RayConfig = field(default_factory=RayConfig)
     scenario: Scenario | None = None
     """The scenario itself, when `map` is not one of SMAC's. It has no flag: `--map FILE.yaml` fills it."""
 
     def __post_init__(self) -> None:
         self._check_backend()
         self._check_algorithm()
+        self._check_workers()
         for comm in ("commnet", "g2anet"):
             if self.comm != comm and (changed := _changed(self, comm)):
                 raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
@@ -207,6 +216,14 @@ class Config:
                 f"which do not divide into ppo.minibatches ({self.ppo.minibatches}). "
                 f"Set ppo.minibatches to one of {_divisors(chunks, self.ppo.minibatches)}, or change envs."
             )
+
+    def _check_workers(self) -> None:
+        if self.workers > self.envs:
+            raise UserError(f"{self.workers} workers cannot share {self.envs} envs. Raise envs, which is their total.")
+        if not self.workers and (changed := _changed(self, "ray")):
+            raise UserError(f"{changed} does not apply without workers. Leave it out, or add --workers N.")
+        if self.ray.learners and self.learners == 1:
+            raise UserError("ray.learners is for two or more learners. Leave it out, or add --learners K.")
 
     def _check_backend(self) -> None:
         """Refuse what the back end would ignore."""

@@ -1,6 +1,7 @@
 """What this machine offers."""
 
 import contextlib
+import itertools
 import os
 from pathlib import Path
 
@@ -10,6 +11,12 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def shares_of(size: int, parts: int) -> list[range]:
+    """`range(size)` in at most this many stretches, as even as can be."""
+    parts = min(parts, size)
+    return list(itertools.starmap(range, itertools.pairwise(size * part // parts for part in range(parts + 1))))
 
 
 def total_memory() -> int:

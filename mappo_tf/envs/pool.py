@@ -1,6 +1,5 @@
 """A `VecEnv` spread over worker processes, each of which is replaced if it crashes or hangs."""
 
-import itertools
 import time
 import warnings
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.machine import total_memory
+from mappo_tf.core.machine import shares_of, total_memory
 from mappo_tf.core.schema import setting
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
@@ -49,13 +48,12 @@ class PoolOptions:
 class Pool:
     """Each worker has a share of the environments. If `quiet`, a worker's output is shown only when it fails."""
 
-    def __init__(self, build: Build, size: int, processes: int, options: PoolOptions, quiet: bool = False) -> None:
-        self.size = size
+    def __init__(self, build: Build, indices: range, processes: int, options: PoolOptions, quiet: bool = False) -> None:
+        self.size = len(indices)
         self._build, self._options, self._quiet = build, options, quiet
-        processes = min(processes, size)
-        ends = [size * part // processes for part in range(processes + 1)]
-        self._shares = [range(start, end) for start, end in itertools.pairwise(ends)]
-        self._faults = [0] * processes
+        self._shares = [indices[share.start : share.stop] for share in shares_of(len(indices), processes)]
+        self._start = indices.start
+        self._faults = [0] * len(self._shares)
         """Of each worker, since it last finished an episode."""
         self._seed = self._steps = self.restarts = 0
         self._has_started = False
@@ -79,7 +77,7 @@ class Pool:
     def step(self, actions: np.ndarray) -> Step:
         self._steps += 1
         for worker, share in zip(self._workers, self._shares, strict=True):
-            worker.send("step", actions[share.start : share.stop])
+            worker.send("step", actions[share.start - self._start : share.stop - self._start])
         steps: list[Step] = self._gather("timeout", self._abort)
         self._faults = [0 if step.episodes else faults for step, faults in zip(steps, self._faults, strict=True)]
         return Step.join(steps)

@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import re
 import shutil
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ import safetensors.numpy
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import Segment, State
-from mappo_tf.runs.files import write_atomically, write_json
-from mappo_tf.runs.segments import Segments
+from mappo_tf.runs.files import make_durable, write_atomically, write_json
+from mappo_tf.runs.segments import Damaged, Segments
 
 FORMAT = 1
 ARRAYS, VALUES, BEST, SEGMENTS = "arrays.safetensors", "state.json", "best.json", "segments"
@@ -36,7 +38,17 @@ class Checkpoints:
         """The folder gets its name only once it is whole."""
         partial = self.folder / ".partial"
         shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
+        try:
+            partial.mkdir(parents=True)
+            self._write(partial, state)
+        except OSError:  # a full disk needs its room back
+            shutil.rmtree(partial, ignore_errors=True)
+            raise
+        make_durable(partial, self.folder / SEGMENTS)
+        partial.rename(self.path(step))
+        make_durable(self.folder)
+
+    def _write(self, partial: Path, state: State) -> None:
         arrays = {name: np.asarray(value, order="C") for name, value in state.items() if isinstance(value, np.ndarray)}
         segments = {name: self._segments.keep(value) for name, value in state.items() if isinstance(value, Segment)}
         values = {name: value for name, value in state.items() if name not in arrays and name not in segments}
@@ -44,16 +56,22 @@ class Checkpoints:
         data = safetensors.numpy.save(arrays)
         write_atomically(partial / ARRAYS, data)
         write_json(partial / VALUES, {"format": FORMAT, "sha256": _digest(data, values), "values": values})
-        partial.rename(self.path(step))
 
     def mark_best(self, step: int) -> None:
         write_json(self.folder / BEST, {"format": FORMAT, "step": step})
 
-    def prune(self, keep: int) -> None:
-        """Delete all but the best and the `keep` latest, and the segments that no checkpoint needs any more."""
-        best = self.find("best")
+    def set_aside_after(self, step: int) -> None:
+        """For a run that has fallen back to `step`. Nothing is deleted."""
+        if later := [other for other in self.steps() if other > step]:
+            self._segments.set_damaged_aside()
+        for other in later:
+            names = (self.folder / f"damaged-{other}-{number}" for number in itertools.count(1))
+            self.path(other).rename(next(name for name in names if not name.exists()))
+
+    def prune(self, keep: int, wanted: Container[int]) -> None:
+        """Delete all but the `keep` latest and those `wanted`, and the segments that no checkpoint needs any more."""
         for step in self.steps()[:-keep]:
-            if step != best:
+            if step not in wanted:
                 discarded = self.folder / ".discarded"
                 shutil.rmtree(discarded, ignore_errors=True)
                 shutil.rmtree(self.path(step).rename(discarded))
@@ -87,10 +105,10 @@ class Checkpoints:
                     raise ValueError("its content does not match its checksum")
                 segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS, {}).items()}
                 return {**stored["values"], **segments, **safetensors.numpy.load(data)}
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             others = ", ".join(str(other) for other in self.steps() if other != step)
             remedy = f", or move it away and use another step ({others})" if others else ""
-            raise UserError(f"The checkpoint {path} is damaged ({error}). Restore it from a copy{remedy}.") from None
+            raise Damaged(f"The checkpoint {path} is damaged ({error}). Restore it from a copy{remedy}.") from None
         raise UserError(f"{path} has format {stored['format']}, and this version reads {FORMAT}. Upgrade mappo_tf.")
 
     def _best(self) -> int:

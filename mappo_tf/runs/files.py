@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves either the old content or the new."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -13,6 +14,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def make_durable(*paths: Path) -> None:
+    """Have files, or the names in folders, outlast a power cut. Not every file system can."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:

@@ -1,10 +1,15 @@
 """A run's folder. It holds no path to itself, and so may be moved."""
 
+import contextlib
+import fcntl
+import functools
 import itertools
 import json
 import os
 import platform
 import re
+import warnings
+from collections.abc import Iterator
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -14,11 +19,13 @@ from mappo_tf import __version__
 from mappo_tf.config.loading import CONFIG, fixed_settings, read_stored, to_stored
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.state import State
+from mappo_tf.core.state import Segment, State
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
+from mappo_tf.runs.launches import this_launch
+from mappo_tf.runs.segments import Damaged
 
 FORMAT = 1
 SUMMARY, CHECKPOINTS = "summary.json", "checkpoints"
@@ -40,6 +47,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = Checkpoints(path / CHECKPOINTS)
+        self._launches: list[Any] = []
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> Self:
@@ -65,13 +73,55 @@ class RunFolder:
         folder._check_vacant()
         return folder
 
-    def create(self, config: Config) -> None:
-        self._check_vacant()
+    @contextlib.contextmanager
+    def created(self, config: Config) -> Iterator[None]:
+        """Make it a run, and hold its lock."""
         try:
-            self.checkpoints.folder.mkdir(parents=True)  # fails for all but one of several runs that race for it
+            self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from None
-        self.write_config(config)
+        with self.lock():
+            self._check_vacant()
+            self._write_config(config)
+            yield
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """The right to write. The system takes it back from a process that dies, so it is never stale."""
+        try:
+            file = (self.path / ".lock").open("ab")
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Copy it to where you can.") from None
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(
+                    f"Another process is training in {self.path}. Stop it first, or use another folder."
+                ) from None
+            except OSError:
+                warnings.warn(f"The file system of {self.path} has no locks. Start only one run there.", stacklevel=1)
+            yield
+
+    def read_to_resume(self) -> SavedRun | None:
+        """The latest checkpoint that is whole. None if the run was killed before its first."""
+        steps, faults = self.checkpoints.steps(), []
+        if not steps and not (self.path / "train.csv").exists():
+            return None
+        for step in reversed(steps or [self.checkpoints.find("last")]):
+            try:
+                saved = self.read(step)
+                for part in saved.checkpoint.values():
+                    if isinstance(part, Segment):
+                        part.read()
+            except Damaged as fault:
+                faults.append(fault)
+                continue
+            for each in faults:
+                cause = str(each).rpartition(" Restore it")[0]
+                warnings.warn(f"{cause} Falling back to step {step:,}; what is damaged is set aside.", stacklevel=1)
+            return saved
+        raise faults[0]
 
     def read_config(self) -> Config:
         return read_stored(self.path / CONFIG)
@@ -88,11 +138,19 @@ class RunFolder:
                 )
         return SavedRun(config, step, state)
 
-    def write_config(self, config: Config) -> None:
+    def note_launch(self, config: Config, step: int) -> None:
+        """Launches are kept in the summary, since one may end without a checkpoint."""
+        self._write_config(config)
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            self._launches = list(json.loads((self.path / SUMMARY).read_bytes())["launches"])
+        self._launches.append(this_launch(step))
+
+    def _write_config(self, config: Config) -> None:
         write_atomically(self.path / CONFIG, to_stored(config).encode())
 
     def write_summary(self, figures: dict[str, Any]) -> dict[str, Any]:
         summary = {"format": FORMAT, **figures, "versions": _versions()}
+        summary |= {"resumes": len(self._launches[1:]), "launches": self._launches}
         write_json(self.path / SUMMARY, summary)
         return summary
 
@@ -101,10 +159,11 @@ class RunFolder:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(f"Cannot create {self.path}: {nearest} is not a writable folder. Choose another --out.")
         if found := [path.name for pattern in _CONTENTS for path in self.path.glob(pattern)]:
-            other = f"continue it with --resume {self.path}" if self.checkpoints.steps() else "move its files away"
+            other = f"continue it with --resume {self.path}" if CONFIG in found else "move its files away"
             raise UserError(f"{self.path} already holds a run ({found[0]} is there). Choose another --out, or {other}.")
 
 
+@functools.cache
 def _versions() -> dict[str, str]:
     import tensorflow as tf  # its distribution goes by several names
 

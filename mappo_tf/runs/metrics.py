@@ -6,7 +6,9 @@ from statistics import fmean
 
 from mappo_tf.core.state import State
 from mappo_tf.runs.events import Events
+from mappo_tf.runs.files import make_durable
 from mappo_tf.runs.tables import Table
+from mappo_tf.runs.tracking import Mirror
 
 Figures = Mapping[str, float]
 
@@ -39,13 +41,17 @@ class Metrics:
             self._tables["episodes"] = Table(folder / "episodes.csv", ("episode", "step", *columns))
         self._events = Events(folder)
         self._last_episode = dict.fromkeys(_FAMILIES, -1)
+        self._folder = folder
+        self.mirror: Mirror | None = None
 
-    def settings(self, text: str) -> None:
-        self._events.code("config", text, step=0)
+    def begin(self, settings: str) -> None:
+        """Also forgets a launch that was killed before its first checkpoint."""
+        self._events.rewind({})
+        self._events.code("config", settings, step=0)
 
     def training(self, counters: Figures, episodes: Figures, learner: Figures) -> None:
         """One rollout: the means over the episodes that ended in it, if any did, and the learner's figures."""
-        self._tables["train"].append({**counters, **episodes, **learner})
+        self._append("train", {**counters, **episodes, **learner})
         self._plot("train", counters, _tagged(episodes))
         self._plot("grad", counters, {name: x for name, x in learner.items() if name.endswith("grad_norm")})
         self._plot("loss", counters, {name: x for name, x in learner.items() if not name.endswith("grad_norm")})
@@ -57,10 +63,11 @@ class Metrics:
             self._tables["episodes"].append(*({"episode": k, "step": step, **x} for k, (step, x) in ends))
 
     def evaluation(self, counters: Figures, episodes: Figures) -> None:
-        self._tables["eval"].append({**counters, **episodes})
+        self._append("eval", {**counters, **episodes})
         self._plot("eval", counters, _tagged(episodes))
 
     def get_state(self) -> State:
+        make_durable(*self._folder.glob("*.csv"))  # a checkpoint is of no use without the rows that it counts
         return {
             "rows": {name: table.rows for name, table in self._tables.items()},
             "event_sizes": dict(self._events.sizes),
@@ -74,6 +81,11 @@ class Metrics:
             table.rewind(kept[name])
         self._events.rewind(state["event_sizes"])
         self._last_episode = dict(state["last_episode"])
+
+    def _append(self, table: str, row: Figures) -> None:
+        self._tables[table].append(row)
+        if self.mirror:
+            self.mirror.log(table, row)
 
     def _plot(self, family: str, counters: Figures, values: Figures) -> None:
         if not values:

@@ -12,6 +12,10 @@ from mappo_tf.core.state import Segment, digest_of
 from mappo_tf.runs.files import write_atomically
 
 
+class Damaged(UserError):
+    """A checkpoint, or a part of one, cannot be read."""
+
+
 class Segments:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -32,6 +36,14 @@ class Segments:
             if (match := re.fullmatch(r"\.?(\w{64})\.safetensors(\.partial)?", path.name)) and match[1] not in needed:
                 path.unlink()
 
+    def set_damaged_aside(self) -> None:
+        """Otherwise a run that comes to the same content again would take the file for its own."""
+        for path in self._folder.glob("[!.]*.safetensors"):
+            try:
+                self._read(path.stem)
+            except Damaged:
+                path.replace(path.with_suffix(".damaged"))
+
     def _read(self, digest: str) -> dict[str, np.ndarray]:
         path = self._path(digest)
         try:
@@ -40,7 +52,7 @@ class Segments:
                 return arrays
         except (OSError, safetensors.SafetensorError):
             pass
-        raise UserError(
+        raise Damaged(
             f"{path}, a part of the run's replay, is missing or damaged. "
             "Restore it, or start a new run from these weights with --init-from."
         )

@@ -1,40 +1,67 @@
 """Gathering experience from a batch of environments in this process."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from mappo_tf.algorithms.base import Actor, Clock
 from mappo_tf.buffers.rollout import Arrays, Rollout
-from mappo_tf.core.state import State, nest, unnest
+from mappo_tf.core.state import State, Stateful, nest, unnest
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation, VecEnv
 from mappo_tf.envs.faults import CannotResume
 
 
-class Collector:
-    """Episodes run on from one rollout to the next."""
+class Source(Stateful, Protocol):
+    """Where the loop gets its rollouts. Episodes run on from one to the next. `set_state` may raise `CannotResume`."""
 
-    def __init__(self, env: VecEnv, observation: Observation, actor: Actor, seed: int) -> None:
-        """`observation` is what `env.reset` returned."""
-        self._env = env
-        self._actor = actor
-        self.spec = env.spec
+    dropped: int
+    """Episodes that were lost to crashes."""
+
+    @property
+    def restarts(self) -> int:
+        """How often a process has crashed and been replaced."""
+
+    def collect(self, length: int, clock: Clock) -> Rollout: ...
+
+    def restart(self, seed: int) -> None:
+        """Abandon the episodes in progress."""
+
+    def figures(self) -> dict[str, float]:
+        """What to log of the latest rollout."""
+
+
+class Collector:
+    def __init__(
+        self,
+        env: VecEnv,
+        observation: Observation,
+        actor: Actor,
+        seed: int,
+        indices: range | None = None,
+        among: int | None = None,
+    ) -> None:
+        """`observation` is what `env.reset` returned. A worker says which environments it has, and among how many."""
+        self._env, self._actor = env, actor
+        self._indices, self._among = indices or range(env.size), among or env.size
+        self.dropped = 0
         self._begin(observation, seed)
 
     def _begin(self, observation: Observation, seed: int) -> None:
         self._observation = observation
         self._first = np.ones(self._env.size, bool)
         self._memory = self._actor.initial_memory(self._env.size)
-        self._streams = Streams.of(seed, "exploration", range(self._env.size))
+        self._streams = Streams.of(seed, "exploration", self._indices)
 
     @property
     def restarts(self) -> int:
-        """How often an environment has crashed and been replaced."""
         return getattr(self._env, "restarts", 0)
 
+    def figures(self) -> dict[str, float]:
+        return {}
+
     def restart(self, seed: int) -> None:
-        """Abandon the episodes in progress."""
         self._begin(self._env.reset(seed), seed)
 
     def collect(self, length: int, clock: Clock) -> Rollout:
@@ -43,7 +70,8 @@ class Collector:
         for _ in range(length):
             decisions.append(self._actor.explore(observations[-1], firsts[-1], memories[-1], self._streams, clock))
             steps.append(self._env.step(decisions[-1].action))
-            clock = Clock(clock.steps + self._env.size, clock.episodes + len(steps[-1].episodes))
+            clock = clock._replace(steps=clock.steps + self._among)  # a worker cannot count the others' episodes
+            self.dropped += int(steps[-1].aborted.sum())
             observations.append(steps[-1].observation)
             firsts.append(steps[-1].done)
             memories.append(decisions[-1].memory)
@@ -75,7 +103,8 @@ class Collector:
         }
 
     def set_state(self, state: State) -> None:
-        """Raises `CannotResume` if the episodes cannot be brought back."""
+        if "workers" in state:
+            raise CannotResume("the number of workers has changed")
         if not state:
             raise CannotResume("the environment had failed when the checkpoint was saved")
         self._env.set_state(unnest("env", state))

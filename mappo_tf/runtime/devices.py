@@ -20,9 +20,15 @@ class Device:
     """TensorFlow's, such as `/GPU:0`."""
     xla: bool
     description: str
+    replicas: int = 1
+    """How many devices of its kind share each update."""
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
-        return load_tensorflow().device(self.name)
+        tf, kind = load_tensorflow(), self.name.removesuffix(":0")
+        if self.replicas == 1:
+            return tf.device(self.name)
+        reduction = tf.distribute.ReductionToOneDevice() if kind == "/CPU" else None
+        return tf.distribute.MirroredStrategy([f"{kind}:{k}" for k in range(self.replicas)], reduction).scope()
 
 
 def load_tensorflow() -> ModuleType:
@@ -33,6 +39,7 @@ def load_tensorflow() -> ModuleType:
             import tensorflow as tf
 
             tf.config.list_physical_devices()
+            tf.get_logger().setLevel("INFO" if wanted else "ERROR")
     return sys.modules["tensorflow"]
 
 
@@ -40,18 +47,21 @@ def choose_device(config: Config) -> Device:
     """Set TensorFlow up for this process. Where it is already running, its threads and memory stay as they are."""
     tf = load_tensorflow()
     gpus = tf.config.list_physical_devices("GPU")
-    if config.device == "gpu" and not gpus:
+    replicas = 1 if config.ray.learners else config.learners
+    if config.device == "gpu" and not gpus and not config.ray.learners:
         raise UserError(
             "The device is gpu, but TensorFlow finds none. On Linux with an NVIDIA driver, "
             "pip install 'tensorflow[and-cuda]' and check CUDA_VISIBLE_DEVICES. Otherwise use --device cpu."
         )
-    on_gpu = bool(gpus) and config.device != "cpu"
+    on_gpu = bool(gpus) and config.device != "cpu" and not config.ray.learners
     cores = config.threads or available_cores()
     with contextlib.suppress(RuntimeError):
         # The actor and the critic train side by side, each on half the cores.
-        tf.config.threading.set_inter_op_parallelism_threads(min(cores, 2))
-        tf.config.threading.set_intra_op_parallelism_threads(max(cores // 2, 1))
+        tf.config.threading.set_inter_op_parallelism_threads(min(cores, 2 * replicas))
+        tf.config.threading.set_intra_op_parallelism_threads(max(cores // (2 * replicas), 1))
     share_gpus()
+    if replicas > 1:
+        _provide(replicas, on_gpu)
     if config.deterministic:
         tf.config.experimental.enable_op_determinism()
 
@@ -61,7 +71,21 @@ def choose_device(config: Config) -> Device:
     else:
         parts = [f"CPU ({cores} {'core' if cores == 1 else 'cores'})"]
     parts += ["XLA"] * xla + ["deterministic operations"] * config.deterministic
-    return Device("/GPU:0" if on_gpu else "/CPU:0", xla, ", ".join(parts))
+    parts += [f"{replicas} learners"] * (replicas > 1)
+    return Device("/GPU:0" if on_gpu else "/CPU:0", xla, ", ".join(parts), replicas)
+
+
+def _provide(replicas: int, on_gpu: bool) -> None:
+    """A device for each learner. The CPU is split into that many."""
+    config = load_tensorflow().config
+    if on_gpu and (found := len(config.list_logical_devices("GPU"))) < replicas:
+        raise UserError(f"{replicas} learners need a GPU each, and TensorFlow finds {found}. Lower learners.")
+    if not on_gpu:
+        with contextlib.suppress(RuntimeError):
+            parts = [config.LogicalDeviceConfiguration()] * replicas
+            config.set_logical_device_configuration(config.list_physical_devices("CPU")[0], parts)
+        if len(config.list_logical_devices("CPU")) < replicas:
+            raise UserError("TensorFlow is already running, and cannot split the CPU for learners. Use a new process.")
 
 
 def share_gpus() -> None:

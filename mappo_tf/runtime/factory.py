@@ -1,18 +1,16 @@
 """From settings to an environment and an algorithm: the only place that knows which ones there are."""
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
-from mappo_tf.buffers.layout import check_fits
 from mappo_tf.config import algorithms
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable
-from mappo_tf.core.machine import available_cores, total_memory
+from mappo_tf.core.machine import available_cores
 from mappo_tf.core.state import State
 from mappo_tf.envs import hanabi, small
 from mappo_tf.envs.base import EnvSpec, VecEnv
@@ -21,7 +19,7 @@ from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.battle.maps import find_map
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
 from mappo_tf.envs.own.loading import Recipe
-from mappo_tf.envs.pool import TRAINER_GB, Build, Pool
+from mappo_tf.envs.pool import Build, Pool
 from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.game import Game
 from mappo_tf.runtime.devices import load_tensorflow
@@ -33,40 +31,32 @@ Identity = dict[str, Any]
 def check_machine(config: Config, *sizes: int) -> None:
     """Refuse batches of these sizes if their packages are missing, or their processes would not fit into memory."""
     if config.backend in ("smac", "smacv2"):
-        config.pool.check_memory(_processes(config, *sizes), "Lower envs, or eval.envs")
+        config.pool.check_memory(processes_of(config, *sizes), "Lower envs, or eval.envs")
         install.check_all(config.env, str(config.map))
     elif config.pool.processes:
-        config.pool.check_memory(_processes(config, *sizes), "Lower pool.processes")
-    if config.pool.processes and config.env.startswith("__main__:"):
+        config.pool.check_memory(processes_of(config, *sizes), "Lower pool.processes")
+    if (config.pool.processes or config.workers) and config.env.startswith("__main__:"):
         raise UserError("A worker cannot import __main__. Move the factory to a module of its own, and name that.")
     if config.backend == "hanabi":
         hanabi.check_package()
 
 
-def check_algorithm(config: Config) -> None:
-    """Refuse actions that it cannot learn, or a replay that would not fit. One environment is made, for its sizes."""
-    if config.method in algorithms.OFF_POLICY:
-        with contextlib.closing(make_env(config, 1)) as env:
-            algorithms.check_spec(config.method, config.comm, env.spec)
-            others = TRAINER_GB + config.pool.process_gb * _processes(config, config.envs, config.eval.size)
-            check_fits(config, env.spec, total_memory() - others * 1e9)
-
-
-def _processes(config: Config, *sizes: int) -> int:
+def processes_of(config: Config, *sizes: int) -> int:
     return sum(size if config.backend in ("smac", "smacv2") else min(size, config.pool.processes) for size in sizes)
 
 
-def make_env(config: Config, size: int, seed: int = 0, heuristic: Heuristic | None = None) -> VecEnv:
-    """`seed` is for environments that take one only when they are made."""
-    name = str(config.map)
+def make_env(config: Config, which: int | range, seed: int = 0, heuristic: Heuristic | None = None) -> VecEnv:
+    """That many of a run's environments, or those with these indices. `seed` is for any that takes one when made."""
+    name, indices = str(config.map), range(which) if isinstance(which, int) else which
     build: Build
     match config.backend:
         case "battle":
             scenario = config.scenario or find_map(name)[1]
-            return BattleVecEnv(scenario, config.smac, size, config.threads or available_cores(), heuristic)
+            threads = config.threads or available_cores()
+            return BattleVecEnv(scenario, config.smac, len(indices), threads, heuristic, indices.start)
         case "smac" | "smacv2":
             build = partial(Batch, partial(Game, config.env, name, config.smac), seed, None)
-            return Pool(build, size, size, config.pool, quiet=True)
+            return Pool(build, indices, len(indices), config.pool, quiet=True)
         case "hanabi":
             build = partial(Batch, partial(hanabi.Hanabi, name, config.hanabi), seed, None)
         case "small":
@@ -74,7 +64,7 @@ def make_env(config: Config, size: int, seed: int = 0, heuristic: Heuristic | No
             build = partial(small.GAMES[config.env], rules, team_reward=config.team_reward)
         case "own":
             build = partial(Recipe(config.env, config.env_args, config.team_reward, config.episode_limit).build, seed)
-    return Pool(build, size, config.pool.processes, config.pool) if config.pool.processes else build(range(size))
+    return Pool(build, indices, config.pool.processes, config.pool) if config.pool.processes else build(indices)
 
 
 def env_identity(config: Config, env: VecEnv) -> Identity:

@@ -1,5 +1,6 @@
 """The one loop: collect, learn, then log, evaluate and save when due. It knows no algorithm and no environment."""
 
+import contextlib
 import dataclasses
 import math
 import time
@@ -14,16 +15,21 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.state import State, Stateful, nest, unnest
 from mappo_tf.core.streams import derive_seed
-from mappo_tf.envs.base import VecEnv
+from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.faults import CannotResume, EnvError
+from mappo_tf.reports import draw_run
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import Metrics, average
-from mappo_tf.runtime.collector import Collector
+from mappo_tf.runs.segments import Damaged
+from mappo_tf.runtime.collector import Source
 from mappo_tf.runtime.display import Display
-from mappo_tf.runtime.evaluator import play
+from mappo_tf.runtime.evaluator import Evaluator
 
 Evaluation = dict[str, float]
-"""The means over an evaluation's episodes, and the `step` at which it was made."""
+"""The means over an evaluation's episodes, and the `step` of the weights that it measured."""
+
+MOST_WAITING = 8
+"""Evaluations under way. Each keeps a checkpoint, in case it turns out to be the best."""
 
 
 @dataclass
@@ -31,9 +37,12 @@ class Progress:
     env_steps: int = 0
     episodes: int = 0
     restarts: int = 0
+    dropped_episodes: int = 0
     seconds: float = 0.0
     last: Evaluation | None = None
     best: Evaluation | None = None
+    waiting: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    """The counters of each evaluation that has begun and has no result yet."""
     environments: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     """What the run has trained on, each with the step at which that began: more than one if the rules changed."""
 
@@ -41,29 +50,43 @@ class Progress:
     def clock(self) -> Clock:
         return Clock(self.env_steps, self.episodes)
 
+    @property
+    def contenders(self) -> set[int]:
+        """The steps whose checkpoint is the best, or may yet be."""
+        return {int(each["step"]) for each in (self.best, *self.waiting) if each}
+
+    @property
+    def is_evaluated(self) -> bool:
+        return any(each["step"] == self.env_steps for each in (self.last, *self.waiting) if each)
+
 
 @dataclass
 class Loop:
     config: Config
+    spec: EnvSpec
     algorithm: Algorithm
-    collector: Collector
-    evaluation_env: VecEnv
+    collector: Source
+    evaluator: Evaluator
     folder: RunFolder
     metrics: Metrics
+    display: Display
+    should_stop: Callable[[], bool]
     progress: Progress = dataclasses.field(default_factory=Progress)
 
-    def run(self, display: Display, should_stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
+    def run(self) -> dict[str, Any]:
         """Train for the run's length, or until told to stop. Returns the summary."""
-        self._started = time.perf_counter() - self.progress.seconds
-        self._earlier_restarts = self.progress.restarts
+        self._started, self._earlier = time.perf_counter() - self.progress.seconds, dataclasses.replace(self.progress)
         try:
-            return self._run(display, should_stop)
+            return self._run()
         except (EnvError, UserError) as error:
-            if self.progress.env_steps not in self.folder.checkpoints.steps():
-                self._save(episodes=False)
+            self._save(episodes=False)
             self._summarise()
             saved = f"The run is saved at step {self.progress.env_steps:,}. Continue with --resume {self.folder.path}"
             raise type(error)(f"{error}\n{saved}") from error.__cause__
+        except OSError as error:
+            steps = self.folder.checkpoints.steps()
+            whole = f"The checkpoint at step {steps[-1]:,} is whole. " if steps else ""
+            raise RunError(f"{error}\n{whole}Put that right, then continue with --resume {self.folder.path}") from error
 
     def restore(self, state: State, same_env: bool = True) -> str | None:
         """Carry on from a checkpoint, forgetting all that was logged since.
@@ -82,76 +105,93 @@ class Loop:
             reason = str(error)
         for name, part in self._parts().items():
             part.set_state(unnest(name, state))
+        checkpoints, waiting, self.progress.waiting = self.folder.checkpoints, self.progress.waiting, []
+        for counters in waiting:
+            with contextlib.suppress(Damaged):  # or gone, if the run has fallen back to an older one
+                self._evaluate(counters, unnest("weights", checkpoints.load(counters["step"])))
         self._mark_best()
         return reason
 
-    def _run(self, display: Display, should_stop: Callable[[], bool]) -> dict[str, Any]:
+    def _run(self) -> dict[str, Any]:
         config, progress = self.config, self.progress
-        if progress.last is None:
-            self._evaluate(display)
-            if not self.folder.checkpoints.steps():  # there is one if an earlier launch failed in this evaluation
-                self._save()
-        while not self._is_finished and not should_stop():
+        self._summarise()
+        if progress.last is None and not progress.waiting:
+            self._evaluate(self._counters())
+        self._take_results()
+        self._save()
+        while not self._is_long_enough and not self.should_stop():
             before = progress.clock
-            self._train(display)
-            new_best = self._evaluation_is_due(before) and self._evaluate(display)
-            if new_best or _passed(config.checkpoint.interval, before.steps, progress.env_steps):
+            self._train()
+            if self._evaluation_is_due(before):
+                self._evaluate(self._counters())
+            self._take_results()
+            due = _passed(config.checkpoint.interval, before.steps, progress.env_steps)
+            if due or progress.env_steps in progress.contenders:
                 self._save()
 
         # The last checkpoint is saved before the closing evaluation, which a longer run would not have made here.
         # Resuming therefore forgets that evaluation, and the best checkpoint before it is still there.
-        if progress.env_steps not in self.folder.checkpoints.steps():
-            self._save()
-        evaluated = progress.last is not None and progress.last["step"] == progress.env_steps
-        if not evaluated and not should_stop() and self._evaluate(display):
-            self.folder.checkpoints.mark_best(progress.env_steps)
-        if not self.algorithm.learner.updates and not should_stop():
+        self._save()
+        if not progress.is_evaluated and self._is_long_enough:
+            self._evaluate(self._counters())
+        self._take_results(wait=True)
+        if not self.algorithm.learner.updates and not self.should_stop():
             warnings.warn(
                 "The run ended before its first update. Make it longer, or lower replay.warmup or pg.episodes.",
                 stacklevel=1,
             )
-        return self._summarise()
+        return self._summarise(finished=self._is_long_enough and not progress.waiting)
 
-    def _train(self, display: Display) -> None:
+    def _train(self) -> None:
         progress, algorithm = self.progress, self.algorithm
         rollout = self.collector.collect(self.config.rollout, progress.clock)
+        clock = Clock(progress.env_steps + rollout.steps, progress.episodes + len(rollout.episodes))
         self.metrics.episodes(progress.episodes, progress.env_steps + rollout.episode_ends, rollout.episodes)
-        progress.env_steps += rollout.steps
-        progress.episodes += len(rollout.episodes)
+        progress.env_steps, progress.episodes = clock
         algorithm.buffer.add(rollout)
-        figures = average([algorithm.learner.update(batch, progress.clock) for batch in algorithm.buffer.batches()])
-        figures |= algorithm.figures(progress.clock)
+        figures = average([algorithm.learner.update(batch, clock) for batch in algorithm.buffer.batches()])
+        figures |= algorithm.figures(clock) | self.collector.figures()
         if broken := [name for name, figure in figures.items() if not math.isfinite(figure)]:
             raise RunError(
-                f"Training diverged at step {progress.env_steps:,}: {broken[0]} is {figures[broken[0]]}. "
+                f"Training diverged at step {clock.steps:,}: {broken[0]} is {figures[broken[0]]}. "
                 f"The checkpoints in {self.folder.path} are from before that. Try a lower learning rate."
             )
         episodes = average(rollout.episodes)
         self.metrics.training(self._counters(), episodes, figures)
-        display.trained(progress.clock, episodes)
+        self.display.trained(clock, episodes)
 
-    def _evaluate(self, display: Display) -> bool:
-        """Returns whether the result is the best so far. The later of two equal ones counts as better."""
-        progress = self.progress
-        seed = derive_seed(self.config.seed, "evaluation", progress.env_steps)
-        result = average(play(self.evaluation_env, self.algorithm.actor, self.config.eval.episodes, seed))
-        self.metrics.evaluation(self._counters(), result)
-        display.evaluated(progress.clock, result)
-        progress.last = {"step": progress.env_steps, **result}
-        if progress.best is None or _merit(progress.last) >= _merit(progress.best):
-            progress.best = progress.last
-        return progress.best is progress.last
+    def _evaluate(self, counters: dict[str, Any], weights: State | None = None) -> None:
+        self.progress.waiting.append(counters)
+        self.evaluator.begin(derive_seed(self.config.seed, "evaluation", counters["step"]), weights)
+
+    def _take_results(self, wait: bool = False) -> None:
+        """The later of two equal results counts as the better."""
+        progress, checkpoints = self.progress, self.folder.checkpoints
+        for episodes in self.evaluator.results(wait, self.should_stop):
+            counters, result = progress.waiting.pop(0), average(episodes)
+            self.metrics.evaluation(counters, result)
+            self.display.evaluated(progress.clock, result)
+            progress.last = {"step": counters["step"], **result}
+            if progress.best is None or _merit(progress.last) >= _merit(progress.best):
+                progress.best = progress.last
+                if counters["step"] in checkpoints.steps():
+                    checkpoints.mark_best(counters["step"])
+            if counters["step"]:  # a single point makes no curve
+                draw_run(self.folder.path)
 
     def _save(self, episodes: bool = True) -> None:
-        """Without `episodes`, the environments are not asked for their state."""
+        """Unless this step has been saved. Without `episodes`, the environments are not asked for their state."""
+        progress, checkpoints = self.progress, self.folder.checkpoints
+        if progress.env_steps in checkpoints.steps():
+            return
         self._summarise()
-        state: State = {"settings": fixed_settings(self.config), "progress": dataclasses.asdict(self.progress)}
-        state["spec"] = self.collector.spec.as_plain()
+        state: State = {"settings": fixed_settings(self.config), "progress": dataclasses.asdict(progress)}
+        state["spec"] = self.spec.as_plain()
         for name, part in (self._parts() | ({"collector": self.collector} if episodes else {})).items():
             state |= nest(name, part.get_state())
-        self.folder.checkpoints.save(self.progress.env_steps, state)
+        checkpoints.save(progress.env_steps, state)
         self._mark_best()
-        self.folder.checkpoints.prune(self.config.checkpoint.keep)
+        checkpoints.prune(self.config.checkpoint.keep, progress.contenders)
 
     def _mark_best(self) -> None:
         """If the best has been deleted since the checkpoint that names it, the title is open again."""
@@ -160,7 +200,7 @@ class Loop:
             progress.best = None
         checkpoints.mark_best(int(progress.best["step"]) if progress.best else progress.env_steps)
 
-    def _summarise(self) -> dict[str, Any]:
+    def _summarise(self, finished: bool = False) -> dict[str, Any]:
         progress, counters = self.progress, self._counters()
         return self.folder.write_summary(
             {
@@ -168,7 +208,8 @@ class Loop:
                 "seed": self.config.seed,
                 "env_steps": counters.pop("step"),
                 **counters,
-                "finished": self._is_finished,
+                "dropped_episodes": progress.dropped_episodes,
+                "finished": finished,
                 "last_evaluation": progress.last,
                 "best_evaluation": progress.best,
                 "environments": progress.environments,
@@ -185,25 +226,30 @@ class Loop:
         }
 
     @property
-    def _is_finished(self) -> bool:
+    def _is_long_enough(self) -> bool:
         return self.config.share_done(*self.progress.clock) >= 1
 
     def _evaluation_is_due(self, before: Clock) -> bool:
-        if interval := self.config.eval.interval_episodes:
-            return _passed(interval, before.episodes, self.progress.episodes)
-        return _passed(self.config.eval.interval, before.steps, self.progress.env_steps)
+        settings, progress = self.config.eval, self.progress
+        if settings.interval_episodes:
+            due = _passed(settings.interval_episodes, before.episodes, progress.episodes)
+        else:
+            due = _passed(settings.interval, before.steps, progress.env_steps)
+        if due and len(progress.waiting) >= MOST_WAITING:
+            warnings.warn("Evaluation lags, so some are left out. Raise ray.evaluators or eval.interval.", stacklevel=1)
+            return False
+        return due
 
-    def _counters(self) -> dict[str, float]:
-        progress = self.progress
+    def _counters(self) -> dict[str, Any]:
+        progress, learner = self.progress, self.algorithm.learner
+        restarts = self.collector.restarts + self.evaluator.restarts + getattr(learner, "restarts", 0)
         progress.seconds = round(time.perf_counter() - self._started, 3)
-        progress.restarts = (
-            self._earlier_restarts + self.collector.restarts + getattr(self.evaluation_env, "restarts", 0)
-        )
-        updates = self.algorithm.learner.updates
+        progress.restarts = self._earlier.restarts + restarts
+        progress.dropped_episodes = self._earlier.dropped_episodes + self.collector.dropped
         return {
             "step": progress.env_steps,
             "episodes": progress.episodes,
-            "updates": updates,
+            "updates": learner.updates,
             "restarts": progress.restarts,
             "seconds": progress.seconds,
         }

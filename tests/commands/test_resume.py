@@ -53,7 +53,8 @@ def assert_same_run(ours, theirs):
     for tag, series in scalars(ours).items():
         steps = [step for step, _ in series]
         assert steps == sorted(set(steps)), tag
-    summaries = [json.loads((run / "summary.json").read_text()) | {"seconds": 0} for run in (ours, theirs)]
+    of_launches = dict.fromkeys(("seconds", "resumes", "launches"))
+    summaries = [json.loads((run / "summary.json").read_text()) | of_launches for run in (ours, theirs)]
     assert summaries[0] == summaries[1]
 
 
@@ -125,7 +126,7 @@ def test_a_save_that_fails_half_way_leaves_the_run_whole(run, monkeypatch):
         patch.setattr(
             checkpoints, "write_json", lambda path, values: path.name == "state.json" and full_disk(path, values)
         )
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(RunError, match="No space left on device\nThe checkpoint at step 640 is whole"):
             Trainer.resume(run, steps=704).run(quiet=True)
     assert arrays(checkpoint(run)) == before
     assert Trainer.resume(run).run(quiet=True)["env_steps"] == 704

@@ -8,6 +8,7 @@ from mappo_tf.config.algorithms import METHODS
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.hanabi import VARIANTS
+from mappo_tf.envs.small import GAMES
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_settings_as_people_write_them(file, text):
         ("seed: 1\nseed: 2", "line 2: seed is given twice"),
         ("ppo: {lr: 1}\nppo.lr: 2", "line 2: ppo.lr is given twice"),
         ("steps: 1.5", "line 1: steps must be a whole number"),
-        ("steps:", "steps must be a whole number, not empty"),
+        ("seed:", "seed must be a whole number, not empty"),
         ("ppo:\n  lr: nan", "line 2: ppo.lr must be a number"),
         ("ppo:\n  gamma: 1.01", "ppo.gamma must be at most 1"),
         ("network:\n  cell:", "network.cell must be one of lstm, gru, none, not empty"),
@@ -97,7 +98,7 @@ def test_the_paper_preset(name):
 @pytest.mark.parametrize("preset", sorted(presets.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
     names = {name for heading in read_yaml(preset) for name in heading.replace(" on ", ", ").split(", ")}
-    names -= {"all", *built_in_maps(), *VARIANTS, *METHODS}
+    names -= {"all", *built_in_maps(), *VARIANTS, *METHODS, *GAMES, "commnet"}
     assert all("." in name and importlib.util.find_spec(name) for name in names)
 
 

@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.algorithms.ppo.model import ActorCritic
 from mappo_tf.config.settings import NetworkConfig
+from mappo_tf.networks.actors import PolicyActor
 from mappo_tf.networks.layers import LayerNorm
 from mappo_tf.networks.network import Network
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import MAX_UNROLL, FrameStack, Gru, Lstm, unroll
+from mappo_tf.networks.team import Members
 from tests.helpers import tiny
 from tests.learning.games import Differ
 
@@ -72,7 +73,7 @@ def test_frames_are_stacked_oldest_first_and_never_across_episodes():
 
 def test_an_agents_input_is_its_observation_then_its_previous_action_then_its_id():
     config = tiny(inputs={"agent_id": True, "previous_action": True})
-    model = ActorCritic(Parameters(0), "last", [2], config, Differ(1).spec)
+    model = PolicyActor(Parameters(0), "last", Members([2], Differ(1).spec), config, None, None)
     steps = {
         "obs": tf.fill([2, 1, 3, 2], 7.0),
         "first": tf.constant([[True], [False]]),

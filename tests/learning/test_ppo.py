@@ -20,7 +20,7 @@ def on_3m(xla=False, **settings):
 def gradients(session, loss_of, steps, memory, xla=None):
     def compute(steps, memory):
         with tf.GradientTape() as tape:
-            loss, _ = loss_of(session.models[0], steps, memory)
+            loss, _ = loss_of(steps, memory)
         found = tape.gradient(loss, list(session.weights.variables.values()))
         return tf.concat([tf.reshape(gradient, [-1]) for gradient in found if gradient is not None], 0)
 

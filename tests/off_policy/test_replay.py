@@ -9,7 +9,7 @@ from mappo_tf.buffers import ring
 from mappo_tf.buffers.layout import Layout
 from mappo_tf.buffers.replay import Replay
 from mappo_tf.runs.checkpoints import Checkpoints
-from mappo_tf.runtime import factory
+from mappo_tf.runtime import factory, footprint
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.evaluator import Bystander
 from tests.helpers import contents, tiny, train
@@ -141,12 +141,13 @@ def test_half_precision_refuses_what_it_would_turn_into_infinity():
 
 
 def test_a_replay_that_will_not_fit_is_refused_with_a_capacity_that_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(factory, "total_memory", lambda: 8e9)
+    monkeypatch.setattr(footprint, "total_memory", lambda: 8e9)
     settings = {"algo": "qmix", "map": "27m_vs_30m", "out": tmp_path / "run"}
     with pytest.raises(UserError, match=r"1,000,000 steps needs 35\.8 GB.* 6\.0 GB.*capacity to 160000 or less"):
         Trainer({**settings, "replay": {"capacity": "1M"}}).run(quiet=True)
     assert not (tmp_path / "run").exists()
-    factory.check_algorithm(load_config(**settings, replay={"capacity": 160_000}))
+    config = load_config(**settings, replay={"capacity": 160_000})
+    footprint.check_memory(config, factory.make_env(config, 1).spec)
 
 
 @pytest.fixture

@@ -68,7 +68,8 @@ class Ledger:
         return figures
 
     def get_state(self) -> State:
-        return {name: np.copy(x) for name, x in {**self.spent, "keys": self._keys, "visits": self._visits}.items()}
+        state: State = {**self.spent, "keys": self._keys, "visits": self._visits}
+        return {name: array.copy() for name, array in state.items()}
 
     def set_state(self, state: State) -> None:
         self.spent = {name: state[name].copy() for name in BUDGETS}

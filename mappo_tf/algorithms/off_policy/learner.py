@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from mappo_tf.algorithms import replicas
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.losses import masked_mean
@@ -65,7 +66,10 @@ class ReplayLearner(LearnerState):
             if self._config.inputs.normalise:
                 self.adapt_to(steps)
             tf.cond(move > 0, lambda: self._move_targets(move), lambda: None)
-            return self.learn(steps, decay, seed, variant)
+            return replicas.on_each(learn_from_share, steps, decay, seed)
+
+        def learn_from_share(steps: Tensors, decay: tf.Tensor, seed: tf.Tensor) -> Tensors:
+            return self.learn({name: x[:, replicas.share()] for name, x in steps.items()}, decay, seed, variant)
 
         if variant not in self._graphs:
             steps = {name: tf.TensorSpec([None, None, *x.shape[2:]], x.dtype) for name, x in batch.items()}

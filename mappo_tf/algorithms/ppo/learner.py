@@ -1,11 +1,12 @@
 """PPO's update: advantages once for each rollout, then epochs of minibatches of chunks."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms import losses, returns
+from mappo_tf.algorithms import losses, replicas, returns
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.normaliser import ValueNormaliser
@@ -39,7 +40,9 @@ class PpoLearner(LearnerState):
             self._variables |= nest("value_norm", normaliser.variables)
         self._entropy_weight = tf.Variable(config.ppo.entropy, dtype=tf.float32)
         self._values = tf.function(self._value_step, jit_compile=xla, autograph=False)
-        self._train = tf.function(self._train_step, jit_compile=xla, autograph=False)
+        self._train = tf.function(
+            partial(replicas.on_each, self._train_step), jit_compile=xla and not replicas.are_several(), autograph=False
+        )
         self._adapt = tf.function(self._adapt_step, jit_compile=xla, autograph=False)
         self.updates = 0
 
@@ -143,6 +146,7 @@ class PpoLearner(LearnerState):
 
     def _train_step(self, steps: Tensors, memory: Tensors, chunks: tf.Tensor, rates: tf.Tensor) -> Tensors:
         """One gradient step of every network on the chunks given."""
+        chunks = chunks[replicas.share()]
         steps = {name: tf.gather(tensor, chunks, axis=1) for name, tensor in steps.items()}
         memory = {name: tf.gather(tensor, chunks) for name, tensor in memory.items()}
         figures: dict[str, tf.Tensor] = {}

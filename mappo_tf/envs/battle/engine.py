@@ -41,8 +41,8 @@ class Simulator:
         self.units = np.zeros((size, n_units), UNIT)
         self.hits = np.zeros((size, 2 * n_units * (1 + beam_weapons)), HIT)
 
-    def seed(self, seed: int) -> None:
-        self.battles["stream"] = stream_states(seed, "battle", range(len(self.battles)))
+    def seed(self, seed: int, start: int = 0) -> None:
+        self.battles["stream"] = stream_states(seed, "battle", range(start, start + len(self.battles)))
 
     def respawn(self, which: np.ndarray) -> None:
         """Start new battles where `which` ([B] bool) is true."""

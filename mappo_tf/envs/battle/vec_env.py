@@ -30,8 +30,10 @@ class BattleVecEnv:
         size: int = 1,
         threads: int = 1,
         heuristic: Heuristic | None = None,
+        start: int = 0,
     ) -> None:
-        self.size = size
+        """`start` is the first battle's place in the whole run."""
+        self.size, self._start = size, start
         self.options = options or SmacOptions()
         self._threads = Threads(threads)
         self.simulator = Simulator(scenario, size, self._threads)
@@ -46,7 +48,7 @@ class BattleVecEnv:
         self._nothing = self.encoder.observe(self.simulator.units[:0], self.steps[:0])
 
     def reset(self, seed: int) -> Observation:
-        self.simulator.seed(seed)
+        self.simulator.seed(seed, self._start)
         self.restart(np.ones(self.size, bool))
         return self.observe()
 

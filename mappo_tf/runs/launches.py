@@ -1,0 +1,29 @@
+"""How a run was started, each time."""
+
+import shlex
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+
+def this_launch(step: int) -> dict[str, Any]:
+    """`commit` is that of the working folder, and `mappo_tf_commit` is ours if we run from a clone."""
+    clone = Path(__file__).parents[2]
+    return {
+        "from_step": step,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "command": shlex.join(sys.orig_argv),
+        "commit": _commit(Path()),
+        "mappo_tf_commit": _commit(clone) if (clone / ".git").exists() else None,
+    }
+
+
+def _commit(folder: Path) -> str | None:
+    """With `-dirty` if tracked files have changed. None outside a repository, or without git."""
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None

@@ -1,0 +1,107 @@
+"""Starting a private Ray, or joining a cluster."""
+
+import contextlib
+import logging
+import os
+import signal
+import site
+import socket
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import ray
+import ray._private.node
+
+from mappo_tf.config.cluster import RayConfig
+from mappo_tf.core.errors import UserError
+
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+@contextlib.contextmanager
+def connected(options: RayConfig, cpus: int, modules: Sequence[str] = ()) -> Iterator[None]:
+    """A private Ray offers `cpus`. A cluster is sent the user's `modules`. A caller's own connection is kept."""
+    if ray.is_initialized():
+        yield
+        return
+    with _keeping_sigterm() if threading.current_thread() is threading.main_thread() else contextlib.nullcontext():
+        if options.address is None:
+            with loopback_only():
+                ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
+        else:
+            _join(options, modules)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextlib.contextmanager
+def loopback_only() -> Iterator[None]:
+    """A Ray that is started within this listens on the loopback address alone, and contacts no other.
+
+    Its API server is left out, since that asks the clouds' metadata services even with usage statistics off.
+    """
+    variables = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }  # the first works on Linux too
+    with (
+        mock.patch.dict(os.environ, variables),
+        mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
+        mock.patch.object(ray._private.node.Node, "start_api_server"),
+    ):
+        yield
+
+
+def _join(options: RayConfig, modules: Sequence[str]) -> None:
+    try:
+        if options.endpoint:
+            _knock(options.endpoint, options.place_timeout)
+        paths = _own_code(modules)
+        ray.init(options.address, runtime_env={"py_modules": paths} if paths else None, **_QUIET)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        raise UserError(
+            f"Cannot join a Ray cluster at {options.address}: {str(error).rstrip('.')}. "
+            "Check ray.address against what `ray start --head` printed, or leave it out to start Ray here."
+        ) from None
+
+
+def _knock(endpoint: tuple[str, int], seconds: float) -> None:
+    """Ray itself would go on trying for minutes. Its gRPC server answers HTTP/2's greeting with a frame of settings."""
+    with socket.create_connection(endpoint, seconds) as connection:
+        if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+            connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+            if connection.recv(9)[3:4] != b"\x04":
+                raise ConnectionError("what answers there is not Ray's head")
+
+
+def _own_code(modules: Sequence[str]) -> list[str]:
+    """Those of these imported modules that are not installed, and whatever has been imported from beside them."""
+    places = {name: place for name, module in list(sys.modules.items()) if (place := _place(name, module))}
+    installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
+    homes = {places[top].parent for name in modules if (top := name.partition(".")[0]) in places} - installed
+    return sorted(str(place) for place in places.values() if place.parent in homes)
+
+
+def _place(name: str, module: Any) -> Path | None:
+    """The file or the folder of a top-level module."""
+    if "." in name or name in ("mappo_tf", "__main__", "__mp_main__") or not getattr(module, "__spec__", None):
+        return None
+    spec = module.__spec__
+    found = next(iter(spec.submodule_search_locations or ()), spec.origin if spec.has_location else None)
+    return Path(found).resolve() if found else None
+
+
+@contextlib.contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray would have it exit at once, without saving."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)

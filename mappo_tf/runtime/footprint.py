@@ -1,0 +1,47 @@
+"""Refusing a run that cannot fit into memory, before anything is allocated. The estimates err on the low side."""
+
+from mappo_tf.buffers.layout import check_fits
+from mappo_tf.config.algorithms import OFF_POLICY, PPO
+from mappo_tf.config.policies import assign
+from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.machine import total_memory
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.pool import TRAINER_GB
+from mappo_tf.runtime.factory import processes_of
+
+_GATES = {"lstm": 4, "gru": 3, "none": 0}
+
+
+def check_memory(config: Config, spec: EnvSpec) -> None:
+    memory, needs = total_memory(), _needs(config, spec)
+    if sum(needs.values()) > memory:
+        (what, remedy), most = max(needs.items(), key=lambda need: need[1])
+        raise UserError(
+            f"This run needs at least {sum(needs.values()) / 1e9:,.1f} GB, {most / 1e9:,.1f} of them for {what}, "
+            f"and this machine has {memory / 1e9:.1f} GB. {remedy}."
+        )
+    if config.method in OFF_POLICY:
+        processes = 0 if config.ray.address else processes_of(config, config.envs, config.eval.size)
+        check_fits(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
+
+
+def _needs(config: Config, spec: EnvSpec) -> dict[tuple[str, str], float]:
+    """Bytes, by what takes them and how to take fewer."""
+    width, layers, gates = config.network.width, config.network.layers, _GATES[config.network.cell]
+    inputs, networks = spec.obs_size * config.inputs.frames, 2 if config.method in PPO else 1
+    step = spec.state_size + spec.n_agents * (inputs + (spec.agent_state_size or 0) + width * bool(gates))
+    weights = networks * len(assign(config.policies, spec)) * width * (inputs + width * (layers - 1 + 2 * gates))
+    if config.method in PPO:
+        rows, fewer = config.rollout_steps // config.ppo.minibatches, "Raise ppo.minibatches, or lower network.width"
+    elif config.method in OFF_POLICY:
+        rows, fewer = config.replay.batch, "Lower replay.batch or network.width"
+    else:
+        rows, fewer = config.pg.episodes, "Lower pg.episodes or network.width"
+    floats = {
+        ("a rollout", "Lower envs or rollout"): 2 * (config.rollout + 1) * config.envs * step,
+        ("an evaluation", "Lower eval.envs"): config.eval.size * step,
+        ("the weights and their optimiser", "Lower network.width or network.layers"): 3 * weights,
+        ("an update", fewer): rows * spec.n_agents * (inputs + width * (layers + gates)),
+    }
+    return {need: 4.0 * count for need, count in floats.items()}
