@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "train a team",
     "evaluate": "measure or record a trained team",
     "report": "compare runs in curves, tables and a page",
+    "export": "write a trained team as a SavedModel and as ONNX",
     "doctor": "check the installation, or an environment",
 }
 

@@ -17,7 +17,7 @@ LAYERS = [
     {"viewer", "reports"},
     {"runtime"},
     {"command", "extend"},
-    {"train", "evaluate", "report", "doctor", "__main__", "__init__"},
+    {"train", "evaluate", "report", "export", "doctor", "__main__", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in sorted(names)}
 PACKAGE = ROOT / "mappo_tf"

@@ -10,6 +10,8 @@ from mappo_tf.core.state import Stateful, Stateless
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
 
+Shapes = Mapping[str, tuple[int, ...]]
+
 
 class Clock(NamedTuple):
     """The experience so far, over all environments, which schedules follow. Episodes count between rollouts."""
@@ -46,9 +48,20 @@ class Actor(Protocol):
         """Act greedily, on what the agents themselves can see: neither state is read."""
 
 
-def blank_memory(policies: Iterable[Mapping[str, tuple[int, ...]]], size: int) -> Arrays:
-    """`[size, ...]` zeros for each policy's named shapes."""
-    return {name: np.zeros((size, *shape), np.float32) for shapes in policies for name, shape in shapes.items()}
+class GreedyGraph(NamedTuple):
+    """An actor that has one, as `greedy_graph`, can be exported."""
+
+    step: Callable[[Any, Any], tuple[Any, Any, Any]]
+    """What `exploit` computes, from tensors: the agents' own inputs and their memory."""
+    memory_shapes: Shapes
+
+
+def merged(policies: Iterable[Shapes]) -> Shapes:
+    return {name: shape for shapes in policies for name, shape in shapes.items()}
+
+
+def blank_memory(shapes: Shapes, size: int) -> Arrays:
+    return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
 
 
 class Buffer(Stateful, Protocol):

@@ -34,7 +34,7 @@ def head_for(actions: Choices | Interval, parameters: Parameters, name: str) -> 
     if isinstance(actions, Choices):
         return lambda outputs, action_mask: Categoricals(outputs, action_mask, actions)
     log_deviation = parameters.constant(f"{name}/log_deviation", np.zeros(actions.parts))
-    return lambda outputs, action_mask: Gaussian(outputs, tf.broadcast_to(log_deviation, outputs.shape))
+    return lambda outputs, action_mask: Gaussian(outputs, tf.broadcast_to(log_deviation, tf.shape(outputs)))
 
 
 class Categoricals:

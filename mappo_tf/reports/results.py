@@ -90,8 +90,12 @@ def read_run(folder: Path, name: str, notes: list[str]) -> Run:
 
 
 def settings_of(config: Config) -> dict[str, Any]:
-    """A head start makes another experiment, so `init_from` counts here though it does not on resuming."""
-    settings = fixed_settings(config) | {"preset": config.preset, "init_from": config.init_from}
+    """A head start or a lag makes another experiment, so these count here though they do not on resuming."""
+    settings = fixed_settings(config) | {
+        "preset": config.preset,
+        "init_from": config.init_from,
+        "ray.lag": config.ray.lag,
+    }
     return {name: value for name, value in settings.items() if name != "seed" and not name.startswith(_LOGGING)}
 
 

@@ -23,6 +23,7 @@ class AdvisedActor:
     def __init__(self, learners: Actor, ledger: Ledger, config: Config, policies: Policies) -> None:
         self._learners, self._ledger, self._config, self._policies = learners, ledger, config, policies
         self._n_agents = sum(map(len, policies.values()))
+        self.greedy_graph = getattr(learners, "greedy_graph", None)
 
     def initial_memory(self, size: int) -> Arrays:
         return {

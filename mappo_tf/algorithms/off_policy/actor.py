@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Clock, Decision, blank_memory
+from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
 from mappo_tf.algorithms.off_policy.agents import Agents, Exploration
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
@@ -19,9 +19,10 @@ class TeamActor:
         """`chance` says how often a policy's agents act at random in training."""
         self._policies, self._chance = policies, chance
         self._step = tf.function(self._act, jit_compile=xla, autograph=False)
+        self.greedy_graph = GreedyGraph(self._act, merged(agents.memory_shapes for agents in policies))
 
     def initial_memory(self, size: int) -> Arrays:
-        return blank_memory((agents.memory_shapes for agents in self._policies), size)
+        return blank_memory(self.greedy_graph.memory_shapes, size)
 
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Clock, Decision, blank_memory
+from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.config.off_policy import EpsilonConfig
 from mappo_tf.core.streams import Streams
@@ -30,11 +30,12 @@ class PgActor:
     def __init__(self, actors: Actors, epsilon: EpsilonConfig, xla: bool) -> None:
         self._actors, self._epsilon = actors, epsilon
         self._step = tf.function(self._act, jit_compile=xla, autograph=False)
+        self.greedy_graph = GreedyGraph(self._act, merged(actor.memory_shapes for actor in actors.policies))
         self.extra_shapes = {"epsilon": (), "log_prob": (actors.members[0].spec.n_agents,), **actors.noise_shapes}
         """What the learner needs to see the policy that acted."""
 
     def initial_memory(self, size: int) -> Arrays:
-        return blank_memory((actor.memory_shapes for actor in self._actors.policies), size)
+        return blank_memory(self.greedy_graph.memory_shapes, size)
 
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock

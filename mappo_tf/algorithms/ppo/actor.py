@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Clock, Decision, blank_memory
+from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
 from mappo_tf.algorithms.ppo.model import Team
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
@@ -19,9 +19,10 @@ class PpoActor:
         self._team, self._models, self._members = team, team.models, team.actors.members
         self._sample = tf.function(self._sample_step, jit_compile=xla, autograph=False)
         self._greedy = tf.function(self._greedy_step, jit_compile=xla, autograph=False)
+        self.greedy_graph = GreedyGraph(self._greedy_step, merged(model.actor.memory_shapes for model in team.models))
 
     def initial_memory(self, size: int) -> Arrays:
-        return blank_memory((model.memory_shapes for model in self._models), size)
+        return blank_memory(merged(model.memory_shapes for model in self._models), size)
 
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
@@ -33,7 +34,7 @@ class PpoActor:
         return decision._replace(extras=decision.extras | drawn)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        memory = {name: memory[name] for model in self._models for name in model.actor.memory_shapes}
+        memory = {name: memory[name] for name in self.greedy_graph.memory_shapes}
         return Decision.of(*self._greedy(local_inputs(observation, first), memory))
 
     def _sample_step(self, inputs: Tensors, memory: Tensors) -> Outputs:

@@ -1,0 +1,84 @@
+"""Writing a standalone policy's files."""
+
+import importlib.util
+import json
+import shutil
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.runs.files import write_json
+from mappo_tf.runs.folder import SavedRun
+from mappo_tf.runtime.devices import load_tensorflow
+from mappo_tf.runtime.policy import CPU, restore_actor
+
+if TYPE_CHECKING:
+    from mappo_tf.algorithms.standalone import Standalone
+
+FORMAT = 1
+OPSET = 17
+CARD, SAVED_MODEL, ONNX = "policy.json", "saved_model", "policy.onnx"
+
+
+def export(run: SavedRun, out: Path, formats: Collection[str]) -> list[Path]:
+    """An earlier export in `out` is replaced, and nothing else is."""
+    if "onnx" in formats and importlib.util.find_spec("tf2onnx") is None:
+        raise UserError("ONNX needs tf2onnx. Run pip install '.[onnx]', or export with --format savedmodel.")
+    _check_vacant(out)
+    with CPU.scope():
+        from mappo_tf.algorithms.standalone import Standalone
+
+        policy = Standalone(restore_actor(run), run.spec, talks=run.config.comm != "none")
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=out) as name:
+            scratch = Path(name)
+            write_json(scratch / CARD, _card(run, policy))
+            if "savedmodel" in formats:
+                _write_saved_model(policy, scratch / SAVED_MODEL)
+            if "onnx" in formats:
+                _write_onnx(policy, scratch / ONNX)
+            shutil.rmtree(out / SAVED_MODEL, ignore_errors=True)
+            (out / ONNX).unlink(missing_ok=True)
+            return [path.replace(out / path.name) for path in sorted(scratch.iterdir(), key=lambda x: x.name != CARD)]
+
+
+def _check_vacant(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. Give --out a folder.")
+    try:
+        is_ours = json.loads((out / CARD).read_bytes())["made_by"] == "mappo_tf"
+    except (OSError, ValueError, KeyError, TypeError):
+        is_ours = False
+    if not is_ours and (found := [name for name in (CARD, SAVED_MODEL, ONNX) if (out / name).exists()]):
+        raise UserError(f"{out / found[0]} is not from an earlier export. Move it away, or choose another --out.")
+
+
+def _card(run: SavedRun, policy: "Standalone") -> dict[str, Any]:
+    spec, trained_on = run.spec.as_plain(), dict(run.checkpoint["progress"]["environments"][-1])
+    del trained_on["from_step"]
+    return {
+        "format": FORMAT,
+        "made_by": "mappo_tf",
+        "algo": run.config.algo,
+        "comm": run.config.comm,
+        "step": run.step,
+        "trained_on": trained_on,
+        "agents": list(run.spec.names),
+        "inputs": {each.name: {"shape": each.shape.as_list(), "dtype": each.dtype.name} for each in policy.inputs},
+        **{name: spec[name] for name in ("observation_spaces", "action_spaces")},
+    }
+
+
+def _write_saved_model(policy: "Standalone", path: Path) -> None:
+    tf = load_tensorflow()
+    module, concrete = tf.Module(), policy.act.get_concrete_function()
+    module.act, module.weights = policy.act, list(concrete.variables)
+    tf.saved_model.save(module, str(path), signatures=concrete)
+
+
+def _write_onnx(policy: "Standalone", path: Path) -> None:
+    import tf2onnx
+
+    tf2onnx.convert.from_function(policy.act, policy.inputs, opset=OPSET, output_path=str(path))

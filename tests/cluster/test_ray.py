@@ -1,0 +1,163 @@
+"""Real Ray: a private one, and a cluster of two nodes on this machine."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+from mappo_tf import RunError, Trainer, UserError
+from mappo_tf.core.state import unnest
+from mappo_tf.core.streams import derive_seed
+from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.metrics import average
+from mappo_tf.runtime.cluster.connection import loopback_only
+from mappo_tf.runtime.display import Display
+from mappo_tf.runtime.evaluator import play
+from mappo_tf.runtime.factory import make_env
+from mappo_tf.runtime.policy import restore_actor
+from tests.helpers import TINY_FLAGS, arrays, checkpoint, rows, train
+from tests.processes import descendants, is_running, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 * 2**20}
+FLAT = {"network": {"cell": "none"}}
+
+
+@pytest.fixture
+def cluster():
+    health = {"health_check_period_ms": 500, "health_check_failure_threshold": 3, "health_check_initial_delay_ms": 0}
+    with loopback_only():
+        head = {**NODE, "include_dashboard": False, "_system_config": health}
+        cluster = Cluster(initialize_head=True, head_node_args=head, shutdown_at_exit=False)
+        try:
+            cluster.add_node(**NODE)
+            cluster.options = {"address": cluster.address, "place_timeout": 30}
+            yield cluster
+        finally:
+            cluster.shutdown()
+
+
+def on_steps(monkeypatch, actions):
+    monkeypatch.setattr(Display, "trained", lambda _, clock, __: actions.pop(clock.steps, lambda: None)())
+
+
+def actors(kind):
+    """The living ones' process ids and nodes."""
+    table = ray._private.state.actors(job_id=ray.get_runtime_context().job_id, actor_state_name="ALIVE").values()
+    return sorted((each["Pid"], each["Address"]["NodeID"]) for each in table if each["ActorClassName"] == kind)
+
+
+def weights(run):
+    return np.concatenate([x.ravel() for _, x in sorted(unnest("weights", checkpoint(run)).items())])
+
+
+def test_a_private_ray_stays_on_loopback_saves_on_sigterm_and_leaves_no_process(tmp_path, finished_run):
+    command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "1M", "--workers", "1"]
+    with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: (tmp_path / "train.csv").exists() and len(rows(tmp_path, "train")) > 10, 200)
+            family = [process.pid, *descendants(process.pid)]
+            hosts = {
+                each.laddr.ip for pid in family if is_running(pid) for each in psutil.Process(pid).net_connections()
+            }
+            process.send_signal(signal.SIGTERM)
+            output, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert {"127.0.0.1"} <= hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert (process.returncode, "--resume" in output) == (143, True)
+    wait_until(lambda: not any(map(is_running, family)))
+    assert rows(tmp_path, "train")[:10] == [row | {"policy_lag": "0"} for row in rows(finished_run, "train")]
+
+    # Without workers it goes on too, and makes the evaluations that were still open.
+    step = checkpoint(tmp_path)["progress"]["env_steps"]
+    with pytest.warns(UserWarning, match="the number of workers has changed"):
+        assert Trainer.resume(tmp_path, workers=0, steps=step + 64).run(quiet=True)["finished"]
+    assert rows(tmp_path, "eval")[:3] == rows(finished_run, "eval")[:3]
+
+
+def test_two_workers_and_two_learners_across_nodes_match_one_process_though_a_learner_is_killed(
+    cluster, tmp_path, monkeypatch
+):
+    settings = {"steps": 384, "policies": {"a": [0, 2], "b": [1]}, "eval": {"interval": 128}, "rollout": 32, **FLAT}
+    local, nodes = train(tmp_path / "local", **settings), set()
+
+    def kill_a_learner():
+        nodes.update(node for _, node in actors("Worker") + actors("Replica"))
+        os.kill(actors("Replica")[1][0], signal.SIGKILL)
+
+    on_steps(monkeypatch, {256: kill_a_learner})
+    options = {**cluster.options, "learners": True, "evaluators": 2}
+    cluster.add_node(**NODE)
+    with pytest.warns(UserWarning, match="Replacing learner"):
+        spread = train(tmp_path / "spread", **settings, workers=2, learners=2, ray=options)
+    assert len(nodes) > 1
+    np.testing.assert_allclose(weights(spread), weights(local), 0, 1e-5)
+    for table, columns in (("train", ["step", "episodes", "updates", "return"]), ("eval", ["step", "return"])):
+        ours, theirs = ([[float(row[x] or 0) for x in columns] for row in rows(run, table)] for run in (spread, local))
+        np.testing.assert_allclose(ours, theirs)
+    assert rows(spread, "train")[-1]["restarts"] == "1"
+
+
+def test_an_asynchronous_run_keeps_its_lag_resumes_exactly_and_saves_the_weights_that_were_best(cluster, tmp_path):
+    settings = {"algo": "cons", "advice": {"start": 0}, "eval": {"interval": 192}, "checkpoint": {"keep": 1}, **FLAT}
+    settings |= {"workers": 1, "ray": {**cluster.options, "lag": 2}}
+    straight, resumed = (train(tmp_path / str(steps), steps=steps, **settings) for steps in (768, 448))
+    Trainer.resume(resumed, steps=768).run(quiet=True)
+    assert [row["policy_lag"] for row in rows(straight, "train")] == ["0", "1"] + ["2"] * 10
+    assert arrays(checkpoint(resumed)) == arrays(checkpoint(straight))
+    assert [rows(resumed, table) for table in ("train", "eval")] == [rows(straight, x) for x in ("train", "eval")]
+
+    best, results = RunFolder(resumed).read("best"), {int(row["step"]): row for row in rows(resumed, "eval")}
+    assert list(results) == [0, 192, 384, 576, 768]
+    again = play(make_env(best.config, 3), restore_actor(best), 3, derive_seed(0, "evaluation", best.step))
+    assert average(again)["return"] == max(float(row["return"]) for row in results.values())
+
+
+def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(cluster, tmp_path, monkeypatch):
+    """The environment is in a folder that only this process knows."""
+    (code := tmp_path / "code").mkdir()
+    (code / "sibling.py").write_text("from tests.own.examples import Faulty")
+    (code / "doomed.py").write_text(
+        "import inspect, os, sibling\n"
+        "def make(trigger):\n"
+        "    if os.path.exists(trigger + ' for good'): os._exit(1)\n"
+        "    return sibling.Faulty(trigger + ' never' * evaluates(), 'hang')\n"
+        "def evaluates():\n"
+        "    return any(getattr(x.frame.f_locals.get('self'), '_role', 0) == 'evaluation' for x in inspect.stack())"
+    )
+    monkeypatch.syspath_prepend(code)
+    run, trigger = tmp_path / "run", tmp_path / "trigger"
+    settings = {"env": "doomed:make", "env_args": {"trigger": trigger}, "eval": {"interval": 0}, **FLAT}
+    with pytest.raises(UserError, match="cannot place this run: with its evaluators it needs 5 CPUs, of which 4 are"):
+        train(run, **settings, workers=4, ray={**cluster.options, "place_timeout": 1})
+
+    def kill_the_node():
+        (node,) = cluster.worker_nodes
+        assert node.node_id in {place for _, place in actors("Worker")}
+        cluster.remove_node(node, allow_graceful=False)
+
+    def doom():
+        (tmp_path / "trigger for good").touch()
+        for pid, _ in actors("Worker"):
+            os.kill(pid, signal.SIGKILL)
+
+    on_steps(monkeypatch, {128: trigger.touch, 256: kill_the_node, 384: doom})
+    options = {**cluster.options, "timeout": 8, "place_timeout": 5, "restarts": 1}
+    with (
+        pytest.warns(UserWarning, match="Replacing worker") as warned,
+        pytest.raises(RunError, match=r"Gave up on worker \d after replacement 1 in a row.*\n.*saved at step 384"),
+    ):
+        train(run, **settings, steps=640, workers=2, ray=options)
+    for words in ("gave no answer in", "its process or its node died", "2 episodes that were under way are dropped"):
+        assert any(words in str(each.message) for each in warned), words
+    assert [row["step"] for row in rows(run, "train")] == [str(64 * k) for k in range(1, 7)]
+    assert json.loads((run / "summary.json").read_text())["dropped_episodes"] >= 4
+    assert checkpoint(run)["progress"]["env_steps"] == 384

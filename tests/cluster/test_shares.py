@@ -1,0 +1,84 @@
+"""What Ray's workers and learners rest on, without Ray."""
+
+import dataclasses
+import socket
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from mappo_tf import UserError, load_config
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.buffers.rollout import Rollout
+from mappo_tf.core.machine import shares_of
+from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.factory import make_algorithm, make_env
+from tests.helpers import ROOT, TINY_FLAGS, python, tiny, train
+from tests.own.examples import EVERY_KIND
+
+ADVICE = {"algo": "cons", "advice": {"start": 0, "ask_budget": 12}, "policies": "shared"}
+
+
+def assert_same_rollout(ours, theirs):
+    assert ours.episodes == theirs.episodes != []
+    plain = [dataclasses.replace(each, episodes=None).__dict__ for each in (ours, theirs)]
+    tf.nest.map_structure(lambda a, b: a is b is None or np.testing.assert_allclose(a, b, 0, 1e-5), *plain)
+
+
+@pytest.mark.parametrize("settings", [{}, EVERY_KIND["pettingzoo parallel"], EVERY_KIND["gold-miner"] | ADVICE])
+def test_shares_of_the_environments_collect_the_rollout_of_the_whole(settings):
+    config = tiny(**{**settings, "envs": 6, "rollout": 40, "network": {"cell": "none", "head_gain": 1}})
+    actor = make_algorithm(config, make_env(config, 1).spec).actor
+
+    def collect(share):
+        env = make_env(config, share)
+        return Collector(env, env.reset(5), actor, 0, share, 6).collect(40, Clock(240, 0))
+
+    assert_same_rollout(Rollout.join(list(map(collect, shares_of(6, 2)))), collect(range(6)))
+
+
+@pytest.mark.slow
+def test_two_local_learners_give_the_weights_of_one():
+    result = python("-m", "tests.cluster.two_learners", cwd=ROOT)
+    assert (result.returncode, result.stdout.count("agrees")) == (0, 4), result.stderr
+
+
+@pytest.mark.slow
+def test_a_run_on_two_learners_needs_no_ray(tmp_path):
+    program = "import sys; sys.modules['ray'] = None; from mappo_tf.train import main; sys.exit(main())"
+    result = python("-c", program, *TINY_FLAGS, "--learners", 2, "--out", tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "2 learners" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"workers": 9, "envs": 8}, "9 workers cannot share 8 envs"),
+        ({"ray": {"lag": 1}}, "ray.lag does not apply without workers"),
+        ({"workers": 1, "ray": {"address": "head"}}, "must be HOST:PORT"),
+        ({"workers": 1, "learners": 2, "ray": {"learners": True}}, "needs a cluster"),
+        ({"algo": "masac", "learners": 2}, "no data-parallel update"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(settings, message):
+    with pytest.raises(UserError, match=message):
+        load_config(**settings)
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "timed out")])
+def test_an_unreachable_cluster_is_an_error_within_seconds(listens, cause, tmp_path):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if listens:
+            server.listen()
+        ray = {"address": f"127.0.0.1:{server.getsockname()[1]}", "place_timeout": 0.5}
+        with pytest.raises(UserError, match=f"Cannot join a Ray cluster at 127.0.0.1.*{cause}"):
+            train(tmp_path / "run", workers=1, ray=ray)
+    assert not (tmp_path / "run").exists()
+
+
+def test_more_local_workers_than_memory_holds_are_refused(tmp_path):
+    with pytest.raises(UserError, match="do not fit into this machine's memory"):
+        train(tmp_path, workers=20_000, envs=20_000)

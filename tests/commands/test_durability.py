@@ -1,0 +1,153 @@
+"""What a night can do to a run."""
+
+import json
+import math
+import shutil
+import sys
+
+import pytest
+
+from mappo_tf import RunError, Trainer, UserError, load_policy
+from mappo_tf.__main__ import main
+from mappo_tf.runs import checkpoints
+from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runtime.display import Display
+from mappo_tf.runtime.evaluator import LocalEvaluator
+from tests.commands.test_resume import assert_same_run
+from tests.helpers import ROOT, arrays, checkpoint, contents, rows, tiny, train
+from tests.own.examples import HERE, Pair
+
+FLAT = {"network": {"cell": "none"}}
+
+
+def spoil(path):
+    data = bytearray(path.read_bytes())
+    data[-5] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("file", [checkpoints.ARRAYS, checkpoints.VALUES])
+def test_a_damaged_checkpoint_is_named_and_kept_and_the_one_before_it_is_used(file, run, finished_run):
+    spoil(RunFolder(run).checkpoints.path(640) / file)
+    with pytest.warns(UserWarning, match="step-0000000640 is damaged.*Falling back to step 512"):
+        Trainer.resume(run).run(quiet=True)
+    assert_same_run(run, finished_run)
+    assert (run / "checkpoints/damaged-640-1" / file).exists()
+
+
+def test_a_damaged_part_of_replay_is_written_anew(tmp_path):
+    straight = train(tmp_path / "straight", algo="iql", steps=384, **FLAT)
+    run = shutil.copytree(straight, tmp_path / "run")
+    earlier, last = (set(arrays(checkpoint(run, step), "buffer").values()) for step in (256, 384))
+    digest = min(each for each in last - earlier if isinstance(each, str))
+    spoil(run / f"checkpoints/segments/{digest}.safetensors")
+    with pytest.warns(UserWarning, match=f"{digest}.*Falling back to step 256"):
+        Trainer.resume(run).run(quiet=True)
+    assert_same_run(run, straight)
+    assert RunFolder(run).read_to_resume().step == 384
+
+
+@pytest.mark.parametrize(("text", "message"), [("{", "is damaged"), ('{"format": 2}', "has format 2.*Upgrade")])
+def test_with_nothing_to_fall_back_on_the_run_is_left_alone(text, message, run):
+    for path in sorted(run.glob("checkpoints/step-*/state.json"))[-1 if "format" in text else 0 :]:
+        path.write_text(text)
+    before = contents(run)
+    with pytest.raises(UserError, match=f"step-0000000640 {message}"):
+        Trainer.resume(run)
+    assert contents(run) == before
+
+
+def test_a_run_that_was_killed_before_its_first_checkpoint_resumes(tmp_path, monkeypatch, finished_run):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints.Checkpoints, "save", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            train(tmp_path, steps=640)
+    summary = Trainer.resume(tmp_path).run(quiet=True)
+    assert_same_run(tmp_path, finished_run)
+    assert (summary["resumes"], [launch["from_step"] for launch in summary["launches"]]) == (1, [0, 0])
+    assert set(summary["launches"][0]) == {"from_step", "time", "command", "commit", "mappo_tf_commit"}
+    assert (tmp_path / "progress.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_stop_breaks_off_an_evaluation_which_resuming_makes_up(tmp_path, monkeypatch, finished_run):
+    trainer, begin = Trainer(tiny(out=tmp_path, steps=640)), LocalEvaluator.begin
+    with monkeypatch.context() as patch:
+        stop_at_256 = lambda *arguments: (begin(*arguments), (tmp_path / "train.csv").exists() and trainer.stop())  # noqa: E731
+        patch.setattr(LocalEvaluator, "begin", stop_at_256)
+        summary = trainer.run(quiet=True)
+    assert (summary["env_steps"], summary["finished"], len(rows(tmp_path, "eval"))) == (256, False, 1)
+    Trainer.resume(tmp_path).run(quiet=True)
+    assert_same_run(tmp_path, finished_run)
+
+
+def test_a_run_has_one_writer(run, monkeypatch):
+    late, refused = Trainer.resume(run, steps=768), []
+
+    def intrude(*_):
+        for attempt in (lambda: Trainer.resume(run), late.run):
+            with pytest.raises(UserError, match="Another process is training in") as error:
+                attempt()
+            refused.append(error)
+
+    monkeypatch.setattr(Display, "trained", intrude)
+    Trainer.resume(run, steps=704).run(quiet=True)
+    assert len(refused) == 2
+    with pytest.raises(UserError, match="has been trained further in the meantime"):
+        late.run()
+
+
+def test_nan_from_the_environment_is_named_and_the_weights_are_kept(tmp_path, monkeypatch):
+    step = Pair.step
+
+    def spoiled(self, actions):
+        obs, _, *rest = step(self, actions)
+        return obs, math.nan, *rest
+
+    monkeypatch.setattr(Display, "trained", lambda *_: monkeypatch.setattr(Pair, "step", spoiled))
+    with pytest.raises(UserError, match=r"(?s)reward.* NaN.*saved at step 64"):
+        train(tmp_path, env=f"{HERE}:Pair", steps=256, **FLAT)
+    assert checkpoint(tmp_path)["learner/updates"] == 4
+
+
+def test_a_full_disk_takes_no_room_and_is_explained(run, monkeypatch):
+    def full(path, data):
+        path.write_bytes(data[:10])
+        raise OSError(28, "No space left on device")
+
+    before = contents(run / "checkpoints")
+    monkeypatch.setattr(checkpoints, "write_atomically", full)
+    with pytest.raises(RunError, match="continue with --resume"):
+        Trainer.resume(run, steps=704).run(quiet=True)
+    assert contents(run / "checkpoints").keys() == before.keys()
+
+
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [
+        ({"map": "27m_vs_30m", "envs": 65_536, "rollout": 96_000}, "a rollout.*Lower envs or rollout"),
+        ({"map": "27m_vs_30m", "policies": "agent", "network": {"width": 8192, "layers": 16}}, "Lower network.width"),
+    ],
+)
+def test_sizes_that_cannot_fit_are_refused_before_they_are_allocated(settings, remedy, tmp_path):
+    with pytest.raises(UserError, match=f"needs at least.*{remedy}"):
+        train(tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "stored", sorted((ROOT / "tests/formats").glob("*/*/")), ids=lambda x: f"{x.parent.name}-{x.name}"
+)
+def test_a_run_of_each_format_opens_for_ever(stored, tmp_path, capsys):
+    """These folders are never written again. A new format adds its own beside them."""
+    run = shutil.copytree(stored, tmp_path / "run")
+    expected, policy = json.loads((run / "expected.json").read_text()), load_policy(run, "last")
+    assert [policy.act(obs).tolist() for obs in expected["observations"]] == expected["actions"]
+    earlier, before = rows(run, "train"), checkpoint(run)
+    summary = Trainer.resume(run, steps=before["progress"]["env_steps"] + 64).run(quiet=True)
+    assert summary["updates"] > before["learner/updates"] > 0
+    assert [{name: row[name] for name in earlier[0]} for row in rows(run, "train")[: len(earlier)]] == earlier
+    assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
+
+
+def test_every_format_has_its_runs():
+    assert {path.name for path in (ROOT / "tests/formats").iterdir()} == {str(k + 1) for k in range(checkpoints.FORMAT)}

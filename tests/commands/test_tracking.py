@@ -1,0 +1,68 @@
+"""Weights & Biases, offline."""
+
+import json
+import sys
+import threading
+import types
+
+import pytest
+
+from mappo_tf import Trainer
+from mappo_tf.runs import tracking
+from tests.helpers import TINY_FLAGS, arrays, checkpoint, python, rows
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "wandb"))
+
+
+def records(path):
+    """W&B's log: a header of 7 bytes, then LevelDB's blocks of 32 KiB."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    data, at, whole = path.read_bytes(), 7, b""
+    while at + 7 <= len(data):
+        size, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
+        whole, at = whole + data[at + 7 : at + 7 + size], at + 7 + size
+        at += -at % 2**15 if -at % 2**15 < 7 else 0
+        if kind in (1, 4):
+            yield Record.FromString(whole)
+            whole = b""
+
+
+@pytest.mark.slow
+def test_metrics_and_settings_are_mirrored_and_a_resumed_run_is_the_same_there(tmp_path):
+    names = ["--wandb", "--wandb-project", "study", "--wandb-entity", "lab", "--wandb-name", "first try"]
+    for words in ([*TINY_FLAGS, *names, "--out", tmp_path / "run"], ["--resume", tmp_path / "run", "--steps", 192]):
+        result = python("-m", "mappo_tf.train", *words)
+        assert (result.returncode, "warning:" in result.stderr) == (0, False), result.stderr
+    logged = [record for path in sorted(tmp_path.glob("run/wandb/offline-*/*.wandb")) for record in records(path)]
+    runs = [record.run for record in logged if record.HasField("run")]
+    (run_id,) = {run.run_id for run in runs}
+    assert run_id == json.loads((tmp_path / "run/wandb.json").read_text())["id"]
+    assert (runs[-1].project, runs[-1].entity, runs[-1].display_name) == ("study", "lab", "first try")
+    assert {item.key: item.value_json for item in runs[-1].config.update}["steps"] == "192"
+    history = [{item.key or item.nested_key[0]: item.value_json for item in x.history.item} for x in logged]
+    mirrored = {row["step"]: float(row["train/entropy"]) for row in history if "train/entropy" in row}
+    assert mirrored == {row["step"]: float(row["entropy"]) for row in rows(tmp_path / "run", "train")}
+    assert any("eval/win_rate" in row for row in history)
+
+
+@pytest.mark.parametrize(("fault", "warning"), [("fails", "training goes on without it: no key"), ("hangs", "behind")])
+def test_its_failure_does_not_touch_training(fault, warning, run, monkeypatch, tmp_path):
+    def init(**_):
+        if fault == "hangs":
+            threading.Event().wait()
+        raise RuntimeError("no key")
+
+    monkeypatch.setattr(tracking, "check_package", lambda: None)
+    monkeypatch.setattr(tracking, "CLOSING_SECONDS", 0.1)
+    monkeypatch.setitem(sys.modules, "wandb", types.SimpleNamespace(init=init, Settings=dict))
+    before = arrays(checkpoint(run), "weights")
+    with pytest.warns(UserWarning, match=warning):
+        assert Trainer.resume(run, steps=704, wandb=True).run(quiet=True)["finished"]
+    assert arrays(checkpoint(run), "weights") != before
