@@ -43,7 +43,7 @@ def _train(argv: Sequence[str] | None) -> int:
         print(f"\nStopped and saved after {done}.\n  Continue:     {python} -m mappo_tf.train --resume {run}")
     print(f"  TensorBoard:  {python} -m tensorboard.main --logdir {run}")
     print(f"  Evaluate:     {python} -m mappo_tf.evaluate {run}")
-    return 0 if summary["finished"] else 128 + signals[0]
+    return 0 if summary["finished"] else 128 + next(iter(signals), signal.SIGINT)
 
 
 @contextlib.contextmanager

@@ -2,14 +2,17 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 import zipfile
 
 import pytest
 
-from mappo_tf import load_config
+from mappo_tf import Trainer, load_config
+from mappo_tf.__main__ import main
 from mappo_tf.envs import BattleEnv
 from tests.helpers import ROOT, TINY_FLAGS, python
 
@@ -59,6 +62,49 @@ def test_the_guide_leads_from_an_environment_to_a_policy_that_wins(tmp_path):
     assert float(re.search(r"win rate +([\d.]+)%", result.stdout)[1]) > 95
     result = python("-c", "\n".join(programs), cwd=tmp_path)
     assert (result.returncode, result.stdout) == (0, "{'left': 1.0, 'right': 1.0}\n"), result.stderr
+
+
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+RUN_AS_WRITTEN = ("docs/own-environment.md", "docs/own-algorithm.md")
+NEEDS_MORE = ("smac", "my_module", "--workers", "--learners", "--wandb")
+"""The game, a module of the reader's, or a process of its own. Other tests run the likes of these."""
+
+
+def commands(page):
+    lines = (line for block in examples(page, "bash") for line in block.splitlines())
+    return [
+        shlex.split(found[1], comments=True)
+        for line in lines
+        if (found := re.search(r"python -m mappo_tf\.(.*)", line))
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in RUN_AS_WRITTEN and commands(page)])
+def test_a_pages_commands_run(page, run, tmp_path, monkeypatch):
+    """Each training is set up in full and told to stop at once. The algorithms have their own tests."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Trainer, "_stop", True)
+    (tmp_path / "settings.yaml").write_text(examples("docs/settings.md", "yaml")[0])
+    (tmp_path / "my_fight.yaml").write_text(examples("docs/scenarios.md", "yaml")[0])
+    run = shutil.copytree(run, tmp_path / "summaries/first")
+    for k, words in enumerate(commands(page)):
+        words = [str(run) if word == "RUN" else word for word in words]
+        if not any(word.startswith(NEEDS_MORE) for word in words):
+            assert main(words) == (130 if words[0] == "train" else 0), words
+            shutil.move("summaries", f"summaries {k}")
+            shutil.copytree(f"summaries {k}/first", run)
+        elif words[0] == "train" and "--resume" not in words and not any("my_module" in word for word in words):
+            with monkeypatch.context() as patch, pytest.raises(SystemExit, match="accepted"):
+                patch.setattr(Trainer, "run", lambda _: sys.exit("accepted"))
+                main(words)
+
+
+@pytest.mark.slow
+def test_the_exported_policy_of_the_guide_plays(run, tmp_path):
+    assert main(["export", str(run), "--format", "onnx", "--out", str(tmp_path / "RUN/export")]) == 0
+    result = python("-c", examples("docs/export.md", "python")[0], cwd=tmp_path)
+    assert re.fullmatch(r"\[\[\d \d \d\]\]\n", result.stdout), result.stderr
 
 
 def test_the_yaml_examples_load(tmp_path):

@@ -10,38 +10,22 @@ import numpy as np
 import psutil
 import pytest
 import ray
-from ray.cluster_utils import Cluster
 
 from mappo_tf import RunError, Trainer, UserError
 from mappo_tf.core.state import unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import average
-from mappo_tf.runtime.cluster.connection import loopback_only
 from mappo_tf.runtime.display import Display
 from mappo_tf.runtime.evaluator import play
 from mappo_tf.runtime.factory import make_env
 from mappo_tf.runtime.policy import restore_actor
+from tests.cluster.conftest import NODE
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, rows, train
 from tests.processes import descendants, is_running, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
-NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 * 2**20}
 FLAT = {"network": {"cell": "none"}}
-
-
-@pytest.fixture
-def cluster():
-    health = {"health_check_period_ms": 500, "health_check_failure_threshold": 3, "health_check_initial_delay_ms": 0}
-    with loopback_only():
-        head = {**NODE, "include_dashboard": False, "_system_config": health}
-        cluster = Cluster(initialize_head=True, head_node_args=head, shutdown_at_exit=False)
-        try:
-            cluster.add_node(**NODE)
-            cluster.options = {"address": cluster.address, "place_timeout": 30}
-            yield cluster
-        finally:
-            cluster.shutdown()
 
 
 def on_steps(monkeypatch, actions):
@@ -50,7 +34,7 @@ def on_steps(monkeypatch, actions):
 
 def actors(kind):
     """The living ones' process ids and nodes."""
-    table = ray._private.state.actors(job_id=ray.get_runtime_context().job_id, actor_state_name="ALIVE").values()
+    table = ray._private.state.actors(actor_state_name="ALIVE").values()
     return sorted((each["Pid"], each["Address"]["NodeID"]) for each in table if each["ActorClassName"] == kind)
 
 

@@ -1,0 +1,124 @@
+"""Train every combination of maps, algorithms and seeds in a YAML file, here or on a Ray cluster.
+
+Finished runs are skipped and unfinished ones resumed, so the same command carries on after any interruption.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mappo_tf.command import run_command
+from mappo_tf.config.cluster import RayConfig
+from mappo_tf.config.loading import CONFIG, load_config, to_stored
+from mappo_tf.config.settings import Config
+from mappo_tf.core import schema
+from mappo_tf.core.errors import UserError
+from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.reports.words import slug
+from mappo_tf.runs.folder import SUMMARY, RunFolder
+
+
+@dataclass(frozen=True)
+class Sweep:
+    out: str
+    maps: tuple[str, ...] = ()
+    algos: tuple[str, ...] = ("mappo",)
+    """Each may name its communication, as in coma+commnet."""
+    seeds: tuple[int, ...] = (0, 1, 2)
+
+
+class Job(NamedTuple):
+    run: Path
+    settings: str
+
+
+def plan(file: Path) -> list[Job]:
+    """The runs that are not finished. All are checked before any starts."""
+    values = read_yaml(file)
+    common = schema.check(Config, values.pop("settings", None) or {})
+    sweep, jobs = schema.build(Sweep, values), {}
+    for map_name, name, seed in itertools.product(sweep.maps or [None], sweep.algos, sweep.seeds):
+        algo, _, comm = name.partition("+")
+        own = {"algo": algo, "seed": seed} | ({"comm": comm} if comm else {}) | ({"map": map_name} if map_name else {})
+        config = load_config(**{"threads": 1, **common, **own})
+        label = slug(config.map or config.env, config.algo, *[config.comm] * bool(comm), str(seed))
+        run = Path(sweep.out, label).expanduser().absolute()
+        if not _is_finished(run, config):
+            jobs[run] = Job(run, to_stored(config))
+    return list(jobs.values())
+
+
+def _is_finished(run: Path, config: Config) -> bool:
+    """With other settings it is not: resuming then makes it longer, or says what cannot change."""
+    try:
+        stored = dataclasses.replace(RunFolder(run).read_config(), threads=config.threads)
+        return bool(json.loads((run / SUMMARY).read_bytes())["finished"]) and stored == config
+    except (OSError, ValueError, KeyError):
+        return False
+
+
+def train(job: Job) -> int:
+    job.run.parent.mkdir(parents=True, exist_ok=True)
+    settings, log = (job.run.with_name(f"{job.run.name}.{suffix}") for suffix in ("yaml", "log"))
+    settings.write_text(job.settings, encoding="utf-8")
+    command = [sys.executable, "-m", "mappo_tf.train", "--config", str(settings)]
+    command += ["--resume" if (job.run / CONFIG).exists() else "--out", str(job.run)]
+    with log.open("ab") as output:
+        return subprocess.run(command, stdout=output, stderr=subprocess.STDOUT).returncode
+
+
+def _here(jobs: Sequence[Job], at_once: int) -> Iterator[int]:
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        yield from pool.map(train, jobs)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_ray(jobs: Sequence[Job], address: str, cpus: int) -> Iterator[int]:
+    """Ray starts a task again if its node is lost, and the run then resumes."""
+    import ray
+
+    from mappo_tf.runtime.cluster.connection import connected
+
+    with connected(RayConfig(address), 0):
+        if cpus > max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]):
+            raise UserError(f"No node has {cpus} CPUs. Lower --cpus.")
+        ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # the nodes need the package alone
+        task: Any = ray.remote(num_cpus=cpus)(train)
+        yield from map(ray.get, [task.remote(job) for job in jobs])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m experiments.sweep", description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--jobs", type=int, default=1, help="Runs at once on this machine.")
+    parser.add_argument("--address", help="A cluster's HOST:PORT. Its nodes must share the folder `out`.")
+    parser.add_argument("--cpus", type=int, default=1, help="What each run reserves in the cluster.")
+    arguments = parser.parse_args(argv)
+
+    def sweep() -> int:
+        jobs, failed = plan(arguments.file), False
+        print(f"{len(jobs)} to train.", flush=True)
+        if arguments.address:
+            statuses = _on_ray(jobs, arguments.address, arguments.cpus)
+        else:
+            statuses = _here(jobs, max(arguments.jobs, 1))
+        for job, status in zip(jobs, statuses, strict=True):
+            print(f"{job.run.name}: {f'failed; see {job.run}.log' if status else 'finished'}", flush=True)
+            failed |= bool(status)
+        return int(failed)
+
+    return run_command(sweep)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
