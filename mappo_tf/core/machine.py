@@ -1,6 +1,7 @@
 """What this machine offers."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 from pathlib import Path
@@ -11,6 +12,14 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It would hand each back to the system, and fault in its pages again."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    with contextlib.suppress(AttributeError):
+        for option, megabytes in ((mmap_threshold, 32), (trim_threshold, 512), (top_pad, 64)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 def shares_of(size: int, parts: int) -> list[range]:

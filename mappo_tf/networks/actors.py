@@ -57,15 +57,19 @@ class Actors:
         self.noise_shapes = {GATE_NOISE: (spec.n_agents, spec.n_agents)} if channel and channel.is_random else {}
         """What it draws at each step of training. Given the same again, the update sees the policy that acted."""
 
-    def __call__(self, steps: Tensors, memory: Tensors) -> tuple[list[tf.Tensor], Tensors]:
+    def __call__(
+        self, steps: Tensors, memory: Tensors, wanted: tf.Tensor | None = None
+    ) -> tuple[list[tf.Tensor], Tensors]:
         """Each policy's `[T, B, n, mask_size]` outputs, and the memory afterwards. Memory that is absent is zeros.
 
-        `steps` are what `LocalInputs` needs and, in training, what `noise_shapes` names.
+        `steps` are what `LocalInputs` needs and, in training, what `noise_shapes` names. An update says whose
+        outputs are `wanted` (`[T, B, N]`, see `Network`), and that must include all who speak.
         """
         hidden, after = [], {}
         for actor in self.policies:
             state, turns = memory.get(actor.name), actor.local.turns(steps)
-            h, after[actor.name] = actor.network.hidden(actor.local(steps), steps["first"], state, turns)
+            theirs = None if wanted is None else actor.members.of(wanted)
+            h, after[actor.name] = actor.network.hidden(actor.local(steps), steps["first"], state, turns, theirs)
             hidden.append(h)
         heard = self._talk(hidden, steps)
         return [actor.network.head(h) for actor, h in zip(self.policies, heard, strict=True)], after

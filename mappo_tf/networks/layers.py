@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from mappo_tf.networks import packing
 from mappo_tf.networks.parameters import Parameters
 
 Layer = Callable[[tf.Tensor], tf.Tensor]
@@ -65,3 +66,6 @@ class LayerNorm:
         centred = x - tf.reduce_mean(x, axis=1, keepdims=True)
         variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
         return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.EPSILON) * self.scale, self.bias)
+
+    def packed(self, x: tf.Tensor) -> tf.Tensor:
+        return packing.layer_norm(x, self.scale, self.bias, self.EPSILON)

@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from mappo_tf.config.settings import NetworkConfig
 from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, dims
+from mappo_tf.networks.packing import Packing, is_possible
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.recurrence import Cell, FrameStack, Gru, Lstm, Recording, unroll
+from mappo_tf.networks.recurrence import CellState, FrameStack, Gru, Lstm, Recording, unroll
 
 Encoder = Callable[[Parameters, str, int, int], Layer]
 """Makes what replaces the dense layers, from `(parameters, name, inputs, outputs)`."""
@@ -43,7 +44,7 @@ class Network:
                 width = config.width if layer else inputs * frames
                 self._trunk += [Dense(parameters, f"{name}/dense{layer}", width, config.width, gain), activation]
                 self._trunk += norm(f"dense{layer}", config.width)
-        self._cell: Cell | None = None
+        self._cell: Lstm | Gru | None = None
         if config.cell == "lstm":
             self._cell = Lstm(parameters, f"{name}/lstm", config.width)
         elif config.cell == "gru":
@@ -55,7 +56,12 @@ class Network:
         self.memory_size = sum(self._state_sizes)
 
     def __call__(
-        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
+        self,
+        x: tf.Tensor,
+        first: tf.Tensor,
+        memory: tf.Tensor | None = None,
+        turns: tf.Tensor | None = None,
+        wanted: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Run through time. Acting is the case T = 1.
 
@@ -63,16 +69,22 @@ class Network:
         first: [T, B] bool, true where a step opens an episode, which clears the memory before it.
         memory: [B, N, memory_size] float32, as the step before the first left it; by default zeros.
         turns: [T, B, N] bool. If given, an agent's memory advances only where it is true.
+        wanted: bool that broadcasts to [T, B, N], from an update. Other outputs, and the memory, then mean nothing.
         Returns [T, B, N, outputs] and the memory after the last step.
         """
-        h, after = self.hidden(x, first, memory, turns)
+        h, after = self.hidden(x, first, memory, turns, wanted)
         return self.head(h), after
 
     def hidden(
-        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
+        self,
+        x: tf.Tensor,
+        first: tf.Tensor,
+        memory: tf.Tensor | None = None,
+        turns: tf.Tensor | None = None,
+        wanted: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The same, up to the head."""
-        h, after, _ = self._run(x, first, memory, turns, record=False)
+        h, after, _ = self._run(x, first, memory, turns, wanted if is_possible(self._head.kernel) else None)
         return h, after
 
     def head(self, h: tf.Tensor) -> tf.Tensor:
@@ -100,14 +112,21 @@ class Network:
             self._running.update(tf.reshape(x, [-1, x.shape[-1]]), tf.reshape(counted, [-1]))
 
     def _run(
-        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None, record: bool
+        self,
+        x: tf.Tensor,
+        first: tf.Tensor,
+        memory: tf.Tensor | None,
+        turns: tf.Tensor | None,
+        wanted: tf.Tensor | None = None,
+        record: bool = False,
     ) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
         steps, batch, agents, _ = dims(x)
         rows = batch * agents
         memory = tf.zeros([batch, agents, self.memory_size]) if memory is None else memory
         tf.ensure_shape(first, x.shape[:2])
         tf.ensure_shape(memory, [*x.shape[1:3], self.memory_size])
-        keep = tf.reshape(tf.tile(1 - tf.cast(first, tf.float32)[..., None], [1, 1, agents]), [steps, rows, 1])
+        first = tf.reshape(tf.tile(first[..., None], [1, 1, agents]), [steps, rows])
+        keep = 1 - tf.cast(first, tf.float32)[..., None]
         turns = None if turns is None else tf.reshape(turns, [steps, rows, 1])
         x = self._running(x) if self._running else x
         before = (
@@ -126,7 +145,21 @@ class Network:
                     x, held = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1)
                     memories.append(tf.reshape(held, [steps, batch, agents, held.shape[-1]]))
             x = tf.reshape(x, [steps * rows, x.shape[-1]])
+            if wanted is not None:  # all that follows the stack of frames
+                wanted = tf.reshape(tf.broadcast_to(wanted, [steps, batch, agents]), [steps, rows])
+                packing = Packing.of(first, tf.ones_like(first) if turns is None else turns[..., 0], wanted)
+                x = packing.unpack(self._packed(packing, packing.pack(x), tuple(before[len(after) :])), steps * rows)
+                return tf.reshape(x, [steps, batch, agents, x.shape[-1]]), memory, []
             for layer in layers:
                 x = layer(x)
         memory = tf.reshape(tf.concat(after, 1), dims(memory)) if after else memory
         return tf.reshape(x, [steps, batch, agents, x.shape[-1]]), memory, memories
+
+    def _packed(self, packing: Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
+        def through(layers: list[Layer], x: tf.Tensor) -> tf.Tensor:
+            for layer in layers:
+                x = layer.packed(x) if isinstance(layer, LayerNorm) else layer(x)
+            return x
+
+        x = through(self._trunk, x)
+        return through(self._after_cell, self._cell.packed(packing, x, state)) if self._cell else x

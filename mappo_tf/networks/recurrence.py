@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
+from mappo_tf.networks import packing
 from mappo_tf.networks.layers import Dense
 from mappo_tf.networks.parameters import Parameters
 
@@ -41,6 +42,10 @@ class Lstm:
         h = tf.sigmoid(o) * tf.tanh(c)
         return h, (h, c)
 
+    def packed(self, rows: packing.Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
+        of_input, of_state = tf.split(self.kernel, 2)
+        return packing.lstm(rows, tf.nn.bias_add(tf.matmul(x, of_input), self.bias), of_state, *state)
+
 
 class Gru:
     """As in PyTorch: the gates are reset, update, candidate, and the reset gate acts after the matrix product.
@@ -61,6 +66,9 @@ class Gru:
         candidate = tf.tanh(x_candidate + tf.sigmoid(x_reset + h_reset) * h_candidate)
         h = candidate + tf.sigmoid(x_update + h_update) * (h - candidate)
         return h, (h,)
+
+    def packed(self, rows: packing.Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
+        return packing.gru(rows, x, self.recurrent.kernel, self.recurrent.bias, *state)
 
 
 class FrameStack:

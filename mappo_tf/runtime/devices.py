@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+import threadpoolctl
+
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.machine import available_cores
+from mappo_tf.core.machine import available_cores, keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def choose_device(config: Config) -> Device:
         # The actor and the critic train side by side, each on half the cores.
         tf.config.threading.set_inter_op_parallelism_threads(min(cores, 2 * replicas))
         tf.config.threading.set_intra_op_parallelism_threads(max(cores // (2 * replicas), 1))
+    keep_freed_memory()
+    _limit_blas()
     share_gpus()
     if replicas > 1:
         _provide(replicas, on_gpu)
@@ -73,6 +77,13 @@ def choose_device(config: Config) -> Device:
     parts += ["XLA"] * xla + ["deterministic operations"] * config.deterministic
     parts += [f"{replicas} learners"] * (replicas > 1)
     return Device("/GPU:0" if on_gpu else "/CPU:0", xla, ", ".join(parts), replicas)
+
+
+def _limit_blas() -> None:
+    """The compiled loops multiply small matrices, on several of TensorFlow's threads at once."""
+    import scipy.linalg.cython_blas  # noqa: F401  (numba's, which must be loaded to be limited)
+
+    threadpoolctl.threadpool_limits(1, "blas")
 
 
 def _provide(replicas: int, on_gpu: bool) -> None:

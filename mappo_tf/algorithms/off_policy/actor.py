@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from mappo_tf.algorithms.acting import CompiledStep
 from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
 from mappo_tf.algorithms.off_policy.agents import Agents, Exploration
 from mappo_tf.buffers.rollout import Arrays
@@ -18,7 +19,7 @@ class TeamActor:
     def __init__(self, policies: Sequence[Agents], chance: Callable[[Agents, Clock], float], xla: bool) -> None:
         """`chance` says how often a policy's agents act at random in training."""
         self._policies, self._chance = policies, chance
-        self._step = tf.function(self._act, jit_compile=xla, autograph=False)
+        self._step = CompiledStep(self._act, xla)
         self.greedy_graph = GreedyGraph(self._act, merged(agents.memory_shapes for agents in policies))
 
     def initial_memory(self, size: int) -> Arrays:
@@ -30,22 +31,20 @@ class TeamActor:
         """The extra `scores` are `[B, N, A]`: Q-values, logits or means."""
         noise = streams.uniform(*observation.action_mask.shape[1:], 3)
         chances = np.array([self._chance(agents, clock) for agents in self._policies], np.float32)
-        return Decision.of(*self._step(local_inputs(observation, first), memory, noise, chances))
+        return self._step({**local_inputs(observation, first), "noise": noise, "chances": chances}, memory)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        return Decision.of(*self._step(local_inputs(observation, first), memory))
+        return self._step(local_inputs(observation, first), memory)
 
-    def _act(
-        self, inputs: Tensors, memory: Tensors, noise: tf.Tensor | None = None, chances: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, Tensors, Tensors]:
+    def _act(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
         steps = one_step(inputs, memory)
         after: dict[str, tf.Tensor] = {}
         parts = []
         for k, agents in enumerate(self._policies):
             members, exploration = agents.members, None
-            if noise is not None and chances is not None:
-                draws = (members.of(draw, members.mask_size) for draw in tf.unstack(noise[None], axis=-1))
-                exploration = Exploration._make([*draws, chances[k]])
+            if "noise" in inputs:
+                draws = (members.of(draw, members.mask_size) for draw in tf.unstack(steps["noise"], axis=-1))
+                exploration = Exploration._make([*draws, inputs["chances"][k]])
             sample, scores, after[agents.name] = agents.act(steps, memory[agents.name], exploration)
             after |= agents.local.remember(steps, sample)
             scores = members.widened(scores[..., : members.mask_size], members.spec.mask_size)

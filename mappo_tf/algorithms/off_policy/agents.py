@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from mappo_tf.algorithms.off_policy.episodes import in_episodes
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.networks.inputs import LocalInputs, Tensors
@@ -62,7 +63,8 @@ class Agents:
         return self.local({**steps, **self.local.recall(steps, self.taken(steps))})
 
     def replayed_outputs(self, steps: Tensors) -> tf.Tensor:
-        return self.network(self.replayed_inputs(steps), steps["first"], None, self.local.turns(steps))[0]
+        x, turns = self.replayed_inputs(steps), self.local.turns(steps)
+        return self.network(x, steps["first"], None, turns, self.members.of(in_episodes(steps)))[0]
 
     def adapt_to(self, steps: Tensors) -> None:
         counted = steps["valid"][..., None] & steps["acting"] & steps["alive"]

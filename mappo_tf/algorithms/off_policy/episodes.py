@@ -37,6 +37,11 @@ def own_outcomes(steps: Tensors, waiting_counts: bool = False) -> Outcomes:
     return Outcomes(moves, steps["reward"], steps["terminated"], steps["truncated"])
 
 
+def in_episodes(steps: Tensors) -> tf.Tensor:
+    """`[T, B, N]` bool: the steps and the sight at each episode's end, but not the padding."""
+    return tf.broadcast_to((steps["valid"] | preceding(steps["valid"]))[..., None], tf.shape(steps["acting"]))
+
+
 def choosing(steps: Tensors, turn_based: bool, as_team: bool) -> tf.Tensor:
     """`[T, B, N]` bool: whose choice a value should take in. These act, or would have if they had not been cut short.
 

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from mappo_tf.algorithms.acting import CompiledStep
 from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.config.off_policy import EpsilonConfig
@@ -15,9 +16,11 @@ from mappo_tf.networks.inputs import Tensors, local_inputs, one_step
 from mappo_tf.networks.team import join
 
 
-def epsilon_softmax(actors: Actors, steps: Tensors, memory: Tensors) -> tuple[list[Categoricals], Tensors]:
+def epsilon_softmax(
+    actors: Actors, steps: Tensors, memory: Tensors, wanted: tf.Tensor | None = None
+) -> tuple[list[Categoricals], Tensors]:
     """Each policy's π, with the `[T, B]` `epsilon` of `steps` if they have one, and the memory afterwards."""
-    outputs, after = actors(steps, memory)
+    outputs, after = actors(steps, memory, wanted)
     epsilon = steps["epsilon"][..., None, None] if "epsilon" in steps else None
     policies = []
     for actor, logits in zip(actors.policies, outputs, strict=True):
@@ -29,7 +32,7 @@ def epsilon_softmax(actors: Actors, steps: Tensors, memory: Tensors) -> tuple[li
 class PgActor:
     def __init__(self, actors: Actors, epsilon: EpsilonConfig, xla: bool) -> None:
         self._actors, self._epsilon = actors, epsilon
-        self._step = tf.function(self._act, jit_compile=xla, autograph=False)
+        self._step = CompiledStep(self._act, xla)
         self.greedy_graph = GreedyGraph(self._act, merged(actor.memory_shapes for actor in actors.policies))
         self.extra_shapes = {"epsilon": (), "log_prob": (actors.members[0].spec.n_agents,), **actors.noise_shapes}
         """What the learner needs to see the policy that acted."""
@@ -43,11 +46,11 @@ class PgActor:
         noise = streams.uniform(*observation.action_mask.shape[1:])
         drawn = {name: streams.uniform(*shape) for name, shape in self._actors.noise_shapes.items()}
         drawn["epsilon"] = np.full(len(first), self._epsilon.at(*clock), np.float32)
-        decision = Decision.of(*self._step({**local_inputs(observation, first), **drawn, "noise": noise}, memory))
+        decision = self._step({**local_inputs(observation, first), **drawn, "noise": noise}, memory)
         return decision._replace(extras=decision.extras | drawn)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        return Decision.of(*self._step(local_inputs(observation, first), memory))
+        return self._step(local_inputs(observation, first), memory)
 
     def _act(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
         steps = one_step(inputs, memory)

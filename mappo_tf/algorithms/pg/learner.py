@@ -69,7 +69,7 @@ class PgLearner(ReplayLearner):
 
     def policies(self, steps: Tensors) -> list[Categoricals]:
         """π at every step, with the ε and the gates' noise that it had there."""
-        return epsilon_softmax(self.actors, self._recalled(steps), {})[0]
+        return epsilon_softmax(self.actors, self._recalled(steps), {}, episodes.in_episodes(steps))[0]
 
     def judge(self, steps: Tensors, policies: Sequence[Categoricals], seed: tf.Tensor) -> list[Judgement]:
         td, outcomes = self._td, episodes.own_outcomes(steps, waiting_counts=self._spec.turn_based)

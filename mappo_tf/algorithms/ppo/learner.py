@@ -115,7 +115,7 @@ class PpoLearner(LearnerState):
 
     def actor_loss(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
         """Summed over policies, since messages carry gradients from one to another."""
-        policies, _ = self._team.policies(steps, memory)
+        policies, _ = self._team.policies(steps, memory, wanted=steps["alive"] & steps["acting"])
         return _summed([self._surrogate(*pair, steps) for pair in zip(self._models, policies, strict=True)])
 
     def critic_loss(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -138,7 +138,7 @@ class PpoLearner(LearnerState):
 
     def _value_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
         old_value, target, mask = (model.members.of(steps[name]) for name in ("value", "return", "critic_mask"))
-        value, _ = model.value(steps, memory)
+        value, _ = model.value(steps, memory, wanted=mask)
         target = self._normalisers[model.name].normalise(target)
         clip = self._ppo.clip if self._ppo.value_clip else None
         loss = losses.masked_mean(losses.value_loss(value, old_value, target, clip, self._ppo.huber_delta), mask)

@@ -40,18 +40,21 @@ class ActorCritic:
         """The fields that the networks read; only these are worth sending to the device."""
         return {name: getattr(observation, name) for name in (*LOCAL_FIELDS, self._critic_input)}
 
-    def value(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def value(self, steps: Tensors, memory: Tensors, wanted: tf.Tensor | None = None) -> tuple[tf.Tensor, Tensors]:
         """`[T, B, n]` normalised values, and the critic's memory afterwards."""
         turns = self.local.turns(steps)
-        values, after = self._critic(self._central(steps), steps["first"], memory[self.critic_name], turns)
+        wanted = None if wanted is None else self._by_critic_row(wanted)
+        values, after = self._critic(self._central(steps), steps["first"], memory[self.critic_name], turns, wanted)
         return tf.reshape(values, [*values.shape[:2], len(self.members)]), {self.critic_name: after}
 
     def adapt_to(self, steps: Tensors) -> None:
         """Take the inputs on which agents acted into the running statistics of both networks."""
         counted = self.members.of(steps["actor_mask"])
         self.actor.network.adapt_to(self.local(steps), counted)
-        by_team = tf.reduce_any(counted, axis=2, keepdims=True)
-        self._critic.adapt_to(self._central(steps), by_team if self._critic_input == "state" else counted)
+        self._critic.adapt_to(self._central(steps), self._by_critic_row(counted))
+
+    def _by_critic_row(self, flags: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_any(flags, axis=2, keepdims=True) if self._critic_input == "state" else flags
 
     def _central(self, steps: Tensors) -> tf.Tensor:
         if self._critic_input == "obs":
@@ -64,7 +67,9 @@ class Team:
         self.actors = Actors(parameters, config, spec, encoder)
         self.models = [ActorCritic(parameters, actor, config, spec) for actor in self.actors.policies]
 
-    def policies(self, steps: Tensors, memory: Tensors) -> tuple[list[Distribution], Tensors]:
+    def policies(
+        self, steps: Tensors, memory: Tensors, wanted: tf.Tensor | None = None
+    ) -> tuple[list[Distribution], Tensors]:
         """Each policy's distribution of `[T, B, n, parts]` samples, and the actors' memory afterwards."""
-        outputs, after = self.actors(steps, memory)
+        outputs, after = self.actors(steps, memory, wanted)
         return [model.head(x, model.actor.legal(steps)) for model, x in zip(self.models, outputs, strict=True)], after

@@ -3,14 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numba
 import numpy as np
 
-from mappo_tf.core import streams
-
-F = TypeVar("F", bound=Callable[..., Any])
+from mappo_tf.core import compiling, streams
 
 Record = Any
 """One element of a structured array (see `records`), whose fields compiled code reads as attributes."""
@@ -18,29 +15,19 @@ Record = Any
 single = cast(Callable[[float], float], np.float32)
 """Constants are single precision, like the units' fields: one double would slow a whole formula down."""
 
-_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(streams.__file__)]
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(streams.__file__), Path(compiling.__file__)]
 _DIGEST = hashlib.blake2b(b"".join(path.read_bytes() for path in _SOURCES), digest_size=4).hexdigest()
-_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+
+rule = compiling.inlined
 
 
-def rule(function: F) -> F:
-    """Compile a function that only other compiled code calls.
-
-    It may not allocate. In return it counts no references to its arrays, which would cost more than the rules do.
-    """
-    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-
-
-def kernel(function: F) -> F:
+def kernel(function: compiling.F) -> compiling.F:
     """Compile a function that Python calls, and keep the result on disk.
 
     Numba only notices changes to the function's own file, so the cache's name holds a digest of all the others.
     """
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # nowhere to write: compile in every process
-        return numba.njit(function, **_OPTIONS)
+    return compiling.cached(function)
 
 
 _scramble = rule(streams.scramble)

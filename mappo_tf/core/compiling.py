@@ -1,0 +1,26 @@
+"""The two ways in which numba compiles our functions."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+
+
+def inlined(function: F, **options: Any) -> F:
+    """For one that only other compiled code calls.
+
+    It may not allocate. In return it counts no references to its arrays, which can cost more than its work does.
+    """
+    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)
+
+
+def cached(function: F, **options: Any) -> F:
+    """For one that Python calls. The result is kept on disk until the function's own file changes."""
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS, **options)
+    except RuntimeError:  # nowhere to write: compile in every process
+        return numba.njit(function, **_OPTIONS, **options)

@@ -1,0 +1,261 @@
+"""Compiled loops for what TensorFlow does slowly on a CPU: many small steps through time, and layer normalisation.
+
+They work on packed rows (see `packing`). A table of states has the rows' own first, and then those they start from.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from mappo_tf.core import compiling
+
+_FAST = {"fastmath": {"contract", "reassoc", "nsz"}}  # NaN must still spread, so that divergence is noticed
+rule, kernel = partial(compiling.inlined, **_FAST), partial(compiling.cached, **_FAST)
+
+Array = np.ndarray
+ONE, TWO, LIMIT, LN2 = np.float32(1), np.float32(2), np.float32(40), np.float32(math.log(2))
+LOG2E, TAYLOR = ONE / LN2, tuple(np.float32(1 / math.factorial(n)) for n in reversed(range(7)))
+
+
+@kernel
+def plan(first: Array, turns: Array, wanted: Array, multiple: int) -> tuple[Array, Array, Array]:
+    """From `[T, lanes]` flags, which places to pack, the state that each reads, and where each step's rows begin.
+
+    Places that no wanted one depends on are left out, but for a last step of them that makes up a `multiple` of rows.
+    """
+    steps, lanes = first.shape
+    needed, read_later = np.empty((steps, lanes), np.bool_), np.zeros(lanes, np.bool_)
+    count = 0
+    for t in range(steps - 1, -1, -1):
+        for lane in range(lanes):
+            needed[t, lane] = wanted[t, lane] or (read_later[lane] and turns[t, lane])
+            read_later[lane] = (read_later[lane] or needed[t, lane]) and not first[t, lane]
+            count += needed[t, lane]
+    size = min(-(-count // multiple) * multiple, steps * lanes)
+    places, reads, bounds = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(steps + 2, np.int32)
+    latest, blank, k, spare = np.arange(size, size + lanes), size + lanes, 0, count
+    for t in range(steps):
+        for lane in range(lanes):
+            if first[t, lane]:
+                latest[lane] = blank
+            if needed[t, lane]:
+                places[k], reads[k] = t * lanes + lane, latest[lane]
+                if turns[t, lane]:
+                    latest[lane] = k
+                k += 1
+            elif spare < size:
+                places[spare], reads[spare] = t * lanes + lane, blank
+                spare += 1
+        bounds[t + 1] = k
+    bounds[-1] = size
+    return places, reads, bounds
+
+
+@rule
+def _sigmoid(x: np.float32) -> np.float32:
+    """To within 2e-7, by e^y = 2^n e^(y − n ln 2). Unlike the C library's exp, this is vectorised."""
+    y = LIMIT if x < -LIMIT else -LIMIT if x > LIMIT else -x
+    n = np.rint(y * LOG2E)
+    rest, series = y - n * LN2, np.float32(0)
+    for coefficient in TAYLOR:
+        series = series * rest + coefficient
+    return ONE / (ONE + series * np.int32((np.int32(n) + 127) << 23).view(np.float32))
+
+
+@rule
+def _tanh(x: np.float32) -> np.float32:
+    return TWO * _sigmoid(TWO * x) - ONE
+
+
+@rule
+def _gather(table: Array, reads: Array, rows: Array, begin: int, end: int) -> None:
+    for k in range(begin, end):
+        source, row = table[reads[k]], rows[k]
+        for j in range(len(row)):
+            row[j] = source[j]
+
+
+@rule
+def _add(target: Array, row: Array) -> None:
+    for j in range(len(row)):
+        target[j] += row[j]
+
+
+@rule
+def _lstm_row(x: Array, gates: Array, c_before: Array, c: Array, h: Array) -> None:
+    width = len(h)
+    i, f, g, o = gates[:width], gates[width : 2 * width], gates[2 * width : 3 * width], gates[3 * width :]
+    _add(gates, x)
+    _add(g, g)
+    for j in range(len(gates)):
+        gates[j] = _sigmoid(gates[j])
+    for j in range(width):
+        g[j] = TWO * g[j] - ONE
+        c[j] = f[j] * c_before[j] + i[j] * g[j]
+    for j in range(width):
+        h[j] = o[j] * _tanh(c[j])
+
+
+@rule
+def _lstm_row_back(dh: Array, dc: Array, gates: Array, c: Array, c_before: Array, dx: Array, dc_before: Array) -> None:
+    width = len(dh)
+    i, f, g, o = gates[:width], gates[width : 2 * width], gates[2 * width : 3 * width], gates[3 * width :]
+    di, df, dg, do = dx[:width], dx[width : 2 * width], dx[2 * width : 3 * width], dx[3 * width :]
+    for j in range(width):
+        squashed = _tanh(c[j])
+        do[j] = dh[j] * squashed * o[j] * (ONE - o[j])
+        dc[j] += dh[j] * o[j] * (ONE - squashed * squashed)
+    for j in range(width):
+        di[j] = dc[j] * g[j] * i[j] * (ONE - i[j])
+        dg[j] = dc[j] * i[j] * (ONE - g[j] * g[j])
+    for j in range(width):
+        df[j] = dc[j] * c_before[j] * f[j] * (ONE - f[j])
+        dc_before[j] += dc[j] * f[j]
+
+
+@kernel
+def lstm(
+    x: Array, weights: Array, reads: Array, bounds: Array, h: Array, c: Array, before: Array, gates: Array
+) -> None:
+    """Fills the tables `h` and `c`, the h that each row read, and its gates."""
+    for t in range(len(bounds) - 1):
+        begin, end = bounds[t], bounds[t + 1]
+        _gather(h, reads, before, begin, end)
+        np.dot(before[begin:end], weights, gates[begin:end])
+        for k in range(begin, end):
+            _lstm_row(x[k], gates[k], c[reads[k]], c[k], h[k])
+
+
+@kernel
+def lstm_back(dh: Array, weights: Array, reads: Array, bounds: Array, c: Array, gates: Array, dx: Array) -> None:
+    """`dh` is a table that begins as the outputs' gradient, and `weights` are transposed. Fills `dx`."""
+    dc = np.zeros_like(dh)
+    for t in range(len(bounds) - 2, -1, -1):
+        begin, end = bounds[t], bounds[t + 1]
+        for k in range(begin, end):
+            _lstm_row_back(dh[k], dc[k], gates[k], c[k], c[reads[k]], dx[k], dc[reads[k]])
+        np.dot(dx[begin:end], weights, dh[begin:end])
+        for k in range(begin, end):
+            _add(dh[reads[k]], dh[k])
+
+
+@rule
+def _gru_row(x: Array, bias: Array, before: Array, gates: Array, candidate: Array, h: Array) -> None:
+    width = len(h)
+    reset, update, recalled, x_candidate = gates[:width], gates[width : 2 * width], gates[2 * width :], x[2 * width :]
+    _add(gates, bias)
+    for j in range(2 * width):
+        gates[j] = _sigmoid(gates[j] + x[j])
+    for j in range(width):
+        candidate[j] = _tanh(x_candidate[j] + reset[j] * recalled[j])
+    for j in range(width):
+        h[j] = candidate[j] + update[j] * (before[j] - candidate[j])
+
+
+@rule
+def _gru_row_back(dh: Array, before: Array, gates: Array, candidate: Array, dx: Array, dh_before: Array) -> None:
+    width = len(dh)
+    reset, update, recalled = gates[:width], gates[width : 2 * width], gates[2 * width :]
+    d_reset, d_update, d_candidate = dx[:width], dx[width : 2 * width], dx[2 * width :]
+    for j in range(width):
+        d_candidate[j] = dh[j] * (ONE - update[j]) * (ONE - candidate[j] * candidate[j])
+        dh_before[j] += dh[j] * update[j]
+    for j in range(width):
+        d_update[j] = dh[j] * (before[j] - candidate[j]) * update[j] * (ONE - update[j])
+    for j in range(width):
+        d_reset[j] = d_candidate[j] * recalled[j] * reset[j] * (ONE - reset[j])
+
+
+@rule
+def _through_reset(dx: Array, gates: Array, d_product: Array) -> None:
+    width = len(dx) // 3
+    d_candidate, d_recalled = dx[2 * width :], d_product[2 * width :]
+    for j in range(2 * width):
+        d_product[j] = dx[j]
+    for j in range(width):
+        d_recalled[j] = d_candidate[j] * gates[j]
+
+
+@kernel
+def gru(
+    x: Array,
+    weights: Array,
+    bias: Array,
+    reads: Array,
+    bounds: Array,
+    h: Array,
+    before: Array,
+    gates: Array,
+    new: Array,
+) -> None:
+    """Fills the table `h`, the h that each row read, its two gates beside what it recalled, and its candidate."""
+    for t in range(len(bounds) - 1):
+        begin, end = bounds[t], bounds[t + 1]
+        _gather(h, reads, before, begin, end)
+        np.dot(before[begin:end], weights, gates[begin:end])
+        for k in range(begin, end):
+            _gru_row(x[k], bias, before[k], gates[k], new[k], h[k])
+
+
+@kernel
+def gru_back(
+    dh: Array,
+    weights: Array,
+    reads: Array,
+    bounds: Array,
+    before: Array,
+    gates: Array,
+    new: Array,
+    dx: Array,
+    dp: Array,
+) -> None:
+    """As `lstm_back`. `dp` gets the gradient of the recurrent product."""
+    for t in range(len(bounds) - 2, -1, -1):
+        begin, end = bounds[t], bounds[t + 1]
+        for k in range(begin, end):
+            _gru_row_back(dh[k], before[k], gates[k], new[k], dx[k], dh[reads[k]])
+            _through_reset(dx[k], gates[k], dp[k])
+        np.dot(dp[begin:end], weights, dh[begin:end])
+        for k in range(begin, end):
+            _add(dh[reads[k]], dh[k])
+
+
+@rule
+def _moments(row: Array, epsilon: float) -> tuple[np.float32, np.float32]:
+    """The mean, and one over the deviation."""
+    total = squares = np.float32(0)
+    for j in range(len(row)):
+        total += row[j]
+    mean = total / np.float32(len(row))
+    for j in range(len(row)):
+        squares += (row[j] - mean) * (row[j] - mean)
+    return mean, ONE / np.sqrt(squares / np.float32(len(row)) + np.float32(epsilon))
+
+
+@kernel
+def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, y: Array) -> None:
+    for k in range(len(x)):
+        mean, shrink = _moments(x[k], epsilon)
+        for j in range(len(scale)):
+            y[k, j] = (x[k, j] - mean) * shrink * scale[j] + bias[j]
+
+
+@kernel
+def layer_norm_back(
+    dy: Array, x: Array, scale: Array, epsilon: float, dx: Array, d_scale: Array, d_bias: Array
+) -> None:
+    """The last two are added to."""
+    width = len(scale)
+    for k in range(len(x)):
+        mean, shrink = _moments(x[k], epsilon)
+        level = slope = np.float32(0)
+        for j in range(width):
+            level += dy[k, j] * scale[j]
+            slope += dy[k, j] * scale[j] * (x[k, j] - mean)
+        level, slope = level / np.float32(width), slope * shrink * shrink / np.float32(width)
+        for j in range(width):
+            dx[k, j] = shrink * (dy[k, j] * scale[j] - level - slope * (x[k, j] - mean))
+        for j in range(width):
+            d_scale[j] += dy[k, j] * (x[k, j] - mean) * shrink
+            d_bias[j] += dy[k, j]

@@ -1,0 +1,153 @@
+"""An update's way through a network on a CPU: only the rows that count, with compiled loops and their gradients.
+
+Packed rows are in order of time, and each names the row whose state it reads. That one pointer covers the start of an
+episode, turns, and the dead. All products that span time stay TensorFlow's, as one large matmul each.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+
+from mappo_tf.networks import kernels
+
+MULTIPLE = 64
+"""Of rows. TensorFlow prepares a matmul anew for each shape that it meets."""
+ALIGNMENT = 64
+"""In bytes. TensorFlow copies a result that does not start at such an address."""
+
+Gradient = Callable[[tf.Tensor], Sequence[tf.Tensor]]
+
+
+def is_possible(weight: tf.Variable) -> bool:
+    """A GPU and XLA cannot call compiled loops, and fuse TensorFlow's operations by themselves."""
+    return "CPU" in weight.device and tf.__internal__.get_enclosing_xla_context() is None
+
+
+class Packing(NamedTuple):
+    places: tf.Tensor
+    """Of each row, in `[T * lanes]`."""
+    reads: tf.Tensor
+    bounds: tf.Tensor
+
+    @classmethod
+    def of(cls, first: tf.Tensor, turns: tf.Tensor, wanted: tf.Tensor) -> Self:
+        """From `[T, lanes]` flags."""
+        parts = tf.numpy_function(_plan, [first, turns, wanted], [tf.int32] * 3, stateful=False)
+        return cls._make(tf.ensure_shape(part, [None]) for part in parts)
+
+    def pack(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.gather(x, self.places)
+
+    def unpack(self, rows: tf.Tensor, size: int | tf.Tensor) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(rows, self.places, size)
+
+
+def lstm(packing: Packing, x: tf.Tensor, weights: tf.Tensor, h: tf.Tensor, c: tf.Tensor) -> tf.Tensor:
+    """`x` is the inputs' part of the gates, and `weights` give the recurrent part. `h` and `c` get no gradient."""
+    width, order = weights.shape[0], [packing.reads, packing.bounds]
+
+    @tf.custom_gradient
+    def run(x: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        outputs, cells, before, gates = _call(_lstm, [x, weights, *order, h, c], [width] * 3 + [4 * width])
+
+        def gradient(dh: tf.Tensor) -> Sequence[tf.Tensor]:
+            (dx,) = _call(_lstm_back, [dh, weights, *order, cells, gates], [4 * width])
+            return dx, tf.matmul(before, dx, transpose_a=True)
+
+        return outputs, gradient
+
+    return run(x, weights)
+
+
+def gru(packing: Packing, x: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor, h: tf.Tensor) -> tf.Tensor:
+    width, order = weights.shape[0], [packing.reads, packing.bounds]
+
+    @tf.custom_gradient
+    def run(x: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        outputs, before, *kept = _call(_gru, [x, weights, bias, *order, h], [width, width, 3 * width, width])
+
+        def gradient(dh: tf.Tensor) -> Sequence[tf.Tensor]:
+            dx, d_product = _call(_gru_back, [dh, weights, *order, before, *kept, tf.shape(h)[0]], [3 * width] * 2)
+            return dx, tf.matmul(before, d_product, transpose_a=True), tf.raw_ops.BiasAddGrad(out_backprop=d_product)
+
+        return outputs, gradient
+
+    return run(x, tf.identity(weights), tf.identity(bias))
+
+
+def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
+    def forward(x: np.ndarray, scale: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        kernels.layer_norm(x, scale, bias, epsilon, y := _empty(*x.shape))
+        return y
+
+    def backward(dy: np.ndarray, x: np.ndarray, scale: np.ndarray) -> Sequence[np.ndarray]:
+        dx, sums = _empty(*x.shape), np.zeros((2, len(scale)), np.float32)
+        kernels.layer_norm_back(dy, x, scale, epsilon, dx, *sums)
+        return dx, sums
+
+    @tf.custom_gradient
+    def run(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        def gradient(dy: tf.Tensor) -> Sequence[tf.Tensor]:
+            dx, sums = _call(backward, [dy, x, scale], [x.shape[1]] * 2)
+            return dx, sums[0], sums[1]
+
+        return _call(forward, [x, scale, bias], [x.shape[1]])[0], gradient
+
+    return run(x, tf.identity(scale), tf.identity(bias))
+
+
+def _call(function: Callable[..., Any], arguments: Sequence[tf.Tensor], widths: Sequence[int]) -> list[tf.Tensor]:
+    results = tf.nest.flatten(tf.numpy_function(function, arguments, [tf.float32] * len(widths), stateful=False))
+    for result, width in zip(results, widths, strict=True):
+        result.set_shape([None, width])
+    return results
+
+
+def _plan(*flags: np.ndarray) -> Sequence[np.ndarray]:
+    return kernels.plan(*flags, MULTIPLE)
+
+
+def _lstm(x: np.ndarray, weights: np.ndarray, reads: np.ndarray, bounds: np.ndarray, *state: np.ndarray) -> Any:
+    h, c = (_table(len(x), part) for part in state)
+    before, gates = _empty(len(x), len(weights)), _empty(*x.shape)
+    kernels.lstm(x, weights, reads, bounds, h, c, before, gates)
+    return h[: len(x)], c, before, gates
+
+
+def _lstm_back(dh: np.ndarray, weights: np.ndarray, *kept: np.ndarray) -> np.ndarray:
+    *_, c, gates = kept
+    kernels.lstm_back(_extended(dh, len(c)), weights.T.copy(), *kept, dx := _empty(*gates.shape))
+    return dx
+
+
+def _gru(x: np.ndarray, weights: np.ndarray, *rest: np.ndarray) -> Any:
+    h, shape = _table(len(x), rest[-1]), (len(x), len(weights))
+    kept = _empty(*shape), _empty(*x.shape), _empty(*shape)
+    kernels.gru(x, weights, *rest[:-1], h, *kept)
+    return h[: len(x)], *kept
+
+
+def _gru_back(dh: np.ndarray, weights: np.ndarray, *rest: Any) -> Any:
+    *kept, lanes = rest
+    results = [_empty(len(dh), weights.shape[1]) for _ in range(2)]
+    kernels.gru_back(_extended(dh, len(dh) + lanes + 1), weights.T.copy(), *kept, *results)
+    return results
+
+
+def _table(rows: int, start: np.ndarray) -> np.ndarray:
+    """Room for the rows' states, then each lane's at the start, then a blank one."""
+    table = _empty(rows + len(start) + 1, start.shape[1])
+    table[rows:-1], table[-1] = start, 0
+    return table
+
+
+def _extended(rows: np.ndarray, size: int) -> np.ndarray:
+    return np.concatenate([rows, np.zeros((size - len(rows), rows.shape[1]), np.float32)])
+
+
+def _empty(rows: int, width: int) -> np.ndarray:
+    room = np.empty(rows * width + ALIGNMENT // 4, np.float32)
+    start = -room.ctypes.data % ALIGNMENT // 4
+    return room[start : start + rows * width].reshape(rows, width)
