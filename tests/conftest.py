@@ -2,7 +2,10 @@ import shutil
 
 import pytest
 
+from mappo_tf.runtime.devices import load_tensorflow
 from tests.helpers import SHARED, train
+
+load_tensorflow()  # as the commands do, so that their runs equal those made here bit for bit
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,13 @@
 import tensorflow as tf
 
 from mappo_tf.algorithms import replicas
+from mappo_tf.networks.layers import filled
 
 
 def masked_mean(x: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """The mean of `x` where `mask` (bool, of the same shape) is true, or 0 if it nowhere is. It spans all replicas."""
     tf.ensure_shape(mask, x.shape)
-    total, count = (replicas.total(tf.reduce_sum(each)) for each in (tf.where(mask, x, 0.0), tf.cast(mask, x.dtype)))
+    total, count = (replicas.total(tf.reduce_sum(each)) for each in (filled(mask, x, 0.0), tf.cast(mask, x.dtype)))
     return total / tf.maximum(count, 1.0)
 
 

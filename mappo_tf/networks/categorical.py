@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from mappo_tf.networks.layers import filled
+
 ILLEGAL = -1e10
 """Finite, so that an illegal action's probability of 0 times its logarithm is 0."""
 
@@ -12,7 +14,7 @@ class Categorical:
     def __init__(self, logits: tf.Tensor, action_mask: tf.Tensor, epsilon: tf.Tensor | None = None) -> None:
         """Both are `[..., A]`. With `epsilon`, π = (1 − ε) softmax + ε / (the number of legal actions)."""
         self._legal = action_mask
-        self.log_probs = tf.nn.log_softmax(tf.where(action_mask, logits, ILLEGAL))
+        self.log_probs = tf.nn.log_softmax(filled(action_mask, logits, ILLEGAL))
         if epsilon is not None:
             even = epsilon / tf.maximum(tf.reduce_sum(tf.cast(action_mask, tf.float32), axis=-1, keepdims=True), 1.0)
             mixed = tf.maximum((1 - epsilon) * tf.exp(self.log_probs) + even, TINY)
@@ -34,7 +36,7 @@ class Categorical:
 
 def best(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
     """Legal even if the network has diverged, so that the learner reports that and not the environment."""
-    scores = tf.where(legal, tf.where(scores > ILLEGAL, scores, ILLEGAL), 2 * ILLEGAL)
+    scores = filled(legal, filled(scores > ILLEGAL, scores, ILLEGAL), 2 * ILLEGAL)
     return tf.argmax(scores, axis=-1, output_type=tf.int32)
 
 

@@ -20,6 +20,11 @@ def dims(x: tf.Tensor) -> list[int | tf.Tensor]:
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
+def filled(keep: tf.Tensor, x: tf.Tensor, value: float) -> tf.Tensor:
+    """`tf.where`, without its broadcasting, which makes that and its gradient several times slower."""
+    return tf.raw_ops.Select(condition=keep, x=x, y=tf.fill(tf.shape(x), value))
+
+
 class Dense:
     def __init__(self, parameters: Parameters, name: str, inputs: int, outputs: int, gain: float = 1.0) -> None:
         self.kernel = parameters.orthogonal(f"{name}/kernel", inputs, outputs, gain)

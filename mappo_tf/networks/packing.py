@@ -13,7 +13,7 @@ import tensorflow as tf
 from mappo_tf.networks import kernels
 
 MULTIPLE = 64
-"""Of rows. TensorFlow prepares a matmul anew for each shape that it meets."""
+"""Of rows. Few distinct sizes let memory be reused, and oneDNN, where it is on, prepare few kernels."""
 ALIGNMENT = 64
 """In bytes. TensorFlow copies a result that does not start at such an address."""
 

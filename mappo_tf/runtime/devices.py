@@ -36,6 +36,7 @@ class Device:
 def load_tensorflow() -> ModuleType:
     """Import TensorFlow without its start-up messages. Setting TF_CPP_MIN_LOG_LEVEL=0 brings them back."""
     if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # it prepares and keeps a kernel for each shape it meets
         wanted = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
         with contextlib.nullcontext() if wanted else _stderr_held_back():
             import tensorflow as tf

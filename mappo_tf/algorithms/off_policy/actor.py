@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.acting import CompiledStep
 from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
+from mappo_tf.algorithms.compiled import Compiled
 from mappo_tf.algorithms.off_policy.agents import Agents, Exploration
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
@@ -19,7 +19,7 @@ class TeamActor:
     def __init__(self, policies: Sequence[Agents], chance: Callable[[Agents, Clock], float], xla: bool) -> None:
         """`chance` says how often a policy's agents act at random in training."""
         self._policies, self._chance = policies, chance
-        self._step = CompiledStep(self._act, xla)
+        self._step = Compiled(self._act, xla, brief=True)
         self.greedy_graph = GreedyGraph(self._act, merged(agents.memory_shapes for agents in policies))
 
     def initial_memory(self, size: int) -> Arrays:
@@ -31,10 +31,10 @@ class TeamActor:
         """The extra `scores` are `[B, N, A]`: Q-values, logits or means."""
         noise = streams.uniform(*observation.action_mask.shape[1:], 3)
         chances = np.array([self._chance(agents, clock) for agents in self._policies], np.float32)
-        return self._step({**local_inputs(observation, first), "noise": noise, "chances": chances}, memory)
+        return Decision(*self._step({**local_inputs(observation, first), "noise": noise, "chances": chances}, memory))
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        return self._step(local_inputs(observation, first), memory)
+        return Decision(*self._step(local_inputs(observation, first), memory))
 
     def _act(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
         steps = one_step(inputs, memory)

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.acting import CompiledStep
 from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
+from mappo_tf.algorithms.compiled import Compiled
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.config.off_policy import EpsilonConfig
 from mappo_tf.core.streams import Streams
@@ -32,7 +32,7 @@ def epsilon_softmax(
 class PgActor:
     def __init__(self, actors: Actors, epsilon: EpsilonConfig, xla: bool) -> None:
         self._actors, self._epsilon = actors, epsilon
-        self._step = CompiledStep(self._act, xla)
+        self._step = Compiled(self._act, xla, brief=True)
         self.greedy_graph = GreedyGraph(self._act, merged(actor.memory_shapes for actor in actors.policies))
         self.extra_shapes = {"epsilon": (), "log_prob": (actors.members[0].spec.n_agents,), **actors.noise_shapes}
         """What the learner needs to see the policy that acted."""
@@ -46,11 +46,11 @@ class PgActor:
         noise = streams.uniform(*observation.action_mask.shape[1:])
         drawn = {name: streams.uniform(*shape) for name, shape in self._actors.noise_shapes.items()}
         drawn["epsilon"] = np.full(len(first), self._epsilon.at(*clock), np.float32)
-        decision = self._step({**local_inputs(observation, first), **drawn, "noise": noise}, memory)
+        decision = Decision(*self._step({**local_inputs(observation, first), **drawn, "noise": noise}, memory))
         return decision._replace(extras=decision.extras | drawn)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        return self._step(local_inputs(observation, first), memory)
+        return Decision(*self._step(local_inputs(observation, first), memory))
 
     def _act(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
         steps = one_step(inputs, memory)

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.acting import CompiledStep
 from mappo_tf.algorithms.base import Clock, Decision, GreedyGraph, blank_memory, merged
+from mappo_tf.algorithms.compiled import Compiled
 from mappo_tf.algorithms.ppo.model import Team
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.streams import Streams
@@ -18,8 +18,8 @@ Outputs = tuple[tf.Tensor, Tensors, Tensors]
 class PpoActor:
     def __init__(self, team: Team, xla: bool) -> None:
         self._team, self._models, self._members = team, team.models, team.actors.members
-        self._sample = CompiledStep(self._sample_step, xla)
-        self._greedy = CompiledStep(self._greedy_step, xla)
+        self._sample = Compiled(self._sample_step, xla, brief=True)
+        self._greedy = Compiled(self._greedy_step, xla, brief=True)
         self.greedy_graph = GreedyGraph(self._greedy_step, merged(model.actor.memory_shapes for model in team.models))
 
     def initial_memory(self, size: int) -> Arrays:
@@ -31,12 +31,12 @@ class PpoActor:
         inputs = self._models[0].inputs_from(observation)
         noise = streams.uniform(*observation.action_mask.shape[1:])
         drawn = {name: streams.uniform(*shape) for name, shape in self._team.actors.noise_shapes.items()}
-        decision = self._sample({**inputs, **drawn, "first": first, "noise": noise}, memory)
+        decision = Decision(*self._sample({**inputs, **drawn, "first": first, "noise": noise}, memory))
         return decision._replace(extras=decision.extras | drawn)
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
         memory = {name: memory[name] for name in self.greedy_graph.memory_shapes}
-        return self._greedy(local_inputs(observation, first), memory)
+        return Decision(*self._greedy(local_inputs(observation, first), memory))
 
     def _sample_step(self, inputs: Tensors, memory: Tensors) -> Outputs:
         steps = one_step(inputs, memory)

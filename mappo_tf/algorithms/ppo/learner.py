@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from mappo_tf.algorithms import losses, replicas, returns
 from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.compiled import Compiled
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.normaliser import ValueNormaliser
 from mappo_tf.algorithms.optimiser import Adam, descend, linear_decay
@@ -39,10 +40,8 @@ class PpoLearner(LearnerState):
         for normaliser in self._normalisers.values():
             self._variables |= nest("value_norm", normaliser.variables)
         self._entropy_weight = tf.Variable(config.ppo.entropy, dtype=tf.float32)
-        self._values = tf.function(self._value_step, jit_compile=xla, autograph=False)
-        self._train = tf.function(
-            partial(replicas.on_each, self._train_step), jit_compile=xla and not replicas.are_several(), autograph=False
-        )
+        self._values = Compiled(self._value_step, xla, brief=True)
+        self._train = Compiled(partial(replicas.on_each, self._train_step), xla and not replicas.are_several())
         self._adapt = tf.function(self._adapt_step, jit_compile=xla, autograph=False)
         self.updates = 0
 
@@ -60,7 +59,7 @@ class PpoLearner(LearnerState):
         n_chunks = steps["first"].shape[1]
         shape = ppo.minibatches, -(-n_chunks // ppo.minibatches)  # with turns they may not divide, and a few repeat
         figures = [
-            self._train(steps, memory, chunks, rates)
+            self._train(steps, memory, {"chunks": chunks, "rates": rates})[0]
             for _ in range(ppo.epochs)
             for chunks in np.resize(random.permutation(n_chunks), shape)
         ]
@@ -70,7 +69,7 @@ class PpoLearner(LearnerState):
 
         mask, target = targets["critic_mask"], targets["return"]
         return {
-            **{name: float(np.mean([each[name].numpy() for each in figures])) for name in sorted(figures[0])},
+            **{name: float(np.mean([each[name] for each in figures])) for name in sorted(figures[0])},
             "explained_variance": returns.explained_variance(targets["estimate"][mask], target[mask]),
             "learning_rate": decay * ppo.lr,
         }
@@ -144,9 +143,9 @@ class PpoLearner(LearnerState):
         loss = losses.masked_mean(losses.value_loss(value, old_value, target, clip, self._ppo.huber_delta), mask)
         return loss, {"critic_loss": loss}
 
-    def _train_step(self, steps: Tensors, memory: Tensors, chunks: tf.Tensor, rates: tf.Tensor) -> Tensors:
-        """One gradient step of every network on the chunks given."""
-        chunks = chunks[replicas.share()]
+    def _train_step(self, steps: Tensors, memory: Tensors, this: Tensors) -> tuple[Tensors]:
+        """One gradient step of every network on the `chunks` that `this` names, at its `rates`."""
+        chunks, rates = this["chunks"][replicas.share()], this["rates"]
         steps = {name: tf.gather(tensor, chunks, axis=1) for name, tensor in steps.items()}
         memory = {name: tf.gather(tensor, chunks) for name, tensor in memory.items()}
         figures: dict[str, tf.Tensor] = {}
@@ -159,7 +158,7 @@ class PpoLearner(LearnerState):
             with tf.GradientTape() as tape:
                 loss, parts = loss_of(steps, memory)
             figures |= {**parts, f"{role}_grad_norm": descend(optimisers, tape, loss, rate)}
-        return figures
+        return (figures,)
 
     def _adapt_step(self, steps: Tensors) -> None:
         for model in self._models:
@@ -181,11 +180,11 @@ class PpoLearner(LearnerState):
     def _value_of(self, observation: Observation, memory: Arrays) -> np.ndarray:
         """`[1, B, N]` values of observations that continue the episodes in `memory`."""
         inputs = {**self._models[0].inputs_from(observation), "first": np.zeros(len(observation.obs), bool)}
-        return self._denormalise(self._values(inputs, memory))
+        return self._denormalise(*self._values(inputs, memory))
 
-    def _value_step(self, inputs: Tensors, memory: Tensors) -> tf.Tensor:
+    def _value_step(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor]:
         steps = one_step(inputs, memory)
-        return join(self._members, [model.value(steps, memory)[0] for model in self._models])
+        return (join(self._members, [model.value(steps, memory)[0] for model in self._models]),)
 
     def _denormalise(self, value: np.ndarray) -> np.ndarray:
         parts = [self._normalisers[model.name].denormalise(model.members.of(value)) for model in self._models]

@@ -14,8 +14,8 @@ all:
   eval: {interval: 25k}
 3m:
   steps: 300k
-  network: {layer_norm: true}
-  ppo: {gae_lambda: 0.9}
+  network: {cell: gru, layers: 1, layer_norm: true}
+  ppo: {gae_lambda: 0.9, lr: 3e-3, lr_decay_steps: 300k, entropy_decay_steps: 250k, entropy_final: -0.005}
 2s3z:
   steps: 700k
   inputs: {previous_action: true}
