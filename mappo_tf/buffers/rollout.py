@@ -58,7 +58,8 @@ class Rollout:
         for group in ("memory", "extras"):
             arrays = each.pop(group)
             joined[group] = {name: beside([theirs[name] for theirs in arrays]) for name in arrays[0]}
-        return cls(**joined | {name: beside(arrays) for name, arrays in each.items()})
+        joined.update((name, beside(arrays)) for name, arrays in each.items())
+        return cls(**joined)
 
     @property
     def done(self) -> np.ndarray:

@@ -4,18 +4,23 @@ They work on packed rows (see `packing`). A table of states has the rows' own fi
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
 from mappo_tf.core import compiling
 
-_FAST = {"fastmath": {"contract", "reassoc", "nsz"}}  # NaN must still spread, so that divergence is noticed
-rule, kernel = partial(compiling.inlined, **_FAST), partial(compiling.cached, **_FAST)
-
 Array = np.ndarray
 ONE, TWO, LIMIT, LN2 = np.float32(1), np.float32(2), np.float32(40), np.float32(math.log(2))
 LOG2E, TAYLOR = ONE / LN2, tuple(np.float32(1 / math.factorial(n)) for n in reversed(range(7)))
+_LIBERTIES = {"contract", "reassoc", "nsz"}  # NaN must still spread, so that divergence is noticed
+
+
+def rule(function: compiling.F) -> compiling.F:
+    return compiling.inlined(function, fastmath=_LIBERTIES)
+
+
+def kernel(function: compiling.F) -> compiling.F:
+    return compiling.cached(function, fastmath=_LIBERTIES)
 
 
 @kernel

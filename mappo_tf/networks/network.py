@@ -1,6 +1,7 @@
 """The network that actors and critics are made of: stacked frames, dense layers, a recurrent cell and a linear head."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -12,6 +13,22 @@ from mappo_tf.networks.recurrence import CellState, FrameStack, Gru, Lstm, Recor
 
 Encoder = Callable[[Parameters, str, int, int], Layer]
 """Makes what replaces the dense layers, from `(parameters, name, inputs, outputs)`."""
+
+Shape = list[int | tf.Tensor]
+
+
+class _Lanes(NamedTuple):
+    """A network's arguments as `[T, lanes, ...]`, with a lane for each agent of each environment."""
+
+    x: tf.Tensor
+    first: tf.Tensor
+    turns: tf.Tensor | None
+    states: tuple[CellState, CellState]
+    """Those of the stack of frames and of the cell."""
+
+    @property
+    def keep(self) -> tf.Tensor:
+        return 1 - tf.cast(self.first, tf.float32)[..., None]
 
 
 class Network:
@@ -69,7 +86,7 @@ class Network:
         first: [T, B] bool, true where a step opens an episode, which clears the memory before it.
         memory: [B, N, memory_size] float32, as the step before the first left it; by default zeros.
         turns: [T, B, N] bool. If given, an agent's memory advances only where it is true.
-        wanted: bool that broadcasts to [T, B, N], from an update. Other outputs, and the memory, then mean nothing.
+        wanted: [T, B, N] bool, from an update. The other outputs, and the memory afterwards, then mean nothing.
         Returns [T, B, N, outputs] and the memory after the last step.
         """
         h, after = self.hidden(x, first, memory, turns, wanted)
@@ -84,8 +101,10 @@ class Network:
         wanted: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The same, up to the head."""
-        h, after, _ = self._run(x, first, memory, turns, wanted if is_possible(self._head.kernel) else None)
-        return h, after
+        lanes, shape = self._lanes(x, first, memory, turns), dims(x)[:3]
+        if wanted is not None and is_possible(self._head.kernel):
+            return self._packed(lanes, shape, wanted), memory
+        return self._plain(lanes, shape)[:2]
 
     def head(self, h: tf.Tensor) -> tf.Tensor:
         outputs = self._head(tf.reshape(h, [-1, h.shape[-1]]))
@@ -95,7 +114,7 @@ class Network:
         self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The same outputs, and the `[T, B, N, memory_size]` memory that each step began with, for `probe`."""
-        h, _, memories = self._run(x, first, memory, turns, record=True)
+        h, _, memories = self._plain(self._lanes(x, first, memory, turns), dims(x)[:3], record=True)
         return self.head(h), tf.concat([x[..., :0], *memories], axis=-1)
 
     def probe(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
@@ -111,55 +130,57 @@ class Network:
         if self._running:
             self._running.update(tf.reshape(x, [-1, x.shape[-1]]), tf.reshape(counted, [-1]))
 
-    def _run(
-        self,
-        x: tf.Tensor,
-        first: tf.Tensor,
-        memory: tf.Tensor | None,
-        turns: tf.Tensor | None,
-        wanted: tf.Tensor | None = None,
-        record: bool = False,
-    ) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
-        steps, batch, agents, _ = dims(x)
-        rows = batch * agents
+    def _lanes(self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None) -> _Lanes:
+        steps, batch, agents, width = dims(x)
+        lanes = batch * agents
         memory = tf.zeros([batch, agents, self.memory_size]) if memory is None else memory
         tf.ensure_shape(first, x.shape[:2])
         tf.ensure_shape(memory, [*x.shape[1:3], self.memory_size])
-        first = tf.reshape(tf.tile(first[..., None], [1, 1, agents]), [steps, rows])
-        keep = 1 - tf.cast(first, tf.float32)[..., None]
-        turns = None if turns is None else tf.reshape(turns, [steps, rows, 1])
-        x = self._running(x) if self._running else x
-        before = (
-            tf.split(tf.reshape(memory, [rows, self.memory_size]), self._state_sizes, 1) if self.memory_size else []
+        parts = (
+            tf.split(tf.reshape(memory, [lanes, self.memory_size]), self._state_sizes, 1) if self.memory_size else []
         )
-        after: list[tf.Tensor] = []
-        memories = []
+        frames = len(self._frames.state_sizes) if self._frames else 0
+        return _Lanes(
+            tf.reshape(self._running(x) if self._running else x, [steps, lanes, width]),
+            tf.reshape(tf.tile(first[..., None], [1, 1, agents]), [steps, lanes]),
+            None if turns is None else tf.reshape(turns, [steps, lanes, 1]),
+            (tuple(parts[:frames]), tuple(parts[frames:])),
+        )
 
-        for cell, layers in ((self._frames, self._trunk), (self._cell, self._after_cell)):
+    def _plain(self, lanes: _Lanes, shape: Shape, record: bool = False) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        """In TensorFlow's own operations. `shape` is `[T, B, N]`."""
+        x, (steps, batch, agents), after, memories = lanes.x, shape, list[tf.Tensor](), []
+        stages = (self._frames, self._trunk), (self._cell, self._after_cell)
+        for (cell, layers), state in zip(stages, lanes.states, strict=True):
             if cell:
-                state = tuple(before[len(after) :][: len(cell.state_sizes)])
-                x = tf.reshape(x, [steps, rows, x.shape[-1]])
-                x, state = unroll(Recording(cell) if record else cell, x, keep, state, turns)
+                x = tf.reshape(x, [steps, batch * agents, x.shape[-1]])
+                x, state = unroll(Recording(cell) if record else cell, x, lanes.keep, state, lanes.turns)
                 after += state
                 if record:
                     x, held = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1)
-                    memories.append(tf.reshape(held, [steps, batch, agents, held.shape[-1]]))
-            x = tf.reshape(x, [steps * rows, x.shape[-1]])
-            if wanted is not None:  # all that follows the stack of frames
-                wanted = tf.reshape(tf.broadcast_to(wanted, [steps, batch, agents]), [steps, rows])
-                packing = Packing.of(first, tf.ones_like(first) if turns is None else turns[..., 0], wanted)
-                x = packing.unpack(self._packed(packing, packing.pack(x), tuple(before[len(after) :])), steps * rows)
-                return tf.reshape(x, [steps, batch, agents, x.shape[-1]]), memory, []
+                    memories.append(tf.reshape(held, [*shape, held.shape[-1]]))
+            x = tf.reshape(x, [steps * batch * agents, x.shape[-1]])
             for layer in layers:
                 x = layer(x)
-        memory = tf.reshape(tf.concat(after, 1), dims(memory)) if after else memory
-        return tf.reshape(x, [steps, batch, agents, x.shape[-1]]), memory, memories
+        memory_shape = [batch, agents, self.memory_size]
+        memory = tf.reshape(tf.concat(after, 1), memory_shape) if after else tf.zeros(memory_shape)
+        return tf.reshape(x, [*shape, x.shape[-1]]), memory, memories
 
-    def _packed(self, packing: Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
+    def _packed(self, lanes: _Lanes, shape: Shape, wanted: tf.Tensor) -> tf.Tensor:
+        """The same, for the wanted rows and those that they depend on."""
+
         def through(layers: list[Layer], x: tf.Tensor) -> tf.Tensor:
             for layer in layers:
                 x = layer.packed(x) if isinstance(layer, LayerNorm) else layer(x)
             return x
 
-        x = through(self._trunk, x)
-        return through(self._after_cell, self._cell.packed(packing, x, state)) if self._cell else x
+        x, first, turns, (frames, state) = lanes
+        if self._frames:
+            x, _ = unroll(self._frames, x, lanes.keep, frames, turns)
+        packing = Packing.of(
+            first, tf.ones_like(first) if turns is None else turns[..., 0], tf.reshape(wanted, dims(first))
+        )
+        x = through(self._trunk, packing.pack(tf.reshape(x, [-1, x.shape[-1]])))
+        if self._cell:
+            x = through(self._after_cell, self._cell.packed(packing, x, state))
+        return tf.reshape(packing.unpack(x, tf.size(first)), [*shape, x.shape[-1]])

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from mappo_tf.networks import kernels
+from mappo_tf.networks.kernels import Array
 
 MULTIPLE = 64
 """Of rows. Few distinct sizes let memory be reused, and oneDNN, where it is on, prepare few kernels."""
@@ -78,11 +79,11 @@ def gru(packing: Packing, x: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor, h: 
 
 
 def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
-    def forward(x: np.ndarray, scale: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    def forward(x: Array, scale: Array, bias: Array) -> Array:
         kernels.layer_norm(x, scale, bias, epsilon, y := _empty(*x.shape))
         return y
 
-    def backward(dy: np.ndarray, x: np.ndarray, scale: np.ndarray) -> Sequence[np.ndarray]:
+    def backward(dy: Array, x: Array, scale: Array) -> Sequence[Array]:
         dx, sums = _empty(*x.shape), np.zeros((2, len(scale)), np.float32)
         kernels.layer_norm_back(dy, x, scale, epsilon, dx, *sums)
         return dx, sums
@@ -105,49 +106,49 @@ def _call(function: Callable[..., Any], arguments: Sequence[tf.Tensor], widths: 
     return results
 
 
-def _plan(*flags: np.ndarray) -> Sequence[np.ndarray]:
-    return kernels.plan(*flags, MULTIPLE)
+def _plan(first: Array, turns: Array, wanted: Array) -> Sequence[Array]:
+    return kernels.plan(first, turns, wanted, MULTIPLE)
 
 
-def _lstm(x: np.ndarray, weights: np.ndarray, reads: np.ndarray, bounds: np.ndarray, *state: np.ndarray) -> Any:
-    h, c = (_table(len(x), part) for part in state)
-    before, gates = _empty(len(x), len(weights)), _empty(*x.shape)
+def _lstm(x: Array, weights: Array, reads: Array, bounds: Array, h: Array, c: Array) -> Sequence[Array]:
+    h, c, before, gates = _table(len(x), h), _table(len(x), c), _empty(len(x), len(weights)), _empty(*x.shape)
     kernels.lstm(x, weights, reads, bounds, h, c, before, gates)
     return h[: len(x)], c, before, gates
 
 
-def _lstm_back(dh: np.ndarray, weights: np.ndarray, *kept: np.ndarray) -> np.ndarray:
-    *_, c, gates = kept
-    kernels.lstm_back(_extended(dh, len(c)), weights.T.copy(), *kept, dx := _empty(*gates.shape))
+def _lstm_back(dh: Array, weights: Array, reads: Array, bounds: Array, c: Array, gates: Array) -> Array:
+    dx = _empty(*gates.shape)
+    kernels.lstm_back(_extended(dh, len(c)), weights.T.copy(), reads, bounds, c, gates, dx)
     return dx
 
 
-def _gru(x: np.ndarray, weights: np.ndarray, *rest: np.ndarray) -> Any:
-    h, shape = _table(len(x), rest[-1]), (len(x), len(weights))
-    kept = _empty(*shape), _empty(*x.shape), _empty(*shape)
-    kernels.gru(x, weights, *rest[:-1], h, *kept)
-    return h[: len(x)], *kept
+def _gru(x: Array, weights: Array, bias: Array, reads: Array, bounds: Array, h: Array) -> Sequence[Array]:
+    h, gates = _table(len(x), h), _empty(*x.shape)
+    before, new = (_empty(len(x), len(weights)) for _ in range(2))
+    kernels.gru(x, weights, bias, reads, bounds, h, before, gates, new)
+    return h[: len(x)], before, gates, new
 
 
-def _gru_back(dh: np.ndarray, weights: np.ndarray, *rest: Any) -> Any:
-    *kept, lanes = rest
-    results = [_empty(len(dh), weights.shape[1]) for _ in range(2)]
-    kernels.gru_back(_extended(dh, len(dh) + lanes + 1), weights.T.copy(), *kept, *results)
-    return results
+def _gru_back(
+    dh: Array, weights: Array, reads: Array, bounds: Array, before: Array, gates: Array, new: Array, lanes: int
+) -> Sequence[Array]:
+    dh, dx, d_product = _extended(dh, len(dh) + lanes + 1), _empty(*gates.shape), _empty(*gates.shape)
+    kernels.gru_back(dh, weights.T.copy(), reads, bounds, before, gates, new, dx, d_product)
+    return dx, d_product
 
 
-def _table(rows: int, start: np.ndarray) -> np.ndarray:
+def _table(rows: int, start: Array) -> Array:
     """Room for the rows' states, then each lane's at the start, then a blank one."""
     table = _empty(rows + len(start) + 1, start.shape[1])
     table[rows:-1], table[-1] = start, 0
     return table
 
 
-def _extended(rows: np.ndarray, size: int) -> np.ndarray:
+def _extended(rows: Array, size: int) -> Array:
     return np.concatenate([rows, np.zeros((size - len(rows), rows.shape[1]), np.float32)])
 
 
-def _empty(rows: int, width: int) -> np.ndarray:
+def _empty(rows: int, width: int) -> Array:
     room = np.empty(rows * width + ALIGNMENT // 4, np.float32)
     start = -room.ctypes.data % ALIGNMENT // 4
     return room[start : start + rows * width].reshape(rows, width)

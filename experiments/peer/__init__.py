@@ -1,0 +1,1 @@
+"""Our trainer beside JaxMARL's recurrent MAPPO. `host_*.py` run under the peer's interpreter."""

@@ -1,0 +1,121 @@
+"""Training's speed, start-up and growth. Each is measured three times, alternating with what it is compared to."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from experiments import results, timeline
+from experiments.scaling import median_seconds
+from experiments.timeline import spread
+from mappo_tf import load_config
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.runtime import factory
+from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.devices import choose_device, load_tensorflow
+
+ROLLOUTS = {("3m", "mappo"): 14, ("5m_vs_6m", "mappo"): 18, ("MMM2", "mappo"): 12, ("2s3z", "qmix"): 32}
+
+
+def presets(before: Path) -> list[results.Row]:
+    """Steps a second or, for QMIX, updates a second, from the second update on. Each side has its own presets."""
+
+    def speed(map_name: str, algo: str, checkout: Path) -> float:
+        flags = ["--map", map_name, "--algo", algo, "--eval.interval", 0, "--eval.episodes", 8]
+        marks = [
+            mark for mark in timeline.first(timeline.ours(flags, checkout), ROLLOUTS[map_name, algo]) if mark.updates
+        ]
+        rate = (marks[-1].updates - marks[1].updates) / (marks[-1].seconds - marks[1].seconds)
+        return timeline.steady(marks[1:]) if algo == "mappo" else rate
+
+    rows = []
+    for map_name, algo in ROLLOUTS:
+        pairs = [[speed(map_name, algo, checkout) for checkout in (before, timeline.ROOT)] for _ in range(3)]
+        then, now = zip(*pairs, strict=True)
+        ratios = spread("ratio", [new / old for old, new in pairs])
+        rows.append({"map": map_name, "algo": algo} | spread("before", then) | spread("now", now) | ratios)
+    return rows
+
+
+def start_up() -> list[results.Row]:
+    def bare() -> float:
+        began = time.perf_counter()
+        program = "import tensorflow, keras, os; os._exit(0)"
+        subprocess.run([sys.executable, "-c", program], stderr=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - began
+
+    pairs = [(bare(), timeline.first(timeline.ours(["--map", "3m"]), 1)[0].seconds) for _ in range(4)][1:]
+    imports, launches = zip(*pairs, strict=True)
+    return [spread("import", imports) | spread("first_update", launches) | spread("gap", [b - a for a, b in pairs])]
+
+
+def growth() -> list[results.Row]:
+    """Three rollouts of 27m_vs_30m, once each: with its preset's environments, and over a tenfold range."""
+    rows = []
+    for envs in (16, load_config(map="27m_vs_30m").envs, 160):
+        with tempfile.TemporaryDirectory() as folder:
+            steps = 3 * load_config(map="27m_vs_30m", envs=envs).rollout_steps
+            flags = f"--map 27m_vs_30m --envs {envs} --steps {steps} --out".split()
+            process = subprocess.Popen(
+                [sys.executable, "-m", "mappo_tf.train", *flags, folder], stdout=subprocess.DEVNULL
+            )
+            peak = os.wait4(process.pid, 0)[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            ends = [float(line.split(",")[4]) for line in Path(folder, "train.csv").read_text().splitlines()[1:]]
+        rows.append({"envs": envs, "seconds_per_rollout": (ends[2] - ends[0]) / 2, "peak_gb": peak / 1e9})
+    return rows
+
+
+def arithmetic() -> list[results.Row]:
+    """The products that PPO's update cannot do without, against one large one on all cores.
+
+    For each living agent's step and each of the critic's, every weight is used forwards, for its own gradient and,
+    but in the first layer, for its input's.
+    """
+    rows = []
+    for map_name in ("3m", "5m_vs_6m", "MMM2"):
+        config = load_config(map=map_name)
+        choose_device(config)
+        env = factory.make_env(config, config.envs)
+        algorithm = factory.make_algorithm(config, env.spec)
+        collector = Collector(env, env.reset(0), algorithm.actor, 0)
+        rollout = [collector.collect(config.rollout, Clock(0, 0)) for _ in range(3)][-1]
+        counts = {"actor": int(rollout.observation.alive[:-1].sum()), "critic": rollout.steps}
+        kernels = {name: x.size for name, x in algorithm.weights.get_state().items() if name.endswith("kernel")}
+        work = sum(2 * (3 - ("dense0" in name)) * size * counts[name.split("/")[1]] for name, size in kernels.items())
+        seconds = median_seconds(lambda: algorithm.learner.update(rollout, Clock(0, 0)), 5)  # noqa: B023
+        ours, peak = work * config.ppo.epochs / seconds / 1e9, _matmul_rate()
+        rows.append({"map": map_name, "update_gflops": ours, "matmul_gflops": peak, "percent": 100 * ours / peak})
+    return rows
+
+
+def _matmul_rate() -> float:
+    """In a process of its own, with TensorFlow's default threads."""
+    environment = {name: x for name, x in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
+    program = "from experiments.speed import _time_matmul; _time_matmul()"
+    return float(subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True).stdout)
+
+
+def _time_matmul() -> None:
+    tf = load_tensorflow()
+    square = tf.ones([2048, 2048])
+    print(2 * 2048**3 / median_seconds(lambda: tf.matmul(square, square).numpy(), 9) / 1e9)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.speed", description=__doc__)
+    parser.add_argument(
+        "--before", type=Path, help="Also compare the presets' speed with this checkout of the project."
+    )
+    results.add_save_flag(parser)
+    arguments = parser.parse_args()
+    if arguments.before:
+        results.report("speed_presets", presets(arguments.before), arguments.save)
+    for measure in (start_up, growth, arithmetic):
+        results.report(f"speed_{measure.__name__}", measure(), arguments.save)
+
+
+if __name__ == "__main__":
+    main()
