@@ -16,9 +16,10 @@ from mappo_tf.runtime.devices import load_tensorflow
 
 
 def count_traces() -> int:
-    """How often all the `tf.function`s in this process have been traced."""
-    compiled = type(load_tensorflow().function(lambda: None))
-    return sum(item.experimental_get_tracing_count() for item in gc.get_objects() if type(item) is compiled)
+    """How many traced graphs this process holds."""
+    trace = type(load_tensorflow().function(lambda: None, autograph=False).get_concrete_function())
+    gc.collect()
+    return sum(type(item) is trace for item in gc.get_objects())
 
 
 class Profile:

@@ -1,7 +1,7 @@
 """The roles that the loop knows. An algorithm is a function from settings and an env's spec to one of each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,11 +27,6 @@ class Decision(NamedTuple):
     """[B, ...] arrays, to be handed back at the next step."""
     extras: Arrays
     """[B, ...] arrays for the learner, which are stored without being looked at."""
-
-    @classmethod
-    def of(cls, action: Any, memory: Mapping[str, Any], extras: Mapping[str, Any]) -> Self:
-        """From TensorFlow's tensors."""
-        return cls(action.numpy(), *({name: x.numpy() for name, x in part.items()} for part in (memory, extras)))
 
 
 class Actor(Protocol):

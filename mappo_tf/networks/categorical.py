@@ -36,6 +36,7 @@ class Categorical:
 
 def best(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
     """Legal even if the network has diverged, so that the learner reports that and not the environment."""
+    legal = tf.broadcast_to(legal, tf.shape(scores))
     scores = filled(legal, filled(scores > ILLEGAL, scores, ILLEGAL), 2 * ILLEGAL)
     return tf.argmax(scores, axis=-1, output_type=tf.int32)
 

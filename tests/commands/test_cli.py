@@ -66,7 +66,7 @@ def test_a_mistake_gets_its_fix(refused, words, advice):
 def test_an_occupied_out_is_left_alone(refused, run):
     assert f"continue it with --resume {run}" in refused("train", "--out", run)
     assert "is not a writable folder" in refused("train", "--out", run / "train.csv" / "below")
-    shutil.rmtree(run / "checkpoints")
+    (run / "config.yaml").unlink()
     assert "move its files away" in refused("train", "--out", run)
 
 
@@ -116,6 +116,8 @@ def edit(old, new):
     ],
 )
 def test_a_damaged_run_is_named(refused, run, command, file, damage, advice):
+    for earlier in sorted(run.glob("checkpoints/step-*"))[:-1]:  # or resuming would fall back to them
+        shutil.rmtree(earlier)
     damage(next(run.glob(file)))
     assert advice in refused(*command, run)
 

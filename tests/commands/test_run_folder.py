@@ -9,7 +9,7 @@ from mappo_tf.config.loading import moved
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.tables import Table
-from mappo_tf.runtime import assessment, loop
+from mappo_tf.runtime import assessment, evaluator
 from tests.helpers import checkpoint, rows, scalars, tiny, train
 
 
@@ -52,7 +52,9 @@ def test_stored_settings_give_the_same_run_again(finished_run):
 
 def test_the_best_checkpoint_outlives_the_retention_limit(tmp_path, monkeypatch):
     results = iter([(0, 5), (0.9, 1), (0.5, 20), (0.1, 20)])
-    monkeypatch.setattr(loop, "play", lambda *_: [dict(zip(("win_rate", "return"), next(results), strict=True))])
+    monkeypatch.setattr(
+        evaluator, "play", lambda *_, **__: [dict(zip(("win_rate", "return"), next(results), strict=True))]
+    )
     checkpoints = RunFolder(train(tmp_path, steps=704)).checkpoints
     assert checkpoints.steps() == [256, 640, 704]
     assert [checkpoints.find(which) for which in ("best", "last", "640")] == [256, 704, 640]
@@ -61,8 +63,8 @@ def test_the_best_checkpoint_outlives_the_retention_limit(tmp_path, monkeypatch)
 def test_a_run_goes_to_summaries_under_its_name_and_date(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first = RunFolder.planned(tiny(name="my idea"))
-    first.create(tiny())
-    assert first.path.match("summaries/my idea-20??????-??????")
+    with first.created(tiny()):
+        assert first.path.match("summaries/my idea-20??????-??????")
     assert Trainer(tiny(name="my idea")).folder != first.path
 
 
@@ -109,4 +111,4 @@ def test_a_policy_says_what_is_wrong_with_its_input(finished_run):
 def test_checkpoints_hold_safetensors_and_json_only(finished_run):
     files = {path.name for path in (finished_run / "checkpoints").rglob("*") if path.is_file()}
     assert files == {"arrays.safetensors", "state.json", "best.json"}
-    assert "weights/shared/actor/lstm/kernel" in checkpoint(finished_run)
+    assert "weights/shared/actor/head/kernel" in checkpoint(finished_run)

@@ -39,11 +39,11 @@ def gradients(session, loss_of, steps, memory, xla=None):
     ids=["mappo", "ippo", "stacked", "two policies"],
 )
 def test_replaying_a_rollout_gives_a_ratio_of_one_and_the_same_values(settings):
-    session = on_3m(**settings)
+    session = on_3m(ppo={"chunk_length": 8}, **settings)
     session.collect()  # so that the next starts in the middle of episodes
     rollout = session.collect()
     steps, memory = session.batch(rollout)
-    assert rollout.first[:-1][np.arange(40) % 5 > 0].any(), "no episode starts inside a chunk"
+    assert rollout.first[:-1][np.arange(40) % 8 > 0].any(), "no episode starts inside a chunk"
     assert not steps["action_mask"].all()
     for model, policy in session.policies(steps, memory):
         old_log_prob, old_value = (model.members.of(steps[name]) for name in ("log_prob", "value"))
@@ -122,7 +122,7 @@ def test_nothing_is_traced_again_after_the_first_update():
     session = Session(type("Cut", (Timer,), {"ending": "truncated"}))
     session.learn(4)  # 16 steps hold five or six truncations
     functions = session.actor._sample, session.learner._train, session.learner._values
-    assert [function.experimental_get_tracing_count() for function in functions] == [1, 1, 1]
+    assert [len(function._traces) for function in functions] == [1, 1, 1]
 
 
 def test_each_network_takes_its_own_decayed_learning_rate():

@@ -153,7 +153,7 @@ def test_the_squashed_gaussians_density_is_that_of_its_samples():
 
 @pytest.mark.parametrize("envs", [1, 50])
 def test_actions_are_random_for_the_warm_ups_episodes_and_no_longer(envs):
-    session = Session(Bowl, algo="maddpg", envs=envs, rollout=200 // envs, replay={"warmup": 100}, noise={"explore": 0})
-    actions = session.play().action.reshape(200, 2)
+    session = Session(Bowl, algo="maddpg", envs=envs, rollout=50 // envs, replay={"warmup": 100}, noise={"explore": 0})
+    actions = np.reshape([session.play().action for _ in range(4)], (200, 2))
     assert actions[:100].std() == pytest.approx(3**-0.5, abs=0.05)
     assert np.abs(actions[:100]).max(axis=1).min() > 0.02 > np.abs(actions[100:]).max()

@@ -1,5 +1,7 @@
 """What goes into replay comes out, takes the room that was promised, and survives in checkpoints."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -162,8 +164,7 @@ def test_checkpoints_write_only_what_is_new_and_keep_only_what_they_need(tmp_pat
         before = set(tmp_path.glob("segments/*"))
         checkpoints.save(step, feed.replay.get_state())
         assert len(set(tmp_path.glob("segments/*")) - before) <= 3  # of 11
-        checkpoints.mark_best(min(step, 7))
-        checkpoints.prune(keep=2)
+        checkpoints.prune(keep=2, wanted=[7])
         expected[step] = feed.held()
     assert checkpoints.steps() == [7, 38, 39]
     assert len(list(tmp_path.glob("segments/*"))) <= 2 * 11 + 3
@@ -176,6 +177,7 @@ def test_checkpoints_write_only_what_is_new_and_keep_only_what_they_need(tmp_pat
 def test_a_damaged_replay_stops_resuming_but_not_playing(tmp_path):
     with pytest.warns(UserWarning, match="ended before its first update"):
         run = train(tmp_path / "run", algo="vdn", steps=192, replay={"warmup": 99})
+    shutil.rmtree(Checkpoints(run / "checkpoints").path(0))  # it has no replay, so resuming could fall back to it
     for segment in run.glob("checkpoints/segments/*"):
         segment.write_bytes(segment.read_bytes()[:-1] + b"\xff")
     before = contents(run)

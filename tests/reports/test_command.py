@@ -91,7 +91,7 @@ def test_marl_eval_gets_steps_in_order_and_no_commas_and_its_objections_are_fore
     write_run(tmp_path / "b", [0.5] * 2, ppo={"lr": 0.1, "clip": 0.3})
     comparison = compare([tmp_path])
     algorithms = json.loads(marl_eval.to_json(comparison))["battle-v1"]["3m"]
-    steps = algorithms["mappo (ppo.clip=0.2; ppo.lr=0.002)"]["run_1"]
+    steps = algorithms["mappo (ppo.clip=0.2; ppo.lr=0.003)"]["run_1"]
     assert list(steps) == [*(f"step_{k}" for k in range(1, 12)), "absolute_metrics"]
     assert list(marl_eval.objections(comparison)) == [
         "marl-eval cannot aggregate battle-v1, where these vary: the number of evaluations."

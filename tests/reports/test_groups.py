@@ -15,7 +15,7 @@ def test_seeds_pool_whatever_their_names_devices_and_logs(tmp_path):
     [
         ({"algo": "ippo"}, {"mappo", "ippo"}),
         ({"comm": "commnet"}, {"mappo", "mappo+commnet"}),
-        ({"ppo": {"lr": 0.01, "clip": 0.2}}, {"mappo (ppo.lr=0.002)", "mappo (ppo.lr=0.01)"}),
+        ({"ppo": {"lr": 0.01, "clip": 0.2}}, {"mappo (ppo.lr=0.003)", "mappo (ppo.lr=0.01)"}),
         ({"preset": "paper"}, {"mappo", "mappo (preset=paper)"}),
         ({"init_from": "old"}, {"mappo (init_from=null)", "mappo (init_from=old)"}),
         (
@@ -32,10 +32,10 @@ def test_other_settings_make_another_row_that_names_them(tmp_path, settings, lab
 
 def test_many_differences_move_from_the_label_to_a_note(tmp_path):
     write_run(tmp_path / "a", [0.2])
-    write_run(tmp_path / "b", [0.8], network={"cell": "gru", "width": 32, "layers": 3, "layer_norm": False})
+    write_run(tmp_path / "b", [0.8], network={"cell": "none", "width": 32, "layers": 3, "layer_norm": False})
     scores, notes = scores_in(tmp_path)
     assert scores == [("mappo #1", [0.8]), ("mappo #2", [0.2])]
-    assert "mappo #1 on 3m has network.cell=gru, network.width=32, network.layers=3, network.layer_norm=false." in notes
+    assert "mappo #1 on 3m has network.cell=none, network.width=32, network.layers=3, network.layer_norm=false." in notes
 
 
 def test_back_ends_and_versions_never_meet(tmp_path):
