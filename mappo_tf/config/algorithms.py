@@ -42,6 +42,7 @@ _HAVE_TARGETS: tuple[Method, ...] = (*OFF_POLICY, "coma", "central-v")
 ONLY_FOR: dict[str, tuple[tuple[Method, ...], str]] = {
     "ppo": (PPO, "does not make PPO's update; its own settings are under td"),
     "smac.state": (PPO, "has no critic for each agent, and reads SMAC's own state if any"),
+    "network.unit_width": (PPO, "reads its inputs flat"),
     "mixer": (MIXED, "has no mixing network"),
     "weighted": (WEIGHTED, "does not weight its errors"),
     "q.double": ((*INDEPENDENT, "vdn", "qmix"), "has no such choice of next action"),

@@ -43,6 +43,9 @@ class NetworkConfig:
     activation: Literal["relu", "tanh", "sigmoid"] = setting("relu", "The dense layers' activation.")
     layer_norm: bool = setting(True, "Normalise the input and the output of every layer.")
     head_gain: float = setting(0.01, "The initial scale of the last layer of the agents' network.", above=0)
+    unit_width: int = setting(
+        0, "SMAC: a layer this wide that all allies share, and one for enemies.", least=0, most=1024
+    )
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,10 @@ class Config:
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
         if self.method in PPO:
             self._check_chunks()
+        if self.network.unit_width and (
+            changed := _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
+        ):
+            raise UserError(f"The shared layers read units as they are, so {changed} needs --network.unit-width 0.")
 
     @property
     def backend(self) -> Backend:

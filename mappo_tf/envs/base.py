@@ -15,6 +15,7 @@ from gymnasium.spaces import Discrete, Space, flatdim
 
 from mappo_tf.core.state import State
 from mappo_tf.envs import spaces
+from mappo_tf.envs.units import UnitLayout
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class EnvSpec:
     """Whether the agents take turns. Each then needs a critic input of its own, `agent_state`."""
     no_op_if_dead: bool = False
     """Whether action 0 is legal just for the dead, as in SMAC. A loaded policy can then tell them by their masks."""
+    units: UnitLayout | None = None
+    """SMAC's own: where its inputs list units. Leave it out."""
 
     @property
     def n_agents(self) -> int:
@@ -90,6 +93,7 @@ class EnvSpec:
         values: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in plain.items()}
         for name in ("observation_spaces", "action_spaces"):
             values[name] = tuple(map(spaces.rebuild, values[name]))
+        values["units"] = values.get("units") and UnitLayout.from_plain(values["units"])
         return cls(**values)
 
 

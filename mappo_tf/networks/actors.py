@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.networks.communication import CHANNEL, channel_for
 from mappo_tf.networks.inputs import LocalInputs, Tensors
@@ -13,6 +14,7 @@ from mappo_tf.networks.layers import dims
 from mappo_tf.networks.network import Encoder, Network
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.team import Members, join
+from mappo_tf.networks.units import Aiming
 
 GATE_NOISE = "gate_noise"
 
@@ -31,11 +33,21 @@ class PolicyActor:
     ) -> None:
         self.policy, self.name, self.members = policy, f"{policy}/actor", members
         self.local = LocalInputs(policy, members, config.inputs)
-        sizes, inputs = (self.local.size, members.mask_size), (config.inputs.frames, config.inputs.normalise)
+        layout = members.spec.units if config.network.unit_width else None
+        if config.network.unit_width and not layout:
+            raise UserError("network.unit_width needs SMAC's lists of units, which this env lacks. Set it to 0.")
+        self.units = layout.in_obs if layout else ()
+        self._aiming = Aiming(layout.aims(members.agents, members.mask_size)) if layout else None
+        sizes = self.local.size, members.mask_size + (self._aiming.size if self._aiming else 0)
+        inputs = config.inputs.frames, config.inputs.normalise
         self.network = Network(
-            parameters, self.name, config.network, *sizes, *inputs, config.network.head_gain, encoder, heard
+            parameters, self.name, config.network, *sizes, *inputs, config.network.head_gain, encoder, heard, self.units
         )
         self.memory_shapes = {self.name: (len(members), self.network.memory_size), **self.local.memory_shapes}
+
+    def outputs(self, h: tf.Tensor, steps: Tensors) -> tf.Tensor:
+        outputs = self.network.head(h)
+        return self._aiming(outputs, self.members.of(steps["obs"])) if self._aiming else outputs
 
     def legal(self, steps: Tensors) -> tf.Tensor:
         return self.members.of(steps["action_mask"], self.members.mask_size)
@@ -72,7 +84,7 @@ class Actors:
             h, after[actor.name] = actor.network.hidden(actor.local(steps), steps["first"], state, turns, theirs)
             hidden.append(h)
         heard = self._talk(hidden, steps)
-        return [actor.network.head(h) for actor, h in zip(self.policies, heard, strict=True)], after
+        return [actor.outputs(h, steps) for actor, h in zip(self.policies, heard, strict=True)], after
 
     def _talk(self, hidden: Sequence[tf.Tensor], steps: Tensors) -> Sequence[tf.Tensor]:
         if self._channel is None:

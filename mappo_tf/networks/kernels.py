@@ -1,4 +1,4 @@
-"""Compiled loops for what TensorFlow does slowly on a CPU: many small steps through time, and layer normalisation.
+"""Compiled loops for what TensorFlow does slowly on a CPU: many small steps through time, normalisation, and pooling.
 
 They work on packed rows (see `packing`). A table of states has the rows' own first, and then those they start from.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from mappo_tf.core import compiling
 
 Array = np.ndarray
-ONE, TWO, LIMIT, LN2 = np.float32(1), np.float32(2), np.float32(40), np.float32(math.log(2))
+ZERO, ONE, TWO, LIMIT, LN2 = map(np.float32, (0, 1, 2, 40, math.log(2)))
 LOG2E, TAYLOR = ONE / LN2, tuple(np.float32(1 / math.factorial(n)) for n in reversed(range(7)))
 _LIBERTIES = {"contract", "reassoc", "nsz"}  # NaN must still spread, so that divergence is noticed
 
@@ -264,3 +264,70 @@ def layer_norm_back(
         for j in range(width):
             d_scale[j] += dy[k, j] * (x[k, j] - mean) * shrink
             d_bias[j] += dy[k, j]
+
+
+@rule
+def _is_there(unit: Array) -> bool:
+    there = False
+    for value in unit:
+        there |= value != 0
+    return there
+
+
+@rule
+def _embed(unit: Array, weights: Array, bias: Array, seen: Array) -> None:
+    for j in range(len(seen)):
+        seen[j] = bias[j]
+    for f in range(len(unit)):
+        value, row = unit[f], weights[f]
+        for j in range(len(seen)):
+            seen[j] += value * row[j]
+
+
+@rule
+def _pool_row(x: Array, weights: Array, bias: Array, scale: np.float32, seen: Array, y: Array, tops: Array) -> None:
+    total, most = y[: len(seen)], y[len(seen) :]
+    for at in range(0, len(x), len(weights)):
+        unit, place = x[at : at + len(weights)], np.float32(at)
+        if _is_there(unit):
+            _embed(unit, weights, bias, seen)
+            for j in range(len(seen)):
+                total[j] += ZERO if seen[j] < 0 else scale * seen[j]
+                tops[j] = place if seen[j] > most[j] else tops[j]
+                most[j] = seen[j] if seen[j] > most[j] else most[j]
+
+
+@rule
+def _pool_row_back(
+    x: Array, weights: Array, bias: Array, scale: np.float32, seen: Array, dy: Array, tops: Array, dw: Array
+) -> None:
+    d_total, d_most = dy[: len(seen)], dy[len(seen) :]
+    for at in range(0, len(x), len(weights)):
+        unit, place = x[at : at + len(weights)], np.float32(at)
+        if _is_there(unit):
+            _embed(unit, weights, bias, seen)
+            for j in range(len(seen)):
+                seen[j] = np.float32(seen[j] > 0) * (scale * d_total[j] + np.float32(tops[j] == place) * d_most[j])
+            _add(dw[-1], seen)
+            for f in range(len(unit)):
+                value, row = unit[f], dw[f]
+                for j in range(len(seen)):
+                    row[j] += value * seen[j]
+
+
+@kernel
+def pool(x: Array, start: int, units: int, weights: Array, bias: Array, y: Array, tops: Array) -> None:
+    """`y` gets the scaled sum of the units' ReLU layer beside its maximum, and `tops` the unit that reached that."""
+    (features, width), scale = weights.shape, np.float32(1 / math.sqrt(units))
+    seen, y[:], tops[:] = np.empty(width, np.float32), 0, -1
+    for k in range(len(x)):
+        _pool_row(x[k, start : start + units * features], weights, bias, scale, seen, y[k], tops[k])
+
+
+@kernel
+def pool_back(dy: Array, tops: Array, x: Array, start: int, units: int, weights: Array, bias: Array, dw: Array) -> None:
+    """Adds to `dw`, whose last row is the bias's."""
+    (features, width), scale = weights.shape, np.float32(1 / math.sqrt(units))
+    seen = np.empty(width, np.float32)
+    for k in range(len(x)):
+        _pool_row_back(x[k, start : start + units * features], weights, bias, scale, seen, dy[k], tops[k], dw)

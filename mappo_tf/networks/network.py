@@ -1,15 +1,17 @@
 """The network that actors and critics are made of: stacked frames, dense layers, a recurrent cell and a linear head."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from mappo_tf.config.settings import NetworkConfig
+from mappo_tf.envs.units import Block
 from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, dims
 from mappo_tf.networks.packing import Packing, is_possible
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import CellState, FrameStack, Gru, Lstm, Recording, unroll
+from mappo_tf.networks.units import UnitPool
 
 Encoder = Callable[[Parameters, str, int, int], Layer]
 """Makes what replaces the dense layers, from `(parameters, name, inputs, outputs)`."""
@@ -44,21 +46,27 @@ class Network:
         head_gain: float = 1.0,
         encoder: Encoder | None = None,
         head_inputs: int | None = None,
+        units: Sequence[Block] = (),
     ) -> None:
-        """`head_inputs` is for a caller who puts something between `hidden` and `head`."""
+        """`head_inputs` is for a caller who puts something between `hidden` and `head`. `units` are pooled."""
 
         def norm(part: str, width: int) -> list[Layer]:
             return [LayerNorm(parameters, f"{name}/{part}/norm", width)] if config.layer_norm else []
 
         self._running = RunningNorm(parameters, f"{name}/input/running", inputs) if normalise else None
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
+        self._trunk: list[Layer] = []
+        width = inputs * frames
+        if units:
+            self._trunk.append(pool := UnitPool(parameters, f"{name}/units", inputs, units, config.unit_width))
+            width = pool.output_size
         if encoder:
-            self._trunk = [encoder(parameters, f"{name}/encoder", inputs * frames, config.width)]
+            self._trunk.append(encoder(parameters, f"{name}/encoder", width, config.width))
         else:
             activation, gain = ACTIVATIONS[config.activation]
-            self._trunk = norm("input", inputs * frames)
+            self._trunk += norm("input", width)
             for layer in range(config.layers):
-                width = config.width if layer else inputs * frames
+                width = config.width if layer else width
                 self._trunk += [Dense(parameters, f"{name}/dense{layer}", width, config.width, gain), activation]
                 self._trunk += norm(f"dense{layer}", config.width)
         self._cell: Lstm | Gru | None = None
@@ -171,7 +179,7 @@ class Network:
 
         def through(layers: list[Layer], x: tf.Tensor) -> tf.Tensor:
             for layer in layers:
-                x = layer.packed(x) if isinstance(layer, LayerNorm) else layer(x)
+                x = layer.packed(x) if isinstance(layer, LayerNorm | UnitPool) else layer(x)
             return x
 
         x, first, turns, (frames, state) = lanes

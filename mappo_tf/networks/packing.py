@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
+from mappo_tf.envs.units import Block
 from mappo_tf.networks import kernels
 from mappo_tf.networks.kernels import Array
 
@@ -97,6 +98,33 @@ def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) 
         return _call(forward, [x, scale, bias], [x.shape[1]])[0], gradient
 
     return run(x, tf.identity(scale), tf.identity(bias))
+
+
+def pool(x: tf.Tensor, block: Block, weights: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    """`x` is data, and gets no gradient."""
+    width = weights.shape[1]
+
+    def forward(x: Array, weights: Array, bias: Array) -> Sequence[Array]:
+        y, tops = _empty(len(x), 2 * width), _empty(len(x), width)
+        kernels.pool(x, block.start, block.units, weights, bias, y, tops)
+        return y, tops
+
+    def backward(dy: Array, tops: Array, x: Array, weights: Array, bias: Array) -> Array:
+        sums = np.zeros((block.width + 1, width), np.float32)
+        kernels.pool_back(dy, tops, x, block.start, block.units, weights, bias, sums)
+        return sums
+
+    @tf.custom_gradient
+    def run(weights: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        y, tops = _call(forward, [x, weights, bias], [2 * width, width])
+
+        def gradient(dy: tf.Tensor) -> Sequence[tf.Tensor]:
+            (sums,) = _call(backward, [dy, tops, x, weights, bias], [width])
+            return sums[:-1], sums[-1]
+
+        return y, gradient
+
+    return run(tf.identity(weights), tf.identity(bias))
 
 
 def _call(function: Callable[..., Any], arguments: Sequence[tf.Tensor], widths: Sequence[int]) -> list[tf.Tensor]:

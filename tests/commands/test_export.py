@@ -18,6 +18,7 @@ from tests.own.examples import EVERY_KIND
 STEPS, TEAMS, RESET = 50, 7, 31
 KINDS = {
     "mappo": {"map": "MMM", "policies": "type", "inputs": {"previous_action": True, "frames": 2, "normalise": True}},
+    "units": {"map": "MMM", "network": {"unit_width": 8}},
     "commnet": {"comm": "commnet", **EVERY_KIND["pettingzoo parallel"]},
     "g2anet": {"algo": "coma", "comm": "g2anet"},
     "continuous": {"algo": "ippo", **EVERY_KIND["mpe2"], "network": {"cell": "none"}},

@@ -23,16 +23,17 @@ class ActorCritic:
         self.actor, self.name, self.critic_name = actor, actor.policy, f"{actor.policy}/critic"
         self.members, self.local = members, local = actor.members, actor.local
         if config.method == "ippo":
-            self._critic_input, width = "obs", local.size
+            self._critic_input, width, units = "obs", local.size, actor.units
         elif spec.agent_state_size:
-            self._critic_input, width = "agent_state", spec.agent_state_size
+            self._critic_input, width, units = "agent_state", spec.agent_state_size, ()
         else:
             self._critic_input, width = "state", spec.state_size
+            units = spec.units.in_state if spec.units and actor.units else ()
 
         # The global state is the same for all, so its critic runs once for the team and has an output for each agent.
         critic_rows, values = (1, len(members)) if self._critic_input == "state" else (len(members), 1)
         inputs = config.inputs.frames, config.inputs.normalise
-        self._critic = Network(parameters, self.critic_name, config.network, width, values, *inputs)
+        self._critic = Network(parameters, self.critic_name, config.network, width, values, *inputs, units=units)
         self.head = head_for(members.actions, parameters, f"{actor.name}/head")
         self.memory_shapes = {**actor.memory_shapes, self.critic_name: (critic_rows, self._critic.memory_size)}
 

@@ -11,6 +11,7 @@ from mappo_tf.envs.battle.records import FIRST_TARGET, WALK, type_order
 from mappo_tf.envs.battle.scenario import BORDER, SIZE, Scenario
 from mappo_tf.envs.battle.terrain import passable_cells
 from mappo_tf.envs.battle.threads import Threads
+from mappo_tf.envs.units import Block, UnitLayout
 
 STATISTICS = ("win_rate", "timeout_rate", "dead_allies", "dead_enemies")
 RELATION = 4
@@ -31,7 +32,8 @@ class Encoder:
         self.options = options
         self.limit = scenario.limit
         self.n_agents, self.n_enemies = scenario.n_agents, scenario.n_enemies
-        healers = any(group.type.healing for group in scenario.allies)
+        heals = [bool(group.type.healing) for group in scenario.allies for _ in range(group.count)]
+        healers = tuple(np.flatnonzero(heals).tolist())
         self.n_actions = FIRST_TARGET + max(self.n_enemies, self.n_agents if healers else 0)
         types = max(len(type_order(scenario, enemy)) for enemy in (False, True))
         self.type_bits = types if types > 1 else 0
@@ -62,6 +64,7 @@ class Encoder:
             statistics=STATISTICS,
             agent_types=scenario.agent_types,
             no_op_if_dead=True,
+            units=self._unit_layout(healers),
         )
 
     def observe(self, units: np.ndarray, steps: np.ndarray) -> Observation:
@@ -126,6 +129,16 @@ class Encoder:
     def own_features(self) -> int:
         own = self._own_health * (1 + self.ally_shields) + self.type_bits + self.options.obs_timestep_number
         return own + self._paper_obs * (RELATION + self.n_actions + self.n_agents)
+
+    def _unit_layout(self, healers: tuple[int, ...]) -> UnitLayout:
+        enemies = Block(self.move_features, self.n_enemies, self.enemy_features)
+        allies = Block(0 if self._paper_obs else enemies.end, self.n_agents - 1, self.ally_features)
+        if self._paper_obs:
+            enemies = enemies._replace(start=allies.end)
+        ours = Block(0, self.n_agents, 4 + self.ally_shields + self.type_bits)
+        theirs = Block(ours.end, self.n_enemies, 3 + self.enemy_shields + self.type_bits)
+        in_state = () if self.options.obs_instead_of_state else (ours, theirs)
+        return UnitLayout(enemies, allies, in_state, FIRST_TARGET, healers)
 
     def _obs_size(self) -> int:
         others = self.n_enemies * self.enemy_features + (self.n_agents - 1) * self.ally_features
