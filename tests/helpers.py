@@ -21,7 +21,7 @@ TINY = {
     "steps": 64,
     "envs": 4,
     "rollout": 16,
-    "network": {"width": 16, "layers": 1},
+    "network": {"width": 16, "layers": 1, "unit_width": 0},
     "ppo": {"epochs": 2, "minibatches": 2, "chunk_length": 2},
     "eval": {"episodes": 3, "interval": 256},
     "checkpoint": {"interval": 128, "keep": 2},

@@ -14,7 +14,7 @@ from mappo_tf.networks.recurrence import CellState, FrameStack, Gru, Lstm, Recor
 from mappo_tf.networks.units import UnitPool
 
 Encoder = Callable[[Parameters, str, int, int], Layer]
-"""Makes what replaces the dense layers, from `(parameters, name, inputs, outputs)`."""
+"""Makes what replaces the layers before the cell, from `(parameters, name, inputs, outputs)`."""
 
 Shape = list[int | tf.Tensor]
 
@@ -57,12 +57,12 @@ class Network:
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
         self._trunk: list[Layer] = []
         width = inputs * frames
-        if units:
-            self._trunk.append(pool := UnitPool(parameters, f"{name}/units", inputs, units, config.unit_width))
-            width = pool.output_size
         if encoder:
             self._trunk.append(encoder(parameters, f"{name}/encoder", width, config.width))
         else:
+            if units:
+                self._trunk.append(pool := UnitPool(parameters, f"{name}/units", inputs, units, config.unit_width))
+                width = pool.output_size
             activation, gain = ACTIVATIONS[config.activation]
             self._trunk += norm("input", width)
             for layer in range(config.layers):
