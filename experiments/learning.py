@@ -64,6 +64,7 @@ def measure(task: str, algo: str, seed: int, flags: Sequence[str], run: Path) ->
         "steps": final["step"],
         **score,
         "seconds": seconds,
+        "core_seconds": usage.ru_utime + usage.ru_stime,
         "peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
         "flags": " ".join(flags),
     }
