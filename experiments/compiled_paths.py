@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import gc
 import tempfile
 import time
 from collections import defaultdict
@@ -11,15 +10,9 @@ from typing import Any
 from unittest import mock
 
 from experiments import results
+from experiments.gauges import count_traces
 from mappo_tf import Trainer
 from mappo_tf.runtime.devices import load_tensorflow
-
-
-def count_traces() -> int:
-    """How many traced graphs this process holds."""
-    trace = type(load_tensorflow().function(lambda: None, autograph=False).get_concrete_function())
-    gc.collect()
-    return sum(type(item) is trace for item in gc.get_objects())
 
 
 class Profile:

@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments import results
+from experiments.gauges import peak_gb
 from mappo_tf.reports import references
 from mappo_tf.reports.results import read_run
 
@@ -65,7 +66,7 @@ def measure(task: str, algo: str, seed: int, flags: Sequence[str], run: Path) ->
         **score,
         "seconds": seconds,
         "core_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+        "peak_gb": peak_gb(usage),
         "flags": " ".join(flags),
     }
 

@@ -6,13 +6,12 @@ import dataclasses
 import itertools
 import resource
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from experiments import results
-from experiments.compiled_paths import count_traces
+from experiments.gauges import count_traces, peak_gb
 from mappo_tf import load_config
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.buffers.layout import Layout
@@ -70,7 +69,7 @@ def full_replay(map_name: str) -> results.Row:
         checkpoints.save(step, replay.get_state())
         return time.perf_counter() - began
 
-    before = _peak_bytes()
+    before = peak_gb(resource.getrusage(resource.RUSAGE_SELF))
     fill(1.5)
     with tempfile.TemporaryDirectory() as folder:
         checkpoints = Checkpoints(Path(folder))
@@ -82,15 +81,11 @@ def full_replay(map_name: str) -> results.Row:
         "map": map_name,
         "capacity": config.replay.capacity,
         "estimate_gb": row * config.replay.capacity / 1e9,
-        "measured_gb": (_peak_bytes() - before) / 1e9,
+        "measured_gb": peak_gb(resource.getrusage(resource.RUSAGE_SELF)) - before,
         "first_save_seconds": first,
         "save_after_5_percent_seconds": second,
         "both_checkpoints_gb": disk / 1e9,
     }
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def main() -> None:

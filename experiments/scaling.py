@@ -4,14 +4,13 @@ The environment is 3m with a wait of 20 ms in each step. Waiting takes no core, 
 """
 
 import argparse
-import statistics
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from experiments import results
+from experiments.gauges import median_seconds
 from mappo_tf import load_config
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.envs import Step
@@ -22,7 +21,7 @@ from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.site import open_site
 
-WAIT, ROLLOUT, REPEATS = 0.02, 128, 3
+WAIT, ROLLOUT = 0.02, 128
 
 
 class Waiting(BattleVecEnv):
@@ -32,16 +31,6 @@ class Waiting(BattleVecEnv):
     def step(self, actions: np.ndarray) -> Step:
         time.sleep(WAIT)
         return super().step(actions)
-
-
-def median_seconds(action: Callable[[], Any], repeats: int = REPEATS) -> float:
-    def once() -> float:
-        began = time.perf_counter()
-        action()
-        return time.perf_counter() - began
-
-    once()
-    return statistics.median(once() for _ in range(repeats))
 
 
 def collection_speed(workers: int) -> float:

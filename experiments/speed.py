@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from experiments import results, timeline
-from experiments.scaling import median_seconds
+from experiments.gauges import median_seconds, peak_gb
 from experiments.timeline import spread
 from mappo_tf import load_config
 from mappo_tf.algorithms.base import Clock
@@ -19,12 +19,19 @@ from mappo_tf.runtime.devices import choose_device, load_tensorflow
 
 ROLLOUTS = {("3m", "mappo"): 14, ("5m_vs_6m", "mappo"): 18, ("MMM2", "mappo"): 12, ("2s3z", "qmix"): 32}
 
+PRINT_PRESET = """
+import sys
+from mappo_tf.config.loading import load_config, to_stored
+print(to_stored(load_config(map=sys.argv[1], algo=sys.argv[2])))
+"""
+
 
 def presets(before: Path) -> list[results.Row]:
-    """Steps a second or, for QMIX, updates a second, from the second update on. Each side has its own presets."""
+    """Steps a second or, for QMIX, updates a second, from the second update on, with the presets of `before`."""
 
-    def speed(map_name: str, algo: str, checkout: Path) -> float:
-        flags = ["--map", map_name, "--algo", algo, "--eval.interval", 0, "--eval.episodes", 8]
+    def speed(settings: Path, map_name: str, algo: str, checkout: Path) -> float:
+        flags = ["--config", settings, "--eval.interval", 0, "--eval.episodes", 8]
+        flags += ["--network.unit-width", 0] * (checkout != before)
         marks = [
             mark for mark in timeline.first(timeline.ours(flags, checkout), ROLLOUTS[map_name, algo]) if mark.updates
         ]
@@ -32,11 +39,15 @@ def presets(before: Path) -> list[results.Row]:
         return timeline.steady(marks[1:]) if algo == "mappo" else rate
 
     rows = []
-    for map_name, algo in ROLLOUTS:
-        pairs = [[speed(map_name, algo, checkout) for checkout in (before, timeline.ROOT)] for _ in range(3)]
+    for case in ROLLOUTS:
+        with tempfile.NamedTemporaryFile(suffix=".yaml") as file:
+            subprocess.run([sys.executable, "-c", PRINT_PRESET, *case], cwd=before, stdout=file, check=True)
+            pairs = [
+                [speed(Path(file.name), *case, checkout) for checkout in (before, timeline.ROOT)] for _ in range(3)
+            ]
         then, now = zip(*pairs, strict=True)
         ratios = spread("ratio", [new / old for old, new in pairs])
-        rows.append({"map": map_name, "algo": algo} | spread("before", then) | spread("now", now) | ratios)
+        rows.append({"map": case[0], "algo": case[1]} | spread("before", then) | spread("now", now) | ratios)
     return rows
 
 
@@ -62,21 +73,21 @@ def growth() -> list[results.Row]:
             process = subprocess.Popen(
                 [sys.executable, "-m", "mappo_tf.train", *flags, folder], stdout=subprocess.DEVNULL
             )
-            peak = os.wait4(process.pid, 0)[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            peak = peak_gb(os.wait4(process.pid, 0)[2])
             ends = [float(line.split(",")[4]) for line in Path(folder, "train.csv").read_text().splitlines()[1:]]
-        rows.append({"envs": envs, "seconds_per_rollout": (ends[2] - ends[0]) / 2, "peak_gb": peak / 1e9})
+        rows.append({"envs": envs, "seconds_per_rollout": (ends[2] - ends[0]) / 2, "peak_gb": peak})
     return rows
 
 
 def arithmetic() -> list[results.Row]:
-    """The products that PPO's update cannot do without, against one large one on all cores.
+    """The products that PPO's update cannot do without, with flat networks, against one large one on all cores.
 
     For each living agent's step and each of the critic's, every weight is used forwards, for its own gradient and,
     but in the first layer, for its input's.
     """
     rows = []
     for map_name in ("3m", "5m_vs_6m", "MMM2"):
-        config = load_config(map=map_name)
+        config = load_config(map=map_name, network={"unit_width": 0})
         choose_device(config)
         env = factory.make_env(config, config.envs)
         algorithm = factory.make_algorithm(config, env.spec)

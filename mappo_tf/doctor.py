@@ -13,6 +13,7 @@ from shutil import which
 
 from mappo_tf import __version__
 from mappo_tf.command import Parser, run_command
+from mappo_tf.config.backends import STARCRAFT
 from mappo_tf.config.flags import EnvFlags, add_flags
 from mappo_tf.config.loading import load_config
 from mappo_tf.config.settings import Config
@@ -33,7 +34,7 @@ def _doctor(argv: Sequence[str] | None) -> int:
     add_flags(parser, EnvFlags)
     given = parser.parse(argv)
     config = load_config(**given)
-    backend, game = config.backend, config.backend in ("smac", "smacv2")
+    backend, game = config.backend, config.backend in STARCRAFT
 
     def maps(env: str, names: Sequence[str]) -> Callable[[], str]:
         return lambda: install.check_maps(env, [str(config.map)] if backend == env else names)

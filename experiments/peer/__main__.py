@@ -27,7 +27,7 @@ GOAL, WINDOW = 0.8, 128 * 128
 PEERS_SIZES = (
     "--envs 128 --rollout 128 --ppo.chunk-length 128 --ppo.epochs 4 --ppo.minibatches 4 --network.cell gru "
     "--network.width 128 --network.layers 2 --network.layer-norm false --smac.state paper --smac.add-agent-id "
-    "--eval.interval 0"
+    "--network.unit-width 0 --smac.state-last-action --eval.interval 0"
 )
 """Its networks have a dense layer on either side of the GRU, and ours have both before it."""
 
@@ -55,6 +55,7 @@ def ours_on_smax(map_name: str, seed: int) -> Marks:
     """With our preset for the map of that name. The peer makes no evaluations, and so we make only the first."""
     preset = load_config(map=map_name)
     settings = {name: vars(getattr(preset, name)) for name in ("network", "inputs", "ppo")}
+    settings["network"] = settings["network"] | {"unit_width": 0}  # SMAX does not lay its units out as SMAC does
     settings["eval"] = {"interval": 0, "episodes": preset.envs, "envs": preset.envs}
     flags = [f"--{name}={value}" for name, value in schema.flatten(settings).items() if value is not None]
     flags += [f"--envs={preset.envs}", f"--rollout={preset.rollout}", "--steps=10M", f"--seed={seed}"]

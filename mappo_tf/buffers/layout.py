@@ -11,7 +11,7 @@ from mappo_tf.buffers.ring import Column
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.config.algorithms import STATELESS
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import RunError, UserError
+from mappo_tf.core.errors import RunError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
 
@@ -90,16 +90,3 @@ class Layout:
                 f"The environment's {name} holds {np.abs(values).max():g}, and half precision ends at 65,504. "
                 "Scale it down, or start a new run without replay.half_precision."
             ) from None
-
-
-def check_fits(config: Config, spec: EnvSpec, room: float) -> None:
-    """Refuse a replay that takes more than `room` bytes when it is full."""
-    row, capacity = Layout(config, spec).row_bytes, config.replay.capacity
-    if row * capacity > room:
-        fitting = max(int(room // row), 2)
-        fitting -= fitting % 10 ** max(len(str(fitting)) - 2, 0)
-        halve = "" if config.replay.half_precision else ", or about twice that with replay.half_precision"
-        raise UserError(
-            f"A replay of {capacity:,} steps needs {row * capacity / 1e9:,.1f} GB, and this machine has "
-            f"{max(room, 0) / 1e9:.1f} GB beside the trainer. Set replay.capacity to {fitting} or less{halve}."
-        )

@@ -12,6 +12,7 @@ from mappo_tf.envs.hanabi import find_variant
 from mappo_tf.envs.starcraft.scenarios import V2_MAPS, find_game_map
 
 Backend = Literal["battle", "smac", "smacv2", "hanabi", "small", "own"]
+STARCRAFT: tuple[Backend, ...] = ("smac", "smacv2")
 
 ENV_HELP = f"battle (the simulator), smac, smacv2, hanabi, {', '.join(small.GAMES)}, or package.module:factory."
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.config import algorithms, presets
-from mappo_tf.config.backends import backend_of, resolve
+from mappo_tf.config.backends import STARCRAFT, backend_of, resolve
 from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import UserError, newer_format
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
 from mappo_tf.envs.battle.maps import is_scenario_file
 from mappo_tf.envs.battle.options import SmacOptions
@@ -49,9 +49,9 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
     preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
     values = schema.merge(presets.find(preset, method, comm, chosen["env"], chosen.get("map")), chosen)
-    if chosen["env"] in ("smac", "smacv2") and "envs" not in chosen and chosen.get("workers"):
+    if chosen["env"] in STARCRAFT and "envs" not in chosen and chosen.get("workers"):
         values["envs"] = -(-values["envs"] // chosen["workers"]) * chosen["workers"]
-    elif chosen["env"] in ("smac", "smacv2") and "envs" not in chosen:
+    elif chosen["env"] in STARCRAFT and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
     return schema.build(Config, values)
@@ -141,7 +141,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
     values = read_yaml(path)
     version = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
     if version > FORMAT:
-        raise UserError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade mappo_tf.")
+        raise newer_format(path, version, FORMAT)
     settings = schema.check(Config, values)
     if is_scenario_file(settings.get("map") or ""):
         settings["map"] = str(path.parent / Path(settings["map"]).expanduser())

@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """A run that started properly and cannot go on. Commands exit with 1."""
 
 
+def newer_format(what: object, found: int, known: int) -> UserError:
+    return UserError(f"{what} has format {found}, and this version reads {known}. Upgrade mappo_tf.")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `choices`, or lists them all when none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -6,6 +6,9 @@ import itertools
 import os
 from pathlib import Path
 
+TRAINER_GB = 2.0
+"""The memory that is kept back for the trainer itself."""
+
 
 def available_cores() -> int:
     """The cores that this process may run on, which under a scheduler are fewer than the machine has."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 State = dict[str, Any]
-"""Names are paths such as `policies/shared/actor/head/kernel`. Values are arrays, segments, or what JSON can hold."""
+"""Names are paths such as `weights/shared/actor/head/kernel`. Values are arrays, segments, or what JSON can hold."""
 
 
 class Segment(NamedTuple):

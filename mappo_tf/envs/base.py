@@ -17,6 +17,9 @@ from mappo_tf.core.state import State
 from mappo_tf.envs import spaces
 from mappo_tf.envs.units import UnitLayout
 
+MOST_RETURNS = 16
+"""A larger team's own returns would swamp the logs."""
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -206,3 +209,11 @@ class VecEnv(Protocol):
         """Carry on from what `get_state` returned, or raise `CannotResume`; `reset` then follows."""
 
     def close(self) -> None: ...
+
+
+def summarise(returns: np.ndarray, length: int, names: Sequence[str] | None) -> Episode:
+    """From each agent's return. With their `names`, a small team's are also listed one by one."""
+    episode = {"return": float(returns.mean()), "episode_length": float(length)}
+    if names and len(names) <= MOST_RETURNS:
+        episode |= {f"return/{name}": x for name, x in zip(names, returns.tolist(), strict=True)}
+    return episode

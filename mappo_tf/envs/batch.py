@@ -9,12 +9,9 @@ import numpy as np
 
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import derive_seed, small_seed
-from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step
+from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step, summarise
 from mappo_tf.envs.faults import CannotResume, blaming_the_env
 from mappo_tf.envs.global_random import GlobalRandom
-
-MOST_RETURNS = 16
-"""A larger team's own returns would swamp the logs."""
 
 
 class Transition(NamedTuple):
@@ -84,10 +81,8 @@ class Seat:
 
     def finish(self) -> Episode:
         """Sum the episode up, and begin the next."""
-        episode = {"return": float(self._return.mean()), "episode_length": float(len(self._actions))}
-        if self.env.individual_rewards and len(self._return) <= MOST_RETURNS:
-            episode |= {f"return/{name}": x for name, x in zip(self.env.spec.names, self._return.tolist(), strict=True)}
-        episode |= self.env.statistics()
+        names = self.env.spec.names if self.env.individual_rewards else None
+        episode = summarise(self._return, len(self._actions), names) | self.env.statistics()
         self.begin(self._seed, self._episode + 1)
         return episode
 

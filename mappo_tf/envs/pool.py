@@ -9,16 +9,13 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.machine import shares_of, total_memory
+from mappo_tf.core.machine import TRAINER_GB, shares_of, total_memory
 from mappo_tf.core.schema import setting
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
 from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang
 from mappo_tf.envs.worker import CLOSING_SECONDS, Worker
-
-TRAINER_GB = 2.0
-"""The memory that is kept back for the trainer itself."""
 
 Limit = Literal["timeout", "start_timeout"]
 Build = Callable[[range], VecEnv]

@@ -1,7 +1,8 @@
 """Dense layers and normalisation, over `[rows, features]`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import tensorflow as tf
@@ -32,6 +33,22 @@ class Dense:
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
+
+
+class Perceptron:
+    """Dense layers of these sizes, with ReLU between them."""
+
+    GAIN = 3**-0.5
+    """The scale of PyTorch's default weights, with which the published settings were tuned."""
+
+    def __init__(self, parameters: Parameters, name: str, sizes: Sequence[int]) -> None:
+        shapes = enumerate(pairwise(sizes))
+        self._layers = [Dense(parameters, f"{name}/dense{k}", *shape, self.GAIN) for k, shape in shapes]
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        for layer in self._layers[:-1]:
+            x = tf.nn.relu(layer(x))
+        return self._layers[-1](x)
 
 
 class RunningNorm:

@@ -1,21 +1,17 @@
 """Mixers: from the agents' `[rows, inputs]` Q-values and the `[rows, S]` state to the team's `[rows]` value."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from mappo_tf.config.off_policy import MixerConfig
-from mappo_tf.networks.layers import Dense
+from mappo_tf.networks.layers import Perceptron
 from mappo_tf.networks.parameters import Parameters
 
 Mixer = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 MakeMixer = Callable[[Parameters, str, int, int], Mixer]
 """From `(parameters, name, inputs, state_size)`."""
-
-GAIN = 3**-0.5
-"""The scale of PyTorch's default weights, with which the published settings were tuned."""
 
 
 def summing(parameters: Parameters, name: str, inputs: int, state_size: int) -> Mixer:
@@ -48,15 +44,3 @@ class Unconstrained:
 
     def __call__(self, q: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
         return (self._both(tf.concat([q, state], 1)) + self._state(state))[:, 0]
-
-
-class Perceptron:
-    """Dense layers of these sizes, with ReLU between them."""
-
-    def __init__(self, parameters: Parameters, name: str, sizes: Sequence[int]) -> None:
-        self._layers = [Dense(parameters, f"{name}/dense{k}", *pair, GAIN) for k, pair in enumerate(pairwise(sizes))]
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        for layer in self._layers[:-1]:
-            x = tf.nn.relu(layer(x))
-        return self._layers[-1](x)

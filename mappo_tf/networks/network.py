@@ -118,11 +118,9 @@ class Network:
         outputs = self._head(tf.reshape(h, [-1, h.shape[-1]]))
         return tf.reshape(outputs, [*dims(h)[:-1], outputs.shape[-1]])
 
-    def recorded(
-        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The same outputs, and the `[T, B, N, memory_size]` memory that each step began with, for `probe`."""
-        h, _, memories = self._plain(self._lanes(x, first, memory, turns), dims(x)[:3], record=True)
+    def recorded(self, x: tf.Tensor, first: tf.Tensor, turns: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """The outputs over whole episodes, and the `[T, B, N, memory_size]` memory before each step, for `probe`."""
+        h, _, memories = self._plain(self._lanes(x, first, None, turns), dims(x)[:3], record=True)
         return self.head(h), tf.concat([x[..., :0], *memories], axis=-1)
 
     def probe(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mappo_tf.config.loading import CONFIG, fixed_settings, read_stored
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import UserError, newer_format
 from mappo_tf.reports.curves import Curve, read_curve
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import printable
@@ -121,7 +121,7 @@ def read_summary(folder: Path) -> Summary:
             f"{path} is missing or damaged, so it is not known what the run was played on. "
             "Restore it, or leave this run out."
         ) from None
-    raise UserError(f"{path} has format {stored['format']}, and this version reads {FORMAT}. Upgrade mappo_tf.")
+    raise newer_format(path, stored["format"], FORMAT)
 
 
 def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:

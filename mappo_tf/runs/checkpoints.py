@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import UserError, newer_format
 from mappo_tf.core.state import Segment, State
 from mappo_tf.runs.files import make_durable, write_atomically, write_json
 from mappo_tf.runs.segments import Damaged, Segments
@@ -109,7 +109,7 @@ class Checkpoints:
             others = ", ".join(str(other) for other in self.steps() if other != step)
             remedy = f", or move it away and use another step ({others})" if others else ""
             raise Damaged(f"The checkpoint {path} is damaged ({error}). Restore it from a copy{remedy}.") from None
-        raise UserError(f"{path} has format {stored['format']}, and this version reads {FORMAT}. Upgrade mappo_tf.")
+        raise newer_format(path, stored["format"], FORMAT)
 
     def _best(self) -> int:
         try:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config import algorithms
+from mappo_tf.config.backends import STARCRAFT
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable
@@ -30,7 +31,7 @@ Identity = dict[str, Any]
 
 def check_machine(config: Config, *sizes: int) -> None:
     """Refuse batches of these sizes if their packages are missing, or their processes would not fit into memory."""
-    if config.backend in ("smac", "smacv2"):
+    if config.backend in STARCRAFT:
         config.pool.check_memory(processes_of(config, *sizes), "Lower envs, or eval.envs")
         install.check_all(config.env, str(config.map))
     elif config.pool.processes:
@@ -42,7 +43,7 @@ def check_machine(config: Config, *sizes: int) -> None:
 
 
 def processes_of(config: Config, *sizes: int) -> int:
-    return sum(size if config.backend in ("smac", "smacv2") else min(size, config.pool.processes) for size in sizes)
+    return sum(size if config.backend in STARCRAFT else min(size, config.pool.processes) for size in sizes)
 
 
 def make_env(config: Config, which: int | range, seed: int = 0, heuristic: Heuristic | None = None) -> VecEnv:

@@ -1,13 +1,12 @@
 """Refusing a run that cannot fit into memory, before anything is allocated. The estimates err on the low side."""
 
-from mappo_tf.buffers.layout import check_fits
+from mappo_tf.buffers.layout import Layout
 from mappo_tf.config.algorithms import OFF_POLICY, PPO
 from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.machine import total_memory
+from mappo_tf.core.machine import TRAINER_GB, total_memory
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.envs.pool import TRAINER_GB
 from mappo_tf.runtime.factory import processes_of
 
 _GATES = {"lstm": 4, "gru": 3, "none": 0}
@@ -23,7 +22,20 @@ def check_memory(config: Config, spec: EnvSpec) -> None:
         )
     if config.method in OFF_POLICY:
         processes = 0 if config.ray.address else processes_of(config, config.envs, config.eval.size)
-        check_fits(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
+        _check_replay(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
+
+
+def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:
+    """Refuse a replay that takes more than `room` bytes when it is full."""
+    row, capacity = Layout(config, spec).row_bytes, config.replay.capacity
+    if row * capacity > room:
+        fitting = max(int(room // row), 2)
+        fitting -= fitting % 10 ** max(len(str(fitting)) - 2, 0)
+        halve = "" if config.replay.half_precision else ", or about twice that with replay.half_precision"
+        raise UserError(
+            f"A replay of {capacity:,} steps needs {row * capacity / 1e9:,.1f} GB, and this machine has "
+            f"{max(room, 0) / 1e9:.1f} GB beside the trainer. Set replay.capacity to {fitting} or less{halve}."
+        )
 
 
 def _needs(config: Config, spec: EnvSpec) -> dict[tuple[str, str], float]:

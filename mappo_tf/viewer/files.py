@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from mappo_tf.config.backends import Backend
+from mappo_tf.config.backends import STARCRAFT, Backend
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import Episode, VecEnv
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
@@ -29,7 +29,7 @@ _REPLAY = ".sc2replay"
 
 
 def check_destination(file: str, backend: Backend) -> None:
-    path, is_game = Path(file).expanduser(), backend in ("smac", "smacv2")
+    path, is_game = Path(file).expanduser(), backend in STARCRAFT
     if not is_game and backend != "battle":
         raise UserError("Only battles can be recorded. Leave --record out, and play the episode with load_policy.")
     if path.suffix.lower() not in [*_FORMATS, *[_REPLAY] * is_game]:

@@ -35,7 +35,9 @@ def test_many_differences_move_from_the_label_to_a_note(tmp_path):
     write_run(tmp_path / "b", [0.8], network={"cell": "none", "width": 32, "layers": 3, "layer_norm": False})
     scores, notes = scores_in(tmp_path)
     assert scores == [("mappo #1", [0.2]), ("mappo #2", [0.8])]
-    assert "mappo #2 on 3m has network.cell=none, network.width=32, network.layers=3, network.layer_norm=false." in notes
+    assert (
+        "mappo #2 on 3m has network.cell=none, network.width=32, network.layers=3, network.layer_norm=false." in notes
+    )
 
 
 def test_back_ends_and_versions_never_meet(tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.actor_critic.model import Actors, Critic, Memories
+from mappo_tf.algorithms.actor_critic.model import ActorAgents, Critic, Memories
 from mappo_tf.algorithms.actor_critic.policies import Discrete, Policy, SquashedGaussian
 from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.off_policy import episodes
@@ -28,9 +28,9 @@ class Model(NamedTuple):
     """One policy's networks. MASAC's target actor is its actor, and only MASAC has a temperature."""
 
     name: str
-    actor: Actors
+    actor: ActorAgents
     critic: Critic
-    target_actor: Actors
+    target_actor: ActorAgents
     target_critic: Critic
     log_alpha: tf.Variable
 
@@ -43,9 +43,9 @@ class ActorCriticLearner(ReplayLearner):
         self._exact = self._soft and (affordable if config.sac.exact is None else config.sac.exact)
         target, self.models = Parameters(config.seed), []
         for name, agents in assign(config.policies, spec).items():
-            actor = Actors(parameters, name, "actor", agents, plan)
+            actor = ActorAgents(parameters, name, "actor", agents, plan)
             critic, target_critic = (Critic(each, name, agents, plan) for each in (parameters, target))
-            target_actor = actor if self._soft else Actors(target, name, "actor", agents, plan)
+            target_actor = actor if self._soft else ActorAgents(target, name, "actor", agents, plan)
             log_alpha = tf.Variable(math.log(config.sac.alpha)) if self._soft else None
             self.models.append(Model(name, actor, critic, target_actor, target_critic, log_alpha))
         super().__init__(config, parameters, target)
@@ -138,7 +138,7 @@ class ActorCriticLearner(ReplayLearner):
         """Each living agent tries an action of its own beside those that its teammates took."""
         members = model.actor.members
         noise = members.of(noise, members.mask_size)
-        counted = members.of(steps["valid"][..., None] & steps["acting"] & steps["alive"])
+        counted = members.of(episodes.decisions(steps))
         tried = policy.relaxed(noise)
         if self._exact and isinstance(policy, Discrete):
             assert isinstance(members.actions, Choices)

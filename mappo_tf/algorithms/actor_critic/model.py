@@ -16,7 +16,7 @@ Memories = Sequence[tf.Tensor]
 """For each of a critic's networks, the `[T, B, size]` memory with which it began each replayed step."""
 
 
-class Actors(Agents):
+class ActorAgents(Agents):
     def act(
         self, steps: Tensors, memory: tf.Tensor, exploration: Exploration | None
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:

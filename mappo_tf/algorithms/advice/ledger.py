@@ -9,7 +9,7 @@ from mappo_tf.buffers.rollout import Rollout
 from mappo_tf.config.cooperation import AdviceConfig
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import INCREMENT, scramble
-from mappo_tf.envs.batch import MOST_RETURNS
+from mappo_tf.envs.base import MOST_RETURNS
 
 BUDGETS = ("asked", "given")
 """The actor's `[B, N]` extras, and their totals here."""

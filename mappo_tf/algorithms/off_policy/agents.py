@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from mappo_tf.algorithms.off_policy.episodes import in_episodes
+from mappo_tf.algorithms.off_policy.episodes import decisions, in_episodes
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.networks.inputs import LocalInputs, Tensors
@@ -67,8 +67,7 @@ class Agents:
         return self.network(x, steps["first"], None, turns, self.members.of(in_episodes(steps)))[0]
 
     def adapt_to(self, steps: Tensors) -> None:
-        counted = steps["valid"][..., None] & steps["acting"] & steps["alive"]
-        self.network.adapt_to(self.replayed_inputs(steps), self.members.of(counted))
+        self.network.adapt_to(self.replayed_inputs(steps), self.members.of(decisions(steps)))
 
     def _at_times_random(self, sample: tf.Tensor, legal: tf.Tensor, exploration: Exploration) -> tf.Tensor:
         """Each part of each agent's action is replaced on a draw of its own."""

@@ -37,6 +37,11 @@ def own_outcomes(steps: Tensors, waiting_counts: bool = False) -> Outcomes:
     return Outcomes(moves, steps["reward"], steps["terminated"], steps["truncated"])
 
 
+def decisions(steps: Tensors) -> tf.Tensor:
+    """`[T, B, N]` bool: where a living agent chose an action."""
+    return steps["valid"][..., None] & steps["acting"] & steps["alive"]
+
+
 def in_episodes(steps: Tensors) -> tf.Tensor:
     """`[T, B, N]` bool: the steps and the sight at each episode's end, but not the padding."""
     return tf.broadcast_to((steps["valid"] | preceding(steps["valid"]))[..., None], tf.shape(steps["acting"]))

@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from mappo_tf.config.settings import Config
 from mappo_tf.networks.inputs import Tensors
-from mappo_tf.networks.layers import RunningNorm, dims
-from mappo_tf.networks.mixers import Perceptron
+from mappo_tf.networks.layers import Perceptron, RunningNorm, dims
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.team import Members
 

@@ -52,7 +52,7 @@ class PgLearner(ReplayLearner):
 
     def losses(self, steps: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None, Tensors]:
         """The actors' loss and the critics', each summed over policies, and figures to log."""
-        policies, moved = self.policies(steps), steps["valid"][..., None] & steps["acting"] & steps["alive"]
+        policies, moved = self.policies(steps), episodes.decisions(steps)
         judgements = self.judge(steps, policies, seed)
         losses, entropies = [], []
         for members, policy, judgement in zip(self.actors.members, policies, judgements, strict=True):
@@ -98,7 +98,7 @@ class PgLearner(ReplayLearner):
         return join(self.actors.members, parts)
 
     def adapt_to(self, steps: Tensors) -> None:
-        steps, counted = self._recalled(steps), steps["valid"][..., None] & steps["acting"] & steps["alive"]
+        steps, counted = self._recalled(steps), episodes.decisions(steps)
         for actor in self.actors.policies:
             actor.network.adapt_to(actor.local(steps), actor.members.of(counted))
         for critic in self.critics:

@@ -53,7 +53,7 @@ class ScoringAgents(QAgents):
 
     def values(self, steps: Tensors) -> tf.Tensor:
         x = self.replayed_inputs(steps)
-        _, memories = self.network.recorded(x, steps["first"], None, self.local.turns(steps))
+        _, memories = self.network.recorded(x, steps["first"], self.local.turns(steps))
         return self._scores(x[..., : self.local.size], memories)
 
     def replayed_inputs(self, steps: Tensors) -> tf.Tensor:

@@ -12,3 +12,6 @@ maddpg, matd3 on mpe2.simple_spread:
   noise: {explore: 0.4}
 masac on mpe2.simple_spread:
   sac: {alpha: 0.02, continuous_entropy: 0}
+# With its id, an agent could pull the lever of its own slot.
+lever:
+  inputs: {agent_id: false}

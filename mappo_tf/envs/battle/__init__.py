@@ -2,7 +2,7 @@
 
 Data: `catalogue` (unit types), `scenario` and `maps`, `terrain`, and the `records` that compiled code works on.
 Rules: `spawning`, `movement`, `collisions`, `combat`, `targeting` and `orders`, run by `engine`.
-Their tools: `geometry`, `neighbours` and `compiled`.
+Their tools: `geometry`, `neighbours`, `compiled` and `threads`.
 SMAC's side: `options`, `encoding` with its `features`, `scoring` and `heuristic`.
 Front ends: `vec_env` and `smac_env`.
 """

@@ -19,7 +19,7 @@ NO_OP, STOP, NORTH, SOUTH, EAST, WEST, FIRST_TARGET = range(7)
 IDLE, MOVE, ENGAGE, ATTACK_MOVE, HUNT = range(5)
 """Orders. To engage is to attack, or to heal, one given unit."""
 WALK, STRIDE, FLY = range(len(MOVEMENTS))
-LIGHT, ARMOURED, BIOLOGICAL, STRUCTURE = (1 << bit for bit in range(len(get_args(Attribute))))
+BIOLOGICAL, STRUCTURE = (1 << get_args(Attribute).index(name) for name in ("biological", "structure"))
 MISSILE, SECOND_HIT, BEAM, OTHER_BEAM, BURST = range(5)
 """Kinds of hit."""
 

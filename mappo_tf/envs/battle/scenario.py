@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.errors import UserError, newer_format, suggest
 from mappo_tf.core.schema import setting
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.catalogue import DATA, UnitType, unit_types
@@ -72,7 +72,7 @@ class Scenario:
 
     def __post_init__(self) -> None:
         if self.format > FORMAT:
-            raise UserError(f"The scenario has format {self.format}; this version reads {FORMAT}. Upgrade mappo_tf.")
+            raise newer_format("The scenario", self.format, FORMAT)
         for side, groups in (("allies", self.allies), ("enemies", self.enemies)):
             if (count := sum(group.count for group in groups)) > MAX_TEAM:
                 raise UserError(f"The scenario has {count} {side}, and a side may have {MAX_TEAM}. Use fewer.")

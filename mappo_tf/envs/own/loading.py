@@ -86,7 +86,7 @@ def adapt(env: Any, team_reward: bool, seed: int) -> Adapter:
         if "ParallelEnv" in kinds or hasattr(env, "possible_agents"):
             return Parallel(env, team_reward, seed)
         if hasattr(env, "get_env_info") and not hasattr(env, "share_observation_space"):
-            return Pymarl(env, team_reward, seed)
+            return Pymarl(env, team_reward)
         if hasattr(env, "observation_space") and hasattr(env, "action_space"):
             return Gym(env, team_reward, seed)
     raise UserError(

@@ -16,7 +16,7 @@ from mappo_tf.envs.spaces import vector
 class Pymarl(Adapter):
     """An episode that outlasts the environment's own `episode_limit` is truncated there."""
 
-    def __init__(self, env: Any, team_reward: bool, seed: int) -> None:
+    def __init__(self, env: Any, team_reward: bool) -> None:
         super().__init__(env, team_reward)
         sizes = env.get_env_info()
         if missing := [key for key in ("n_agents", "n_actions", "obs_shape", "state_shape") if key not in sizes]:

@@ -1,13 +1,12 @@
 """What the small games share: a random stream for each environment, and starting episodes anew."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import Streams
-from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step
-from mappo_tf.envs.batch import MOST_RETURNS
+from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step, summarise
 
 
 class Game:
@@ -20,7 +19,7 @@ class Game:
     individual_rewards = False
     spec: EnvSpec
 
-    def __init__(self, rules: Any, indices: range, team_reward: bool = False) -> None:
+    def __init__(self, indices: range, team_reward: bool = False) -> None:
         self.size, self._indices, self._team_reward = len(indices), indices, team_reward
         self.board: dict[str, np.ndarray] = {}
 
@@ -82,11 +81,8 @@ class Game:
         )
 
     def _episode(self, b: int) -> Episode:
-        returns = self.board["returns"][b]
-        episode = {"return": float(returns.mean()), "episode_length": float(self.board["time"][b])}
-        if self.individual_rewards and not self._team_reward and len(returns) <= MOST_RETURNS:
-            episode |= {f"return/{name}": x for name, x in zip(self.spec.names, returns.tolist(), strict=True)}
-        return episode | self.statistics(b)
+        names = self.spec.names if self.individual_rewards and not self._team_reward else None
+        return summarise(self.board["returns"][b], self.board["time"][b], names) | self.statistics(b)
 
 
 def distinct(streams: Streams, count: int, among: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import newer_format
 from mappo_tf.reports.curves import Curve
 from mappo_tf.reports.results import Run, settings_of
 from mappo_tf.reports.tasks import Task, algorithm_of
@@ -50,7 +50,7 @@ def find(task: Task, algorithm: str) -> Reference | None:
 def read(path: Path) -> Reference:
     stored = json.loads(path.read_bytes())
     if stored["format"] > FORMAT:
-        raise UserError(f"{path} has format {stored['format']}, and this version reads {FORMAT}. Reinstall mappo_tf.")
+        raise newer_format(path, stored["format"], FORMAT)
     settings = settings_of(Config()) | stored["settings"]
     versions = () if stored["rules_version"] is None else (stored["rules_version"],)
     curves = [Curve({name: np.array(values) for name, values in curve.items()}) for curve in stored["curves"]]

@@ -75,14 +75,14 @@ class RayCollector:
             state |= nest(f"order {k}/weights", order.weights.open())
             state |= nest(f"order {k}/briefing", order.briefing.open())
         for w, theirs in enumerate(self._states):
-            state |= nest(self._name(w), theirs)
+            state |= nest(f"worker {w}", theirs)
         return state | {"workers": len(self._shares)}
 
     def set_state(self, state: State) -> None:
         if state.get("workers") != len(self._shares):
             failed = "the environment had failed when the checkpoint was saved"
             raise CannotResume("the number of workers has changed" if state else failed)
-        self._states = [unnest(self._name(w), state) for w in self._crew.everyone]
+        self._states = [unnest(f"worker {w}", state) for w in self._crew.everyone]
         for w, theirs in enumerate(self._states):
             if theirs:  # there is none before the first rollout
                 self._crew.ask("set_state", theirs, who=[w])
@@ -120,6 +120,3 @@ class RayCollector:
             self.dropped += dropped
             warnings.warn(f"{dropped} episodes that were under way are dropped. Training goes on.", stacklevel=1)
         return [answers[w] for w in crew.everyone]
-
-    def _name(self, w: int) -> str:
-        return f"worker {w}"

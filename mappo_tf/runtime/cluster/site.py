@@ -10,8 +10,7 @@ from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable, is_import_path
-from mappo_tf.core.machine import shares_of, total_memory
-from mappo_tf.envs.pool import TRAINER_GB
+from mappo_tf.core.machine import TRAINER_GB, shares_of, total_memory
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.cluster.collector import RayCollector
 from mappo_tf.runtime.cluster.connection import connected
