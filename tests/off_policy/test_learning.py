@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.algorithms import ACTOR_CRITICS, VALUE_LEARNERS
+from mappo_tf.config.algorithms import ACTOR_CRITICS, MIXED
 from mappo_tf.core.schema import merge
 from tests.learning.games import Cue, Differ, Game
 from tests.learning.session import Session, session_of
@@ -81,7 +81,7 @@ def test_qmix_mostly_falls_into_the_one_step_games_trap():
 
 
 @pytest.mark.parametrize(
-    ("algo", "cell", "expected"), [*((algo, "gru", 1) for algo in VALUE_LEARNERS), ("qmix", "none", 0.25)]
+    ("algo", "cell", "expected"), [*((algo, "gru", 1) for algo in ("iql", "vdn", *MIXED)), ("qmix", "none", 0.25)]
 )
 def test_a_value_learners_memory(algo, cell, expected):
     session = trained(PassingCue, algo, 200, BRISK, {"network": {"cell": cell}, "td": {"lr": 5e-3}})
@@ -96,7 +96,8 @@ def test_an_actor_critics_memory(algo):
 
 @pytest.mark.parametrize("algo", ACTOR_CRITICS)
 def test_each_actor_finds_its_own_side_of_a_lopsided_bowl(algo):
-    session = trained(Bowl, algo, 600, FLAT, FREE_ACTOR)
+    """The critic must be fine enough to place the bottom, and the actor slow enough not to saturate before then."""
+    session = trained(Bowl, algo, 600, FLAT, {"network": {"layers": 2, "width": 64}, "actor": {"lr": 1e-3}})
     first, memory = np.ones(1, bool), session.actor.initial_memory(1)
     action = session.actor.exploit(Bowl(1).reset(0), first, memory).action
     assert action.ravel() == pytest.approx([0.5, -0.3], abs=0.08)

@@ -34,8 +34,8 @@ def pids(game):
 
 
 def simulator_like(env, **settings):
-    """The simulator on the seed that the game was given."""
-    twin = factory.make_env(load_config(**settings), 1)
+    """The simulator on the seed that the game was given, and with the game's preset."""
+    twin = factory.make_env(load_config(preset="paper", **settings), 1)
     return twin, twin.reset(json.loads(env.ask("replay"))["seed"])
 
 
