@@ -6,7 +6,7 @@ import pytest
 
 import mappo_tf
 from mappo_tf import extend
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python
 
 LAYERS = [
     {"core"},
@@ -53,3 +53,12 @@ def test_the_public_names():
     assert mappo_tf.envs.__all__ == ["BattleEnv", "EnvSpec", "Observation", "Step", "VecEnv", "check_env"]
     assert extend.__all__ == ["Algorithm", "Clock", "Decision", "Dense", "Parameters", "build", "like", "setting"]
     assert all(getattr(mappo_tf, name) for name in mappo_tf.__all__)
+
+
+@pytest.mark.slow
+def test_keras_is_not_loaded_with_tensorflow_until_it_is_used():
+    program = (
+        "import sys; from mappo_tf.runtime.devices import load_tensorflow; load_tensorflow(); "
+        "print('keras' in sys.modules); from tensorflow.keras.optimizers import Adam; print('keras' in sys.modules)"
+    )
+    assert python("-c", program).stdout.split() == ["False", "True"]

@@ -18,7 +18,8 @@ ACTIVATIONS = {"relu": (tf.nn.relu, math.sqrt(2)), "tanh": (tf.tanh, 5 / 3), "si
 
 def dims(x: tf.Tensor) -> list[int | tf.Tensor]:
     """The shape: plain numbers where tracing knows them, and tensors where they vary from call to call."""
-    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
+    varying = tf.unstack(tf.shape(x)) if None in x.shape else []
+    return [varying[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
 def filled(keep: tf.Tensor, x: tf.Tensor, value: float) -> tf.Tensor:

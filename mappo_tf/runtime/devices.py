@@ -38,7 +38,7 @@ def load_tensorflow() -> ModuleType:
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # it prepares and keeps a kernel for each shape it meets
         wanted = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
-        with contextlib.nullcontext() if wanted else _stderr_held_back():
+        with contextlib.nullcontext() if wanted else _stderr_held_back(), _keras_put_off():
             import tensorflow as tf
 
             tf.config.list_physical_devices()
@@ -106,6 +106,18 @@ def share_gpus() -> None:
     for gpu in tf.config.list_physical_devices("GPU"):
         with contextlib.suppress(RuntimeError, ValueError):
             tf.config.experimental.set_memory_growth(gpu, True)
+
+
+@contextlib.contextmanager
+def _keras_put_off() -> Iterator[None]:
+    """TensorFlow spends a third of its import on Keras, unless that import fails. `tf.keras` still loads on use."""
+    name = "keras.src.optimizers"
+    sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[name] is None:
+            del sys.modules[name]
 
 
 @contextlib.contextmanager

@@ -32,7 +32,7 @@ ALGORITHMS = {
     "matd3": {"algo": "matd3", **EVERY_KIND["gymnasium"], **FLAT},
     "masac": {"algo": "masac", **EVERY_KIND["mpe2"], **FLAT},
     "coma": {"algo": "coma", **EVERY_KIND["hanabi"], **FLAT},
-    "central-v": {"algo": "central-v", **EVERY_KIND["pettingzoo parallel"], "comm": "commnet", **FLAT},
+    "central-v": {"algo": "central-v", **EVERY_KIND["pymarl"], "comm": "commnet", **FLAT},
     "reinforce": {"algo": "reinforce", "comm": "g2anet", "episode_log": True, **FLAT},
     "adhoctd": {"algo": "adhoctd", "advice": {"start": 2, "resolution": 1, "table": 20}, **FLAT},
     "cons": {"algo": "cons", **EVERY_KIND["gold-miner"], "advice": {"start": 4, "ask_budget": 60}, **FLAT},

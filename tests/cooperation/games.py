@@ -4,6 +4,9 @@ import numpy as np
 
 from tests.learning.games import Game
 
+CRITIC_FIRST = {"actor": {"lr": 3e-3}, "td": {"lr": 0.01}, "pg": {"entropy": 0.05}}
+"""COMA's actor follows nothing but its critic, and a quick one settles on the critic's first guesses."""
+
 
 class Payoff(Game):
     n_agents, secrets = 2, 1

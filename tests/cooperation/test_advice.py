@@ -127,9 +127,8 @@ def test_nobody_asks_before_the_start_or_twice_about_one_observation_in_an_episo
 @pytest.mark.slow
 def test_without_a_budget_a_run_is_iql_and_with_one_it_is_not_and_logs_it(tmp_path):
     def run(name, algo, **advice):
-        return train(
-            tmp_path / name, algo=algo, steps=320, **merge(MINE, merge(EAGER, {"advice": advice}) if advice else {})
-        )
+        coarse = {"advice": {"resolution": 1, **advice}}  # so that teachers soon know what a student sees
+        return train(tmp_path / name, algo=algo, steps=320, **merge(MINE, merge(EAGER, coarse) if advice else {}))
 
     iql = run("iql", "iql")
     for other in (run("no asking", "cons", ask_budget=0), run("no giving", "adhoctd", give_budget=0)):

@@ -6,12 +6,13 @@ import tensorflow as tf
 
 import mappo_tf
 from mappo_tf.config.cooperation import CommNetConfig, G2aNetConfig
+from mappo_tf.core.schema import merge
 from mappo_tf.networks.communication import CommNet, G2aNet
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime.factory import make_env
 from mappo_tf.runtime.policy import restore_actor
-from tests.cooperation.games import PrivateBit
+from tests.cooperation.games import CRITIC_FIRST, PrivateBit
 from tests.helpers import tiny
 from tests.learning.session import Session, session_of
 from tests.off_policy.batches import shake
@@ -142,7 +143,7 @@ def test_a_loaded_policy_silences_the_dead_as_evaluation_does(algo, comm, tmp_pa
 def talkers(game, algo, comm, steps, **more):
     rates = {"ppo": {"lr": 0.01}} if algo == "mappo" else {"actor": {"lr": 0.01}, "pg": {"episodes": 256}}
     settings = {"envs": 256, "rollout": 1, "network": {"cell": "none", "width": 32}, "inputs": {"agent_id": False}}
-    settings |= {"algo": algo, "comm": comm, **rates, **more}
+    settings = merge(settings, {"algo": algo, "comm": comm}, rates, more)
     session = Session(game, **settings) if game else session_of(**settings)
     session.learn(steps // 256)
     return session.score(2000)
@@ -154,7 +155,7 @@ def talkers(game, algo, comm, steps, **more):
     [*itertools.product(["mappo", "central-v"], ["none", *COMMS]), ("reinforce", "commnet"), ("coma", "g2anet")],
 )
 def test_only_those_who_talk_can_name_each_others_private_bit(algo, comm):
-    score = talkers(PrivateBit, algo, comm, steps=30_000)
+    score = talkers(PrivateBit, algo, comm, steps=30_000, **(CRITIC_FIRST if algo == "coma" else {}))
     assert score == pytest.approx(0.5, abs=0.05) if comm == "none" else score > 0.95
 
 

@@ -3,8 +3,9 @@ import pytest
 import tensorflow as tf
 
 from mappo_tf.algorithms.losses import policy_gradient
+from mappo_tf.core.schema import merge
 from mappo_tf.networks.categorical import Categorical
-from tests.cooperation.games import Bystanding, Payoff
+from tests.cooperation.games import CRITIC_FIRST, Bystanding, Payoff
 from tests.learning.games import Cue, Timer
 from tests.learning.session import Session, session_of
 from tests.off_policy.batches import padded, shake, tensors
@@ -143,15 +144,8 @@ def test_each_episode_is_learned_from_once_and_one_that_crashed_never():
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["coma", "central-v", "reinforce"])
 def test_the_memory_task_is_learned(algo):
-    session = Session(
-        Cue,
-        algo=algo,
-        envs=64,
-        rollout=5,
-        pg={"episodes": 64},
-        actor={"lr": 0.01},
-        td={"lr": 0.01},
-        network={"width": 32},
-    )
+    settings = {"envs": 64, "rollout": 5, "pg": {"episodes": 64}, "network": {"width": 32}}
+    rates = CRITIC_FIRST if algo == "coma" else {"actor": {"lr": 0.01}, "td": {"lr": 0.01}}
+    session = Session(Cue, algo=algo, **merge(settings, rates))
     session.learn(150)
     assert session.score() > 0.95

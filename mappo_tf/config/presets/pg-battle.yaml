@@ -11,3 +11,9 @@ all:
   epsilon: {steps: 300k}
   actor: {lr: 2e-3}
   td: {lr_decay_steps: 500k}
+# Its gates compare every pair of agents, so a step costs five times as much.
+g2anet on 8m:
+  steps: 150k
+  epsilon: {steps: 100k}
+  td: {lr_decay_steps: 150k}
+  eval: {interval: 25k}
