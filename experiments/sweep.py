@@ -44,6 +44,8 @@ def plan(file: Path) -> list[Job]:
     """The runs that are not finished. All are checked before any starts."""
     values = read_yaml(file)
     common = schema.check(Config, values.pop("settings", None) or {})
+    if own_axes := sorted({"algo", "seed"} & common.keys()):
+        raise UserError(f"{file}: {own_axes[0]} is not for settings in a sweep. List it under {own_axes[0]}s.")
     sweep, jobs = schema.build(Sweep, values), {}
     for map_name, name, seed in itertools.product(sweep.maps or [None], sweep.algos, sweep.seeds):
         algo, _, comm = name.partition("+")

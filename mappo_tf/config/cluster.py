@@ -20,12 +20,12 @@ class RayConfig:
     restarts: int = setting(3, "How often a worker is replaced without a result in between.", least=0)
 
     def __post_init__(self) -> None:
-        if self.address not in (None, "auto") and not (self.endpoint and 0 < self.endpoint[1] < 2**16):
+        if self.address not in (None, "auto") and not endpoint_of(self.address):
             raise UserError(f"ray.address must be HOST:PORT, as `ray start` prints it, or auto, not {self.address!r}.")
         if self.learners and self.address is None:
             raise UserError("ray.learners needs a cluster. Set ray.address, or leave it out to use local devices.")
 
-    @property
-    def endpoint(self) -> tuple[str, int] | None:
-        match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", self.address or "")
-        return (match[1].strip("[]"), int(match[2])) if match else None
+
+def endpoint_of(address: str | None) -> tuple[str, int] | None:
+    match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", address or "")
+    return (match[1].strip("[]"), int(match[2])) if match and 0 < int(match[2]) < 2**16 else None

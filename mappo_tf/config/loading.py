@@ -35,12 +35,16 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
 
     Keywords are the flags' names, with a dict for a section: `load_config(map="8m", ppo={"epochs": 8})`.
     """
-    from_file = {} if file is None else _read_settings(Path(file))
-    from_flags = schema.check(Config, settings)
+    written = {} if file is None else read_yaml(Path(file))
+    with schema.naming_lines(written):
+        return _resolve({} if file is None else _settings_in(written, Path(file)), schema.check(Config, settings), file)
+
+
+def _resolve(from_file: dict[str, Any], from_flags: dict[str, Any], file: object) -> Config:
     if from_flags.get("map", from_file.get("map")) != from_file.get("map"):
         from_file.pop("scenario", None)
     if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
-        warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=2)
+        warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=3)
     chosen = schema.merge(_in_one_unit(from_file), _in_one_unit(from_flags))
     source = _source(chosen)
     chosen |= resolve(chosen)
@@ -48,7 +52,8 @@ def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) 
     chosen |= algorithms.resolve(chosen)
     method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
     preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
-    values = schema.merge(presets.find(preset, method, comm, chosen["env"], chosen.get("map")), chosen)
+    values = presets.find(preset, method, comm, chosen["env"], chosen.get("map"))
+    values = schema.merge(values, _giving_way(values, chosen), chosen)
     if chosen["env"] in STARCRAFT and "envs" not in chosen and chosen.get("workers"):
         values["envs"] = -(-values["envs"] // chosen["workers"]) * chosen["workers"]
     elif chosen["env"] in STARCRAFT and "envs" not in chosen:
@@ -122,6 +127,20 @@ def fixed_settings(config: Config) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
 
 
+def _giving_way(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes to a preset where it would undo or forbid what the user chose."""
+    ours, theirs, changes = schema.flatten(preset), schema.flatten(chosen), dict[str, Any]()
+    if theirs.get("inputs.frames", 1) > 1 or theirs.get("inputs.normalise"):
+        changes["network.unit_width"] = 0
+    if "smac.state" in theirs:
+        changes["smac.state_last_action"] = True
+    if theirs["algo"] == "reinforce" and "td.lr" in theirs:
+        changes["actor.lr"] = None
+    if "eval.envs" in ours:
+        changes["eval.envs"] = max(ours["eval.envs"], theirs.get("ray.evaluators", 1))
+    return schema.check(Config, changes)
+
+
 def _in_one_unit(layer: Mapping[str, Any]) -> dict[str, Any]:
     """A length in steps or in episodes sets aside the other that an earlier layer gave."""
     given, aside = schema.flatten(layer), dict[str, Any]()
@@ -138,7 +157,11 @@ def _values(config: Config) -> dict[str, Any]:
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
-    values = read_yaml(path)
+    return _settings_in(read_yaml(path), path)
+
+
+def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    values = dict(written)
     version = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
     if version > FORMAT:
         raise newer_format(path, version, FORMAT)
@@ -164,6 +187,8 @@ def _source(chosen: Mapping[str, Any]) -> dict[str, Any] | None:
 def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's weights depend on. They beat the preset, which may be another env's."""
     inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
+    if algorithms.proper_name(chosen.get("algo", source["algo"])) in set(algorithms.METHODS) - set(algorithms.PPO):
+        inherited["network"] = source["network"] | {"unit_width": 0}
     if chosen.get("comm", source["comm"]) == source["comm"]:
         inherited |= {name: source[name] for name in ("comm", "commnet", "g2anet")}
     if algorithms.proper_name(chosen.get("algo", source["algo"])) == source["algo"]:

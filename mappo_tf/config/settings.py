@@ -229,6 +229,11 @@ class Config:
             raise UserError(f"{self.workers} workers cannot share {self.envs} envs. Raise envs, which is their total.")
         if not self.workers and (changed := _changed(self, "ray")):
             raise UserError(f"{changed} does not apply without workers. Leave it out, or add --workers N.")
+        if self.ray.evaluators > self.eval.size:
+            raise UserError(
+                f"ray.evaluators is {self.ray.evaluators}, and they have {self.eval.size} envs to share. "
+                "Raise eval.envs and eval.episodes to as many."
+            )
         if self.ray.learners and self.learners == 1:
             raise UserError("ray.learners is for two or more learners. Leave it out, or add --learners K.")
 

@@ -1,5 +1,6 @@
 """Frozen dataclasses as schemas: one conversion and one kind of error message for flags, files and keywords."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -7,7 +8,8 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from decimal import Decimal, DecimalException
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -46,7 +48,8 @@ def build(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     for name, (field, _) in fields.items():
         if name not in checked and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{prefix}{name} is missing. Add it.")
-    return cls(**{name: _complete(fields[name][1], value) for name, value in checked.items()})
+    with naming_lines(values):
+        return cls(**{name: _complete(fields[name][1], value) for name, value in checked.items()})
 
 
 def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -61,11 +64,11 @@ def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, A
         name = name if name in fields else name.lower()
         try:
             if name not in fields or (rest and not _has_keys(fields[name][1])):
-                raise UserError(f"{prefix}{key} is not a known setting. {suggest(prefix + key, names(cls, prefix))}")
+                raise UserError(f"{prefix}{key} is not a known setting. {_advice(prefix + key, names(cls, prefix))}")
             field, hint = fields[name]
             if _has_keys(hint):
                 given, path = _mapping({rest: value} if rest else value, prefix + name), prefix + name
-                section = check(hint, given, f"{path}.") if is_section(hint) else convert(hint, given, path)
+                section = check(hint, given, f"{path}.") if is_section(hint) else _named(hint, given, path)
                 repeated = [f"{name}.{inner}" for inner in section if inner in checked.get(name, {})]
                 value = {**checked.get(name, {}), **section}
             else:
@@ -80,6 +83,24 @@ def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, A
                 raise
             raise _PlacedError(f"{key.origin}: {error}") from None
     return checked
+
+
+@contextlib.contextmanager
+def naming_lines(values: Mapping[str, Any]) -> Iterator[None]:
+    """Give a `UserError` the line of the entry that it begins with, or whose name or point it quotes."""
+    try:
+        yield
+    except _PlacedError:
+        raise
+    except UserError as error:
+        message = str(error)
+        for name, key, value in _entries(values):
+            is_point = isinstance(value, list) and f"at ({', '.join(map(str, value))})" in message
+            is_name = isinstance(value, str) and f"called {str(value)!r}" in message
+            is_about_it = message.startswith(f"{name} ") or is_name or is_point
+            if is_about_it and hasattr(key, "origin"):
+                raise _PlacedError(f"{key.origin}: {message}") from None
+        raise
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,6 +168,31 @@ def convert(hint: Any, value: Any, name: str) -> Any:
 
 class _PlacedError(UserError):
     """An error that already names its file and line."""
+
+
+def _entries(values: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The dotted name, the key as it was written, and the value of everything within `values`."""
+    for item in values if isinstance(values, list) else ():
+        yield from _entries(item, prefix)
+    for key, value in values.items() if isinstance(values, Mapping) else ():
+        yield (name := prefix + str(key).replace("-", "_").lower()), key, value
+        yield from _entries(value, f"{name}.")
+
+
+def _advice(name: str, known: list[str]) -> str:
+    sectioned = [each for each in known if each.endswith(f".{name.replace('-', '_')}")]
+    return f"Did you mean {' or '.join(sectioned)}?" if sectioned else suggest(name, known)
+
+
+def _named(hint: Any, given: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """Convert a dict. If it may hold anything, its keys are keywords, in which a hyphen is an underscore."""
+    converted = convert(hint, given, path)
+    if typing.get_args(hint)[1] is not Any:
+        return converted
+    keywords = [key.replace("-", "_") for key in converted]
+    if repeated := [key for key, count in Counter(keywords).items() if count > 1]:
+        raise UserError(f"{path}.{repeated[0]} is given twice. Keep one of them.")
+    return dict(zip(keywords, converted.values(), strict=True))
 
 
 def _has_keys(hint: Any) -> bool:

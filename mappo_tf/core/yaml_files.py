@@ -76,12 +76,15 @@ def to_yaml(values: dict[str, Any]) -> str:
 class _Reader:
     def __init__(self, path: str) -> None:
         self.path = path
-        self.nodes = 0
+        self.nodes = self.characters = 0
 
     def read(self, node: yaml.Node) -> Any:
         self.nodes += 1
         if self.nodes > MAX_NODES:
             raise UserError(f"{self.path} expands to over {MAX_NODES:,} values. Remove its aliases.")
+        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self.characters > MAX_BYTES:
+            raise UserError(f"{self.path} expands to over {MAX_BYTES:,} characters. Remove its aliases.")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
             raise UserError(f"{self.where(node)}: tags such as {node.tag} are not supported. Write a plain value.")
         if isinstance(node, yaml.SequenceNode):

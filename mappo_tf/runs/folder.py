@@ -46,8 +46,11 @@ class SavedRun(NamedTuple):
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.checkpoints = Checkpoints(path / CHECKPOINTS)
         self._launches: list[Any] = []
+
+    @functools.cached_property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.path / CHECKPOINTS)
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> Self:
@@ -66,8 +69,7 @@ class RunFolder:
         if config.out is None:
             env, algo = (re.sub(r"[^\w.-]", "-", path)[-80:] for path in (config.env, config.algo))
             stem = f"{config.name or f'{config.map or env}-{algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
-            names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-            folder = cls(next(path for name in names if not (path := Path("summaries", name)).exists()))
+            folder = cls(next(path for path in _numbered(Path("summaries", stem)) if not path.exists()))
         else:
             folder = cls(Path(config.out).expanduser())
         folder._check_vacant()
@@ -75,8 +77,10 @@ class RunFolder:
 
     @contextlib.contextmanager
     def created(self, config: Config) -> Iterator[None]:
-        """Make it a run, and hold its lock."""
+        """Make it a run, and hold its lock. A default name that has been taken meanwhile gets a number."""
         try:
+            if config.out is None:
+                self.path = next(filter(_claim, _numbered(self.path)))
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from None
@@ -169,3 +173,17 @@ def _versions() -> dict[str, str]:
 
     libraries = {name: metadata.version(name) for name in ("numpy", "numba")}
     return {"mappo_tf": __version__, "python": platform.python_version(), "tensorflow": tf.__version__, **libraries}
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    return itertools.chain([path], (path.with_name(f"{path.name}-{number}") for number in itertools.count(2)))
+
+
+def _claim(path: Path) -> bool:
+    """Whether it was this process that made the folder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.mkdir()
+    except FileExistsError:
+        return False
+    return True

@@ -1,7 +1,7 @@
 """Refusing a run that cannot fit into memory, before anything is allocated. The estimates err on the low side."""
 
 from mappo_tf.buffers.layout import Layout
-from mappo_tf.config.algorithms import OFF_POLICY, PPO
+from mappo_tf.config.algorithms import MIXED, OFF_POLICY, PPO
 from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
@@ -10,6 +10,8 @@ from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runtime.factory import processes_of
 
 _GATES = {"lstm": 4, "gru": 3, "none": 0}
+_SHORT_BATTLE = 20
+"""In steps."""
 
 
 def check_memory(config: Config, spec: EnvSpec) -> None:
@@ -44,16 +46,20 @@ def _needs(config: Config, spec: EnvSpec) -> dict[tuple[str, str], float]:
     inputs, networks = spec.obs_size * config.inputs.frames, 2 if config.method in PPO else 1
     step = spec.state_size + spec.n_agents * (inputs + (spec.agent_state_size or 0) + width * bool(gates))
     weights = networks * len(assign(config.policies, spec)) * width * (inputs + width * (layers - 1 + 2 * gates))
+    if config.method in MIXED:
+        weights += 2 * config.mixer.hyper_width * (spec.state_size + spec.n_agents * config.mixer.width // 2)
+    episode = _SHORT_BATTLE if spec.units else 1
     if config.method in PPO:
         rows, fewer = config.rollout_steps // config.ppo.minibatches, "Raise ppo.minibatches, or lower network.width"
     elif config.method in OFF_POLICY:
-        rows, fewer = config.replay.batch, "Lower replay.batch or network.width"
+        rows, fewer = min(config.replay.batch * episode, config.replay.capacity), "Lower replay.batch or network.width"
     else:
-        rows, fewer = config.pg.episodes, "Lower pg.episodes or network.width"
+        rows, fewer = config.pg.episodes * episode, "Lower pg.episodes or network.width"
+    pairs = 2 * spec.n_agents * (config.comm == "g2anet")
     floats = {
         ("a rollout", "Lower envs or rollout"): 2 * (config.rollout + 1) * config.envs * step,
         ("an evaluation", "Lower eval.envs"): config.eval.size * step,
-        ("the weights and their optimiser", "Lower network.width or network.layers"): 3 * weights,
-        ("an update", fewer): rows * spec.n_agents * (inputs + width * (layers + gates)),
+        ("the weights and their optimiser", "Lower network.width or network.layers, or a mixer's sizes"): 3 * weights,
+        ("an update", fewer): rows * spec.n_agents * (inputs + width * (layers + gates + pairs)),
     }
     return {need: 4.0 * count for need, count in floats.items()}

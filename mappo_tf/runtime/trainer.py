@@ -107,10 +107,11 @@ class Trainer:
             stack.enter_context(device.scope())
             algorithm = factory.make_algorithm(config, spec, device.xla)
             self._take_weights(algorithm)
-            metrics = Metrics(self.folder, spec.statistics, config.episode_log)
-            loop = Loop(config, spec, *site.employ(algorithm), folder, metrics, display, lambda: self._stop)
+            parts = site.employ(algorithm)
             if not self._resuming:
                 stack.enter_context(folder.created(config))
+            metrics = Metrics(self.folder, spec.statistics, config.episode_log)
+            loop = Loop(config, spec, *parts, folder, metrics, display, lambda: self._stop)
             if saved:
                 self._carry_on(loop, saved.checkpoint, identity)
             else:

@@ -81,7 +81,7 @@ def test_a_settings_file_finds_a_scenario_beside_itself(file):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("marine", "marin", r"my_fight.yaml, line 3: There is no unit called 'marin'. Did you mean marine\?"),
+        ("marine", "marin", r"my_fight.yaml, line 4: There is no unit called 'marin'. Did you mean marine\?"),
         ("[9, 16]", "[9, 3]", r"marine group at \(9, 3\) is in a chasm"),
         ("[9, 16]", "[90, 16]", "outside the playable area"),
         ("[9, 16]", "[9]", r"line 4: allies\[0\].at must be a list of 2 values"),

@@ -112,7 +112,7 @@ def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(clu
     (code / "doomed.py").write_text(
         "import inspect, os, sibling\n"
         "def make(trigger):\n"
-        "    if os.path.exists(trigger + ' for good'): os._exit(1)\n"
+        "    if os.path.exists(trigger + ' for good'): raise ConnectionError('it is down')\n"
         "    return sibling.Faulty(trigger + ' never' * evaluates(), 'hang')\n"
         "def evaluates():\n"
         "    return any(getattr(x.frame.f_locals.get('self'), '_role', 0) == 'evaluation' for x in inspect.stack())"
@@ -137,7 +137,7 @@ def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(clu
     options = {**cluster.options, "timeout": 8, "place_timeout": 5, "restarts": 1}
     with (
         pytest.warns(UserWarning, match="Replacing worker") as warned,
-        pytest.raises(RunError, match=r"Gave up on worker \d after replacement 1 in a row.*\n.*saved at step 384"),
+        pytest.raises(RunError, match=r"Gave up on worker \d after replacement 1 .*is down.*\n.*saved at step 384"),
     ):
         train(run, **settings, steps=640, workers=2, ray=options)
     for words in ("gave no answer in", "its process or its node died", "2 episodes that were under way are dropped"):

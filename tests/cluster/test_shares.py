@@ -58,6 +58,7 @@ def test_a_run_on_two_learners_needs_no_ray(tmp_path):
         ({"ray": {"lag": 1}}, "ray.lag does not apply without workers"),
         ({"workers": 1, "ray": {"address": "head"}}, "must be HOST:PORT"),
         ({"workers": 1, "learners": 2, "ray": {"learners": True}}, "needs a cluster"),
+        ({"workers": 1, "ray": {"evaluators": 4}, "eval": {"envs": 2}}, "they have 2 envs to share"),
         ({"algo": "masac", "learners": 2}, "no data-parallel update"),
     ],
 )
@@ -67,14 +68,18 @@ def test_settings_that_cannot_work_are_refused(settings, message):
 
 
 @pytest.mark.timeout(30)
-@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "timed out")])
-def test_an_unreachable_cluster_is_an_error_within_seconds(listens, cause, tmp_path):
+@pytest.mark.parametrize(("listens", "auto"), [(False, False), (True, False), (False, True)])
+def test_an_unreachable_cluster_is_an_error_within_seconds(listens, auto, tmp_path, monkeypatch):
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if listens:
             server.listen()
-        ray = {"address": f"127.0.0.1:{server.getsockname()[1]}", "place_timeout": 0.5}
-        with pytest.raises(UserError, match=f"Cannot join a Ray cluster at 127.0.0.1.*{cause}"):
+        monkeypatch.setenv("RAY_ADDRESS", address := f"127.0.0.1:{server.getsockname()[1]}")
+        ray, cause = (
+            {"address": "auto" if auto else address, "place_timeout": 0.5},
+            "timed out" if listens else "refused",
+        )
+        with pytest.raises(UserError, match=f"Cannot join a Ray cluster at {ray['address']}.*{cause}"):
             train(tmp_path / "run", workers=1, ray=ray)
     assert not (tmp_path / "run").exists()
 

@@ -25,6 +25,8 @@ def test_finished_runs_are_skipped_unless_they_are_to_be_longer(file, tmp_path):
     assert [job.run.name for job in sweep.plan(file(128, **axes))] == ["3m-mappo-1", *others]
     with pytest.raises(UserError, match="Did you mean seeds"):
         sweep.plan(file(seed=[1]))
+    with pytest.raises(UserError, match="List it under algos"):
+        sweep.plan(file(settings={"algo": "qmix"}))
 
 
 @pytest.mark.slow

@@ -126,6 +126,7 @@ def test_a_full_disk_takes_no_room_and_is_explained(run, monkeypatch):
     [
         ({"map": "27m_vs_30m", "envs": 65_536, "rollout": 96_000}, "a rollout.*Lower envs or rollout"),
         ({"map": "27m_vs_30m", "policies": "agent", "network": {"width": 8192, "layers": 16}}, "Lower network.width"),
+        ({"map": "27m_vs_30m", "algo": "coma", "pg": {"episodes": 65_536}}, "an update.*Lower pg.episodes"),
     ],
 )
 def test_sizes_that_cannot_fit_are_refused_before_they_are_allocated(settings, remedy, tmp_path):

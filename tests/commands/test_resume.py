@@ -18,7 +18,7 @@ from tests.own.examples import EVERY_KIND
 
 FLAT = {"network": {"cell": "none"}}
 ALGORITHMS = {
-    "mappo": {"ppo": {"lr_decay_steps": 500, "weight_decay": 0.01}},
+    "mappo": {"ppo": {"lr_decay_steps": 500, "weight_decay": 0.01}, "network": {"unit_width": 4}},
     "ippo": {"algo": "ippo", "network": {"cell": "gru"}, "inputs": {"previous_action": True, "frames": 2}},
     "paper": {"preset": "paper", "map": "MMM", "smac": {"continuing_episode": True}},
     "own env": {**EVERY_KIND["pool"], "env_args": {"length": 5}},

@@ -112,3 +112,12 @@ def test_checkpoints_hold_safetensors_and_json_only(finished_run):
     files = {path.name for path in (finished_run / "checkpoints").rglob("*") if path.is_file()}
     assert files == {"arrays.safetensors", "state.json", "best.json"}
     assert "weights/shared/actor/head/kernel" in checkpoint(finished_run)
+
+
+def test_runs_that_are_launched_at_once_get_a_folder_each(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = RunFolder.planned(config := tiny())
+    second = RunFolder(first.path)
+    with first.created(config), second.created(config):
+        assert second.path.name == f"{first.path.name}-2"
+        assert second.read_config() == first.read_config()

@@ -10,6 +10,8 @@ from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.hanabi import VARIANTS
 from mappo_tf.envs.small import GAMES
 
+SQUAD = "[{unit: marine, at: [9, 9]}]"
+
 
 @pytest.fixture
 def file(tmp_path):
@@ -54,12 +56,39 @@ def test_settings_as_people_write_them(file, text):
         ("name: !!python/object/apply:os.getcwd []", "tags such as"),
         ("name: &loop [*loop]", "refers to itself"),
         ("".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else 'x'] * 9)}]\n" for i in range(9)), "expands"),
+        pytest.param(f"a: &a {'x' * 20_000}\nb: [{', '.join(['*a'] * 100)}]", "expands.*characters", id="long aliases"),
+        ("seed: 1\nalgo: qmx", "line 2: There is no algo called"),
+        ("seed: 1\nmap: MM2", "line 2: There is no map called"),
+        ("algo: qmix\nppo:\n  lr: 1", "line 3: ppo.lr does not apply"),
+        ("lr: 1", r"line 1: .*Did you mean ppo.lr or"),
+        ("env_args: {a-b: 1, a_b: 2}", "line 1: env_args.a_b is given twice"),
+        ("scenario:\n  allies:\n  - at: [9, 9]\n    unit: zelot", "line 4: There is no unit"),
+        (f"scenario:\n  enemies: {SQUAD}\n  allies: {SQUAD}\n  terrain: platau", "line 4: There is no terrain"),
+        (f"scenario:\n  enemies: {SQUAD}\n  allies:\n  - unit: marine\n    at: [5, 55]", "line 5: .* is outside"),
         (b"name: caf\xe9", "not UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(file, text, message):
     with pytest.raises(UserError, match=message):
         load_config(file(text))
+
+
+def test_keywords_of_an_environment_take_hyphens_in_a_file_too(file):
+    assert load_config(file("env: mine:make\nenv-args: {max-cycles: 50}")).env_args == {"max_cycles": 50}
+
+
+def test_a_terrain_is_the_same_in_any_letter_case(file):
+    texts = (f"scenario: {{allies: {SQUAD}, enemies: {SQUAD}, terrain: {name}}}" for name in ("Open", "open"))
+    assert len({load_config(file(text)).scenario for text in texts}) == 1
+
+
+def test_a_preset_gives_way_where_it_would_undo_or_forbid_a_choice():
+    preset = load_config(map="8m")
+    assert preset.network.unit_width and not preset.smac.state_last_action
+    assert load_config(map="8m", inputs={"frames": 2}).network.unit_width == 0
+    assert load_config(map="8m", smac={"state": "pruned"}).smac.state_last_action
+    assert load_config(algo="reinforce", td={"lr": 0.1}).actor.lr is None
+    assert load_config(env="smac", workers=1, ray={"evaluators": 4}).eval.size == 4
 
 
 PAPER = {
@@ -98,7 +127,7 @@ def test_the_paper_preset(name):
 @pytest.mark.parametrize("preset", sorted(presets.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
     names = {name for heading in read_yaml(preset) for name in heading.replace(" on ", ", ").split(", ")}
-    names -= {"all", *built_in_maps(), *VARIANTS, *METHODS, *GAMES, "commnet"}
+    names -= {"all", *built_in_maps(), *VARIANTS, *METHODS, *GAMES, "commnet", "g2anet"}
     assert all("." in name and importlib.util.find_spec(name) for name in names)
 
 

@@ -28,6 +28,7 @@ class ReplayLearner(LearnerState):
         self._pairs = [(online.variables[name], variable) for name, variable in target.variables.items()]
         self._variables = nest("target", target.variables)
         self._graphs: dict[Any, Callable[..., Tensors]] = {}
+        self._logged_rate = config.td.lr
         self.updates = 0
 
     def update(self, batch: Arrays, clock: Clock) -> dict[str, float]:
@@ -38,7 +39,8 @@ class ReplayLearner(LearnerState):
         seed = generator(self._config.seed, "noise", self.updates).integers(2**31, size=2, dtype=np.int32)
         self.updates += 1
         figures = self._graph(batch, self._variant())(batch, np.float32(decay), np.float32(move), seed)
-        return {name: float(figures[name].numpy()) for name in sorted(figures)} | {"learning_rate": decay * td.lr}
+        logged = {name: float(figures[name].numpy()) for name in sorted(figures)}
+        return logged | {"learning_rate": decay * self._logged_rate}
 
     def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
         """`decay` scales the learning rates, and `seed` is for stateless noise. Returns figures to log."""

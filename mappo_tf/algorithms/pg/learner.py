@@ -38,6 +38,8 @@ class PgLearner(ReplayLearner):
             for each in (parameters, target)
         )
         super().__init__(config, parameters, target)
+        if not self.critics:
+            self._logged_rate = config.actor.lr or config.td.lr
         self._of_actors = [self._optimiser(name, parameters.under(name)) for name in actors.names]
         self._of_critics = [self._optimiser(critic.name, parameters.under(critic.name)) for critic in self.critics]
 

@@ -73,6 +73,8 @@ class Scenario:
     def __post_init__(self) -> None:
         if self.format > FORMAT:
             raise newer_format("The scenario", self.format, FORMAT)
+        if (name := self.terrain.strip().lower()) in built_in_terrains():
+            object.__setattr__(self, "terrain", name)
         for side, groups in (("allies", self.allies), ("enemies", self.enemies)):
             if (count := sum(group.count for group in groups)) > MAX_TEAM:
                 raise UserError(f"The scenario has {count} {side}, and a side may have {MAX_TEAM}. Use fewer.")

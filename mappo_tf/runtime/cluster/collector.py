@@ -111,11 +111,13 @@ class RayCollector:
             new, crashes = crew.gather({w: self._calls[w][0] for w in missing})
             answers |= new
             crew.delivered(new)
-            crew.replace(crashes)
             lost.update(crashes)
-            for w in crashes:
-                crew.call(w, "restart", derive_seed(self._config.seed, "replacement", clock.steps, crew.restarts))
-                self._calls[w] = deque(self._send(w, order) for order in self._orders)
+            while crashes:
+                crew.replace(crashes)
+                seed = derive_seed(self._config.seed, "replacement", clock.steps, crew.restarts)
+                ready, crashes = crew.gather({w: crew.call(w, "take_over", seed) for w in crashes})
+                for w in ready:
+                    self._calls[w] = deque(self._send(w, order) for order in self._orders)
         if dropped := sum(len(self._shares[w]) for w in lost):
             self.dropped += dropped
             warnings.warn(f"{dropped} episodes that were under way are dropped. Training goes on.", stacklevel=1)

@@ -15,8 +15,9 @@ from unittest import mock
 
 import ray
 import ray._private.node
+import ray._private.services
 
-from mappo_tf.config.cluster import RayConfig
+from mappo_tf.config.cluster import RayConfig, endpoint_of
 from mappo_tf.core.errors import UserError
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -60,8 +61,11 @@ def loopback_only() -> Iterator[None]:
 
 def _join(options: RayConfig, modules: Sequence[str]) -> None:
     try:
-        if options.endpoint:
-            _knock(options.endpoint, options.place_timeout)
+        found = options.address
+        if found == "auto":
+            found = ray._private.services.get_ray_address_from_environment(found, None)
+        if endpoint := endpoint_of(found):
+            _knock(endpoint, options.place_timeout)
         paths = _own_code(modules)
         ray.init(options.address, runtime_env={"py_modules": paths} if paths else None, **_QUIET)
     except (OSError, ValueError, ray.exceptions.RayError) as error:

@@ -84,6 +84,8 @@ class Crew:
             self._actors[w] = self._hire(self._posts[w])
         # Ray moves a lost node's reservations to where there is room. Without any, the others share their cores.
         for w in self.gather({w: self.call(w, "ping") for w in who}, self._options.place_timeout)[1]:
+            if "GPU" in self._posts[w].group.bundle_specs[self._posts[w].bundle]:
+                continue  # a GPU is not shared, so it waits for its reservation
             warnings.warn(f"The cluster has no free cores for {self._posts[w].name}, so it shares some.", stacklevel=1)
             ray.kill(self._actors[w])
             self._actors[w] = self._hire(self._posts[w], reserved=False)

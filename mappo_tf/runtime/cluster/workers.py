@@ -20,7 +20,7 @@ from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Episode, Observation, VecEnv
 from mappo_tf.envs.battle import RULES_VERSION
-from mappo_tf.envs.faults import Crash
+from mappo_tf.envs.faults import Crash, EnvError
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.devices import choose_device, load_tensorflow
@@ -90,6 +90,14 @@ class Worker(_Actor):
 
     def restart(self, seed: int) -> None:
         self._collector = self._collect_from(self._env.reset(seed), seed)
+
+    def take_over(self, seed: int) -> None:
+        """As a replacement. The environment has worked before, so its failure now is worth another try."""
+        try:
+            self.restart(seed)
+        except (EnvError, UserError) as error:
+            last_line = str(error).strip().rpartition("\n")[2].rstrip(".")
+            raise Crash(f"its environment did not start ({last_line})") from None
 
     def set_state(self, state: State) -> None:
         self._collector.set_state(copy.deepcopy(state))  # what comes from the object store is read-only
