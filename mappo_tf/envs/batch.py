@@ -82,7 +82,8 @@ class Seat:
     def finish(self) -> Episode:
         """Sum the episode up, and begin the next."""
         names = self.env.spec.names if self.env.individual_rewards else None
-        episode = summarise(self._return, len(self._actions), names) | self.env.statistics()
+        episode = summarise(self._return, len(self._actions), names)
+        episode |= self.env.statistics()
         self.begin(self._seed, self._episode + 1)
         return episode
 

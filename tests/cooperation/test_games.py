@@ -50,6 +50,14 @@ def test_random_play_earns_0_672_in_the_lever_game():
     assert all((step.observation.state.sum(axis=1) == 5).all() for step in steps)
 
 
+def test_a_silent_team_that_gives_each_lever_a_fifth_of_the_identities_earns_0_674():
+    env = make_env(load_config(env="lever"), 5**5)
+    env.reset(0)
+    pulls = np.array(list(itertools.product(range(5), repeat=5)))
+    ways = [np.prod([100 - (row[:i] == lever).sum() for i, lever in enumerate(row)]) for row in pulls]
+    assert np.average(env.move(pulls)[0][:, 0], weights=ways) == pytest.approx(0.674, abs=5e-4)
+
+
 def test_no_silent_team_earns_more_than_0_8_in_the_small_lever_game():
     env = make_env(load_config(env="lever", env_args={"levers": 3, "identities": 6}), 20)
     env.reset(0)

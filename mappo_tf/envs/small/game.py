@@ -19,7 +19,8 @@ class Game:
     individual_rewards = False
     spec: EnvSpec
 
-    def __init__(self, indices: range, team_reward: bool = False) -> None:
+    def __init__(self, rules: Any, indices: range, team_reward: bool = False) -> None:
+        """`rules` are an instance of `Rules`, for the subclass to read."""
         self.size, self._indices, self._team_reward = len(indices), indices, team_reward
         self.board: dict[str, np.ndarray] = {}
 

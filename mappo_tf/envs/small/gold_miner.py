@@ -42,7 +42,7 @@ class GoldMiner(Game):
     individual_rewards = True
 
     def __init__(self, rules: MinerRules, indices: range, team_reward: bool = False) -> None:
-        super().__init__(indices, team_reward)
+        super().__init__(rules, indices, team_reward)
         self._rules, self._corner = rules, np.array([rules.rows - 1, rules.columns - 1])
         self._is_mine = np.arange(rules.mines + rules.piles) < rules.mines
         self._work = rules.patience + self._is_mine

@@ -26,7 +26,7 @@ class Lever(Game):
     Rules = LeverRules
 
     def __init__(self, rules: LeverRules, indices: range, team_reward: bool = False) -> None:
-        super().__init__(indices, team_reward)
+        super().__init__(rules, indices, team_reward)
         self._rules = rules
         spaces = Box(0, 1, (rules.identities,), np.float32), Discrete(rules.levers)
         self.spec = EnvSpec((spaces[0],) * rules.levers, (spaces[1],) * rules.levers, state_size=rules.identities)
