@@ -155,6 +155,7 @@ def test_piped_output_is_plain_lines_without_tensorflows_noise(tmp_path):
         assert words in result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_one_bar_that_is_redrawn(tmp_path):
     reader, terminal = os.openpty()

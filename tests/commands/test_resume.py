@@ -110,6 +110,7 @@ def test_a_process_that_was_stopped_or_killed_resumes_in_another(number, status,
     assert_same_run(tmp_path / "run", train(tmp_path / "straight", steps=steps))
 
 
+@pytest.mark.slow
 def test_evaluating_never_changes_training_and_the_seed_does(finished_run, tmp_path):
     other = train(tmp_path / "other", steps=640, eval={"interval": 64, "episodes": 7, "envs": 2})
     assert arrays(checkpoint(other)) == arrays(checkpoint(finished_run))

@@ -42,6 +42,7 @@ def test_the_gradient_is_the_advantage_times_that_of_the_log_probability():
     assert by_advantage is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "game", "expected"),
     [

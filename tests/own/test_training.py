@@ -33,6 +33,7 @@ def first_seed():
     return small_seed(derive_seed(derive_seed(0, "assessment"), "environment", 0), "episode", 0)
 
 
+@pytest.mark.slow
 def test_a_module_in_the_current_folder_trains_evaluates_and_loads_without_itself(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(ROOT), *(entry for entry in sys.path if entry)])
@@ -80,6 +81,7 @@ def test_a_loaded_policy_remembers_only_its_own_turns(tmp_path):
     assert Script().action_space("player_0").contains(policy.act([2, None])[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [0, 2])
 def test_an_exception_arrives_with_its_traceback_and_the_run_is_saved(tmp_path, monkeypatch, processes, capsys):
     run, trigger = tmp_path / "run", tmp_path / "trigger"

@@ -1,6 +1,6 @@
 """What the small games share: a random stream for each environment, and starting episodes anew."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
