@@ -55,7 +55,6 @@ def ours_on_smax(map_name: str, seed: int) -> Marks:
     """With our preset for the map of that name. The peer makes no evaluations, and so we make only the first."""
     preset = load_config(map=map_name)
     settings = {name: vars(getattr(preset, name)) for name in ("network", "inputs", "ppo")}
-    settings["network"] = settings["network"] | {"unit_width": 0}  # SMAX does not lay its units out as SMAC does
     settings["eval"] = {"interval": 0, "episodes": preset.envs, "envs": preset.envs}
     flags = [f"--{name}={value}" for name, value in schema.flatten(settings).items() if value is not None]
     flags += [f"--envs={preset.envs}", f"--rollout={preset.rollout}", "--steps=10M", f"--seed={seed}"]

@@ -10,7 +10,10 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from mappo_tf.envs import EnvSpec, Observation, Step
+from mappo_tf.envs.units import Block, UnitLayout
 from mappo_tf.runtime.devices import load_tensorflow
+
+MOVES, UNIT_FEATURES = 5, 13
 
 
 @functools.cache
@@ -28,7 +31,9 @@ class Smax:
         seen = self.reset(0)
         (_, agents, width), actions = seen.obs.shape, seen.action_mask.shape[2]
         spaces = (Box(-np.inf, np.inf, (width,)),) * agents, (Discrete(actions),) * agents
-        self.spec = EnvSpec(*spaces, state_size=seen.state.shape[1], statistics=("win_rate",))
+        allies = Block(0, agents - 1, UNIT_FEATURES)
+        units = UnitLayout(Block(allies.end, actions - MOVES, UNIT_FEATURES), allies, (), MOVES, ())
+        self.spec = EnvSpec(*spaces, state_size=seen.state.shape[1], statistics=("win_rate",), units=units)
 
     def reset(self, seed: int) -> Observation:
         self._returns, self._lengths = np.zeros((2, self.size))
