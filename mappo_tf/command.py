@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from mappo_tf.core.errors import RunError, UserError, suggest
+from mappo_tf.core.errors import RunError, UserError, suggest_setting
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,8 +20,7 @@ class Parser(argparse.ArgumentParser):
         flags = [flag for action in self._actions for flag in action.option_strings]
         for word in words:
             if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
-                sectioned = [known for known in flags if known.endswith(f".{flag[2:]}")]
-                advice = f"Did you mean {' or '.join(sectioned)}?" if sectioned else suggest(flag, flags)
+                advice = suggest_setting(flag, flags)
                 self.error(f"there is no flag {flag}. {advice if advice.endswith('?') else ''}".strip())
         return vars(self.parse_args(words))
 

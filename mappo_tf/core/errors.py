@@ -1,7 +1,7 @@
 """The two ways in which a command can end badly."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class UserError(ValueError):
@@ -23,3 +23,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]}?"
     return f"Choose from: {', '.join(by_lower_case.values())}."
+
+
+def suggest_setting(name: str, known: Collection[str]) -> str:
+    """`suggest` for a key or a flag, which may lack only its section."""
+    ending = "." + name.removeprefix("--").replace("-", "_")
+    sectioned = [each for each in known if each.replace("-", "_").endswith(ending)]
+    return f"Did you mean {' or '.join(sectioned)}?" if sectioned else suggest(name, known)
+
+
+def last_line(error: Exception) -> str:
+    """As a clause. Of a message that holds a traceback, it is the cause."""
+    return str(error).strip().rpartition("\n")[2].rstrip(".")

@@ -14,7 +14,7 @@ from decimal import Decimal, DecimalException
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.core.errors import UserError, suggest_setting
 from mappo_tf.core.yaml_files import Bare
 
 T = TypeVar("T")
@@ -64,7 +64,8 @@ def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, A
         name = name if name in fields else name.lower()
         try:
             if name not in fields or (rest and not _has_keys(fields[name][1])):
-                raise UserError(f"{prefix}{key} is not a known setting. {_advice(prefix + key, names(cls, prefix))}")
+                advice = suggest_setting(prefix + key, names(cls, prefix))
+                raise UserError(f"{prefix}{key} is not a known setting. {advice}")
             field, hint = fields[name]
             if _has_keys(hint):
                 given, path = _mapping({rest: value} if rest else value, prefix + name), prefix + name
@@ -177,11 +178,6 @@ def _entries(values: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     for key, value in values.items() if isinstance(values, Mapping) else ():
         yield (name := prefix + str(key).replace("-", "_").lower()), key, value
         yield from _entries(value, f"{name}.")
-
-
-def _advice(name: str, known: list[str]) -> str:
-    sectioned = [each for each in known if each.endswith(f".{name.replace('-', '_')}")]
-    return f"Did you mean {' or '.join(sectioned)}?" if sectioned else suggest(name, known)
 
 
 def _named(hint: Any, given: Mapping[str, Any], path: str) -> dict[str, Any]:

@@ -135,9 +135,10 @@ def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(clu
 
     on_steps(monkeypatch, {128: trigger.touch, 256: kill_the_node, 384: doom})
     options = {**cluster.options, "timeout": 8, "place_timeout": 5, "restarts": 1}
+    gave_up = r"Gave up on worker \d after replacement 1 in a row.*it is down.*\n.*saved at step 384"
     with (
         pytest.warns(UserWarning, match="Replacing worker") as warned,
-        pytest.raises(RunError, match=r"Gave up on worker \d after replacement 1 .*is down.*\n.*saved at step 384"),
+        pytest.raises(RunError, match=gave_up),
     ):
         train(run, **settings, steps=640, workers=2, ray=options)
     for words in ("gave no answer in", "its process or its node died", "2 episodes that were under way are dropped"):

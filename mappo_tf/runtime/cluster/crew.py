@@ -10,6 +10,7 @@ from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from mappo_tf.config.cluster import RayConfig
+from mappo_tf.core.errors import last_line
 from mappo_tf.envs.faults import Crash, EnvError, Hang
 
 
@@ -114,5 +115,4 @@ def _result(call: ray.ObjectRef) -> Any:
         if isinstance(error, ray.exceptions.RayTaskError) and not isinstance(error, ray.exceptions.RayActorError):
             raise error.cause from error
         unborn = getattr(error, "actor_init_failed", False) or isinstance(error, ray.exceptions.RuntimeEnvSetupError)
-        last_line = str(error).strip().rpartition("\n")[2].rstrip(".")
-        raise Crash(f"it could not start ({last_line})" if unborn else "its process or its node died") from None
+        raise Crash(f"it could not start ({last_line(error)})" if unborn else "its process or its node died") from None

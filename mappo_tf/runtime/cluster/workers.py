@@ -15,7 +15,7 @@ from mappo_tf import __version__
 from mappo_tf.algorithms.base import Algorithm, Clock
 from mappo_tf.buffers.rollout import Rollout
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import UserError, last_line
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Episode, Observation, VecEnv
@@ -96,8 +96,7 @@ class Worker(_Actor):
         try:
             self.restart(seed)
         except (EnvError, UserError) as error:
-            last_line = str(error).strip().rpartition("\n")[2].rstrip(".")
-            raise Crash(f"its environment did not start ({last_line})") from None
+            raise Crash(f"its environment did not start ({last_line(error)})") from None
 
     def set_state(self, state: State) -> None:
         self._collector.set_state(copy.deepcopy(state))  # what comes from the object store is read-only
