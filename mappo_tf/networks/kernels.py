@@ -1,6 +1,6 @@
 """Compiled loops for what TensorFlow does slowly on a CPU: many small steps through time, normalisation, and pooling.
 
-They work on packed rows (see `packing`). A table of states has the rows' own first, and then those they start from.
+They work on packed rows (see `stages`). A table of states has the rows' own first, and then those they start from.
 """
 
 import math
@@ -12,6 +12,8 @@ from mappo_tf.core import compiling
 Array = np.ndarray
 ZERO, ONE, TWO, LIMIT, LN2 = map(np.float32, (0, 1, 2, 40, math.log(2)))
 LOG2E, TAYLOR = ONE / LN2, tuple(np.float32(1 / math.factorial(n)) for n in reversed(range(7)))
+TILE = 16
+"""Rows whose units are pooled together, so that their layer stays in the cache."""
 _LIBERTIES = {"contract", "reassoc", "nsz"}  # NaN must still spread, so that divergence is noticed
 
 
@@ -24,24 +26,23 @@ def kernel(function: compiling.F) -> compiling.F:
 
 
 @kernel
-def plan(first: Array, turns: Array, wanted: Array, multiple: int) -> tuple[Array, Array, Array]:
+def plan(first: Array, turns: Array, wanted: Array, begin: int, end: int) -> tuple[Array, Array, Array]:
     """From `[T, lanes]` flags, which places to pack, the state that each reads, and where each step's rows begin.
 
-    Places that no wanted one depends on are left out, but for a last step of them that makes up a `multiple` of rows.
+    It covers the lanes from `begin` to `end`, and leaves out places that no wanted one depends on.
     """
     steps, lanes = first.shape
     needed, read_later = np.empty((steps, lanes), np.bool_), np.zeros(lanes, np.bool_)
-    count = 0
+    size = 0
     for t in range(steps - 1, -1, -1):
-        for lane in range(lanes):
+        for lane in range(begin, end):
             needed[t, lane] = wanted[t, lane] or (read_later[lane] and turns[t, lane])
             read_later[lane] = (read_later[lane] or needed[t, lane]) and not first[t, lane]
-            count += needed[t, lane]
-    size = min(-(-count // multiple) * multiple, steps * lanes)
-    places, reads, bounds = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(steps + 2, np.int32)
-    latest, blank, k, spare = np.arange(size, size + lanes), size + lanes, 0, count
+            size += needed[t, lane]
+    places, reads, bounds = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(steps + 1, np.int32)
+    latest, blank, k = size - begin + np.arange(lanes), size - begin + end, 0
     for t in range(steps):
-        for lane in range(lanes):
+        for lane in range(begin, end):
             if first[t, lane]:
                 latest[lane] = blank
             if needed[t, lane]:
@@ -49,11 +50,7 @@ def plan(first: Array, turns: Array, wanted: Array, multiple: int) -> tuple[Arra
                 if turns[t, lane]:
                     latest[lane] = k
                 k += 1
-            elif spare < size:
-                places[spare], reads[spare] = t * lanes + lane, blank
-                spare += 1
         bounds[t + 1] = k
-    bounds[-1] = size
     return places, reads, bounds
 
 
@@ -85,6 +82,20 @@ def _gather(table: Array, reads: Array, rows: Array, begin: int, end: int) -> No
 def _add(target: Array, row: Array) -> None:
     for j in range(len(row)):
         target[j] += row[j]
+
+
+@kernel
+def add_to_rows(x: Array, row: Array) -> None:
+    for k in range(len(x)):
+        _add(x[k], row)
+
+
+@kernel
+def sum_of_rows(x: Array) -> Array:
+    total = np.zeros(x.shape[1], np.float32)
+    for k in range(len(x)):
+        _add(total, x[k])
+    return total
 
 
 @rule
@@ -239,21 +250,21 @@ def _moments(row: Array, epsilon: float) -> tuple[np.float32, np.float32]:
 
 
 @kernel
-def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, y: Array) -> None:
+def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, y: Array, moments: Array) -> None:
     for k in range(len(x)):
-        mean, shrink = _moments(x[k], epsilon)
+        moments[k, 0], moments[k, 1] = mean, shrink = _moments(x[k], epsilon)
         for j in range(len(scale)):
             y[k, j] = (x[k, j] - mean) * shrink * scale[j] + bias[j]
 
 
 @kernel
 def layer_norm_back(
-    dy: Array, x: Array, scale: Array, epsilon: float, dx: Array, d_scale: Array, d_bias: Array
+    dy: Array, x: Array, scale: Array, moments: Array, dx: Array, d_scale: Array, d_bias: Array
 ) -> None:
     """The last two are added to."""
     width = len(scale)
     for k in range(len(x)):
-        mean, shrink = _moments(x[k], epsilon)
+        mean, shrink = moments[k, 0], moments[k, 1]
         level = slope = np.float32(0)
         for j in range(width):
             level += dy[k, j] * scale[j]
@@ -267,67 +278,72 @@ def layer_norm_back(
 
 
 @rule
-def _is_there(unit: Array) -> bool:
-    there = False
-    for value in unit:
-        there |= value != 0
-    return there
+def _list_units(x: Array, start: int, units: int, listed: Array, bounds: Array) -> int:
+    """Copy the units that are there to `listed`, whose last column stays 1. Each row of `x` gets its `bounds`."""
+    features, count = listed.shape[1] - 1, 0
+    for k in range(len(x)):
+        for at in range(start, start + units * features, features):
+            unit, copy, there = x[k, at : at + features], listed[count], False
+            for f in range(features):
+                copy[f] = unit[f]
+                there |= unit[f] != 0
+            count += there
+        bounds[k + 1] = count
+    return count
 
 
 @rule
-def _embed(unit: Array, weights: Array, bias: Array, seen: Array) -> None:
-    for j in range(len(seen)):
-        seen[j] = bias[j]
-    for f in range(len(unit)):
-        value, row = unit[f], weights[f]
-        for j in range(len(seen)):
-            seen[j] += value * row[j]
-
-
-@rule
-def _pool_row(x: Array, weights: Array, bias: Array, scale: np.float32, seen: Array, y: Array, tops: Array) -> None:
+def _pool_unit(seen: Array, place: np.float32, scale: np.float32, y: Array, tops: Array) -> None:
     total, most = y[: len(seen)], y[len(seen) :]
-    for at in range(0, len(x), len(weights)):
-        unit, place = x[at : at + len(weights)], np.float32(at)
-        if _is_there(unit):
-            _embed(unit, weights, bias, seen)
-            for j in range(len(seen)):
-                total[j] += ZERO if seen[j] < 0 else scale * seen[j]
-                tops[j] = place if seen[j] > most[j] else tops[j]
-                most[j] = seen[j] if seen[j] > most[j] else most[j]
+    for j in range(len(seen)):
+        value, record = seen[j], most[j]
+        total[j] += ZERO if value < 0 else scale * value
+        tops[j] = place if value > record else tops[j]
+        most[j] = value if value > record else record
 
 
 @rule
-def _pool_row_back(
-    x: Array, weights: Array, bias: Array, scale: np.float32, seen: Array, dy: Array, tops: Array, dw: Array
-) -> None:
+def _pool_unit_back(seen: Array, place: np.float32, scale: np.float32, dy: Array, tops: Array) -> None:
+    """Replaces `seen` by its gradient."""
     d_total, d_most = dy[: len(seen)], dy[len(seen) :]
-    for at in range(0, len(x), len(weights)):
-        unit, place = x[at : at + len(weights)], np.float32(at)
-        if _is_there(unit):
-            _embed(unit, weights, bias, seen)
-            for j in range(len(seen)):
-                seen[j] = np.float32(seen[j] > 0) * (scale * d_total[j] + np.float32(tops[j] == place) * d_most[j])
-            _add(dw[-1], seen)
-            for f in range(len(unit)):
-                value, row = unit[f], dw[f]
-                for j in range(len(seen)):
-                    row[j] += value * seen[j]
+    for j in range(len(seen)):
+        seen[j] = np.float32(seen[j] > 0) * (scale * d_total[j] + np.float32(tops[j] == place) * d_most[j])
 
 
 @kernel
-def pool(x: Array, start: int, units: int, weights: Array, bias: Array, y: Array, tops: Array) -> None:
-    """`y` gets the scaled sum of the units' ReLU layer beside its maximum, and `tops` the unit that reached that."""
-    (features, width), scale = weights.shape, np.float32(1 / math.sqrt(units))
-    seen, y[:], tops[:] = np.empty(width, np.float32), 0, -1
-    for k in range(len(x)):
-        _pool_row(x[k, start : start + units * features], weights, bias, scale, seen, y[k], tops[k])
+def _room_for_a_tile(units: int, layer: Array) -> tuple[Array, Array, Array]:
+    listed, seen = np.ones((TILE * units, len(layer)), np.float32), np.empty((TILE * units, layer.shape[1]), np.float32)
+    return listed, seen, np.zeros(TILE + 1, np.int64)
 
 
 @kernel
-def pool_back(dy: Array, tops: Array, x: Array, start: int, units: int, weights: Array, bias: Array, dw: Array) -> None:
-    """Adds to `dw`, whose last row is the bias's."""
-    (features, width), scale = weights.shape, np.float32(1 / math.sqrt(units))
-    seen = np.empty(width, np.float32)
-    for k in range(len(x)):
-        _pool_row_back(x[k, start : start + units * features], weights, bias, scale, seen, dy[k], tops[k], dw)
+def pool(x: Array, start: int, units: int, layer: Array, y: Array, tops: Array) -> None:
+    """`y` gets the scaled sum of the units' ReLU layer beside its maximum, and `tops` the unit that reached that.
+
+    The layer's last row is its bias.
+    """
+    (listed, seen, bounds), scale = _room_for_a_tile(units, layer), np.float32(1 / math.sqrt(units))
+    y[:], tops[:] = 0, -1
+    for begin in range(0, len(x), TILE):
+        tile = x[begin : begin + TILE]
+        count = _list_units(tile, start, units, listed, bounds)
+        np.dot(listed[:count], layer, seen[:count])
+        for k in range(len(tile)):
+            for unit in range(bounds[k], bounds[k + 1]):
+                _pool_unit(seen[unit], np.float32(unit), scale, y[begin + k], tops[begin + k])
+
+
+@kernel
+def pool_back(dy: Array, column: int, tops: Array, x: Array, start: int, units: int, layer: Array) -> Array:
+    """The layer's gradient, from that of `y`, which begins at this `column` of `dy`."""
+    (listed, seen, bounds), scale = _room_for_a_tile(units, layer), np.float32(1 / math.sqrt(units))
+    d_layer = np.zeros_like(layer)
+    for begin in range(0, len(x), TILE):
+        tile = x[begin : begin + TILE]
+        count = _list_units(tile, start, units, listed, bounds)
+        np.dot(listed[:count], layer, seen[:count])
+        for k in range(len(tile)):
+            for unit in range(bounds[k], bounds[k + 1]):
+                _pool_unit_back(seen[unit], np.float32(unit), scale, dy[begin + k, column:], tops[begin + k])
+        d_layer += np.dot(listed[:count].T, seen[:count])
+    return d_layer

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
 from mappo_tf.envs.units import Block
-from mappo_tf.networks import packing
+from mappo_tf.networks import stages
 from mappo_tf.networks.layers import Dense, dims
 from mappo_tf.networks.parameters import Parameters
+from mappo_tf.networks.stages import Stage
 
 
 class UnitPool:
@@ -21,8 +23,10 @@ class UnitPool:
             for k, block in enumerate(blocks)
         }
         edges = [0, *(edge for block in sorted(blocks) for edge in (block.start, block.end)), inputs]
-        self._rest = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
-        self.output_size = sum(end - start for start, end in self._rest) + 2 * width * len(blocks)
+        self._rest = [slice(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+        self.output_size = sum(part.stop - part.start for part in self._rest) + 2 * width * len(blocks)
+        weights = [weight for layer in self._layers.values() for weight in layer.stage.weights]
+        self.stage = Stage(partial(stages.pool, blocks, self._rest), weights)
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         pooled = []
@@ -32,14 +36,7 @@ class UnitPool:
             seen = tf.matmul(tf.concat([units, there], 1), tf.concat([layer.kernel, layer.bias[None]], 0))
             seen = tf.reshape(tf.nn.relu(seen), [-1, block.units, seen.shape[1]])
             pooled += [tf.reduce_sum(seen, axis=1) / math.sqrt(block.units), tf.reduce_max(seen, axis=1)]
-        return self._beside_the_rest(pooled, x)
-
-    def packed(self, x: tf.Tensor) -> tf.Tensor:
-        pooled = [packing.pool(x, block, layer.kernel, layer.bias) for block, layer in self._layers.items()]
-        return self._beside_the_rest(pooled, x)
-
-    def _beside_the_rest(self, pooled: Sequence[tf.Tensor], x: tf.Tensor) -> tf.Tensor:
-        return tf.concat([*pooled, *(x[:, start:end] for start, end in self._rest)], 1)
+        return tf.concat([*pooled, *(x[:, columns] for columns in self._rest)], 1)
 
 
 class Aiming:

@@ -6,6 +6,7 @@ from mappo_tf import UserError, load_policy
 from mappo_tf.envs import EnvSpec
 from mappo_tf.envs.battle.records import FIRST_TARGET
 from mappo_tf.envs.units import Block
+from mappo_tf.networks import packing
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.units import Aiming, UnitPool
 from mappo_tf.runtime.factory import make_env
@@ -51,9 +52,9 @@ def test_pooling_ignores_order_and_absent_units_and_its_two_paths_agree():
     random, parameters = np.random.default_rng(0), Parameters(0)
     pool = UnitPool(parameters, "pool", 30, [Block(17, 3, 4), Block(2, 5, 3)], 20)
     shake(weights := list(parameters.variables.values()))
-    x = np.float32(random.normal(size=(9, 30)))
+    x = np.float32(random.normal(size=(37, 30)))
     x[:, 5:8], x[0, 17:29], x[1, 17:21] = 0, 0, x[1, 21:25]
-    pull = np.float32(random.normal(size=(9, pool.output_size)))
+    pull = np.float32(random.normal(size=(37, pool.output_size)))
 
     def run(path):
         with tf.GradientTape() as tape:
@@ -61,7 +62,10 @@ def test_pooling_ignores_order_and_absent_units_and_its_two_paths_agree():
             loss = tf.reduce_sum(y * pull)
         return [y, *tape.gradient(loss, weights)]
 
-    for ours, plain in zip(run(pool.packed), run(pool), strict=True):
+    def packed(x):
+        return packing.through([pool.stage], x, [tf.ones([1, 37], bool)] * 3, [], pool.output_size)
+
+    for ours, plain in zip(run(packed), run(pool), strict=True):
         np.testing.assert_allclose(ours, plain, 0, 2e-5 * np.abs(plain).max())
     y = pool(x).numpy()
     assert not y[0, :40].any()
