@@ -49,9 +49,6 @@ class PolicyActor:
         outputs = self.network.head(h)
         return self._aiming(outputs, self.members.of(steps["obs"])) if self._aiming else outputs
 
-    def legal(self, steps: Tensors) -> tf.Tensor:
-        return self.members.of(steps["action_mask"], self.members.mask_size)
-
 
 class Actors:
     """One channel spans all the policies, as one mixer does."""

@@ -1,6 +1,6 @@
 """The agents that share one policy, and their part of the team's tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 from gymnasium.spaces import flatdim
@@ -25,6 +25,10 @@ class Members:
         """Their part of a `[T, B, N, ...]` tensor; with a `width`, without the padding of its last axis."""
         part = team if self.agents == list(range(self.spec.n_agents)) else tf.gather(team, self.agents, axis=2)
         return part if width in (None, team.shape[-1]) else part[..., :width]
+
+    def legal(self, steps: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """Their part of the action mask."""
+        return self.of(steps["action_mask"], self.mask_size)
 
     def ids(self, steps: int | tf.Tensor, batch: int | tf.Tensor) -> tf.Tensor:
         """`[T, B, n, N]` one-hots."""

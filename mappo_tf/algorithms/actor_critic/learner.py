@@ -142,7 +142,7 @@ class ActorCriticLearner(ReplayLearner):
         tried = policy.relaxed(noise)
         if self._exact and isinstance(policy, Discrete):
             assert isinstance(members.actions, Choices)
-            index = tf.where(counted[..., None] & model.actor.legal(steps))
+            index = tf.where(counted[..., None] & model.actor.members.legal(steps))
             at, option, part_of = index[:, :3], index[:, 3], members.actions.part_of
             other_parts = tf.gather((part_of[:, None] != part_of).astype(np.float32), option)
             features = tf.stop_gradient(tf.gather_nd(tried, at)) * other_parts + tf.one_hot(option, members.mask_size)

@@ -24,17 +24,18 @@ class ActorAgents(Agents):
         policy = self._policy(outputs, steps)
         if exploration is None:
             return policy.mode(), outputs, after
-        return self._at_times_random(policy.sample(exploration.noise), self.legal(steps), exploration), outputs, after
+        return (
+            self._at_times_random(policy.sample(exploration.noise), self.members.legal(steps), exploration),
+            outputs,
+            after,
+        )
 
     def replayed_policy(self, steps: Tensors) -> Policy:
         return self._policy(self.replayed_outputs(steps), steps)
 
-    def legal(self, steps: Tensors) -> tf.Tensor:
-        return self.members.of(steps["action_mask"], self.members.mask_size)
-
     def _policy(self, outputs: tf.Tensor, steps: Tensors) -> Policy:
         if isinstance(self.members.actions, Choices):
-            return Discrete(outputs, self.legal(steps), self.members.actions)
+            return Discrete(outputs, self.members.legal(steps), self.members.actions)
         return SquashedGaussian(outputs) if self.config.method == "masac" else Deterministic(outputs, self.config.noise)
 
     def _sizes(self) -> tuple[int, int]:

@@ -25,7 +25,7 @@ def epsilon_softmax(
     policies = []
     for actor, logits in zip(actors.policies, outputs, strict=True):
         assert isinstance(actor.members.actions, Choices)
-        policies.append(Categoricals(logits, actor.legal(steps), actor.members.actions, epsilon))
+        policies.append(Categoricals(logits, actor.members.legal(steps), actor.members.actions, epsilon))
     return policies, after
 
 

@@ -38,16 +38,16 @@ class PgLearner(ReplayLearner):
             for each in (parameters, target)
         )
         super().__init__(config, parameters, target)
+        self._actor_rate = config.actor.lr or config.td.lr
         if not self.critics:
-            self._logged_rate = config.actor.lr or config.td.lr
+            self._logged_rate = self._actor_rate
         self._of_actors = [self._optimiser(name, parameters.under(name)) for name in actors.names]
         self._of_critics = [self._optimiser(critic.name, parameters.under(critic.name)) for critic in self.critics]
 
     def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
         with tf.GradientTape(persistent=True) as tape:
             loss, critic_loss, figures = self.losses(steps, seed)
-        rate = decay * (self._config.actor.lr or self._td.lr)
-        figures = {**figures, "actor_grad_norm": descend(self._of_actors, tape, loss, rate)}
+        figures = {**figures, "actor_grad_norm": descend(self._of_actors, tape, loss, decay * self._actor_rate)}
         if self.critics:
             figures["critic_grad_norm"] = descend(self._of_critics, tape, critic_loss, decay * self._td.lr)
         return figures

@@ -73,4 +73,4 @@ class Team:
     ) -> tuple[list[Distribution], Tensors]:
         """Each policy's distribution of `[T, B, n, parts]` samples, and the actors' memory afterwards."""
         outputs, after = self.actors(steps, memory, wanted)
-        return [model.head(x, model.actor.legal(steps)) for model, x in zip(self.models, outputs, strict=True)], after
+        return [model.head(x, model.members.legal(steps)) for model, x in zip(self.models, outputs, strict=True)], after

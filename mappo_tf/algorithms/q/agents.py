@@ -30,7 +30,7 @@ class QAgents(Agents):
 
     def legal(self, steps: Tensors) -> tf.Tensor:
         """An agent that is not acting has its first option only, which then stands for waiting."""
-        action_mask = self.members.of(steps["action_mask"], self.members.mask_size)
+        action_mask = self.members.legal(steps)
         return tf.where(self.members.of(steps["acting"])[..., None], action_mask, self.choices.first_options)
 
     def _choose(self, values: tf.Tensor, steps: Tensors, exploration: Exploration | None) -> tf.Tensor:
