@@ -22,7 +22,7 @@ class Compiled:
 
     def __call__(self, *groups: Mapping[str, Any]) -> list[Any]:
         named = [(name, group[name]) for group in groups for name in sorted(group)]
-        tensors = [_on_the_host(x) if isinstance(x, np.ndarray) else x for _, x in named]
+        tensors = [tf.constant(x) if isinstance(x, np.ndarray) else x for _, x in named]
         if (key := tuple((name, *x.shape) for name, x in named)) not in self._traces:
             function = tf.function(self._function, jit_compile=self._xla, autograph=False)
             self._traces[key] = function.get_concrete_function(*tf.nest.pack_sequence_as(groups, tensors))
@@ -37,8 +37,3 @@ class Compiled:
             {name: next(outputs) for name in sorted(part)} if isinstance(part, Mapping) else next(outputs)
             for part in trace.structured_outputs
         ]
-
-
-def _on_the_host(array: np.ndarray) -> tf.Tensor:
-    """`tf.constant` would also run an operation to place it, which the graph's call does anyway."""
-    return tf.__internal__.EagerTensor(array, None)

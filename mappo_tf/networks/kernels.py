@@ -1,6 +1,6 @@
 """Compiled loops for what TensorFlow does slowly on a CPU: many small steps through time, normalisation, and pooling.
 
-They work on packed rows (see `stages`). A table of states has the rows' own first, and then those they start from.
+They work on packed rows (see `packing`). A table of states has the rows' own first, and then those they start from.
 """
 
 import math
@@ -26,23 +26,24 @@ def kernel(function: compiling.F) -> compiling.F:
 
 
 @kernel
-def plan(first: Array, turns: Array, wanted: Array, begin: int, end: int) -> tuple[Array, Array, Array]:
+def plan(first: Array, turns: Array, wanted: Array, multiple: int) -> tuple[Array, Array, Array]:
     """From `[T, lanes]` flags, which places to pack, the state that each reads, and where each step's rows begin.
 
-    It covers the lanes from `begin` to `end`, and leaves out places that no wanted one depends on.
+    Places that no wanted one depends on are left out, but for a last step of them that makes up a `multiple` of rows.
     """
     steps, lanes = first.shape
     needed, read_later = np.empty((steps, lanes), np.bool_), np.zeros(lanes, np.bool_)
-    size = 0
+    count = 0
     for t in range(steps - 1, -1, -1):
-        for lane in range(begin, end):
+        for lane in range(lanes):
             needed[t, lane] = wanted[t, lane] or (read_later[lane] and turns[t, lane])
             read_later[lane] = (read_later[lane] or needed[t, lane]) and not first[t, lane]
-            size += needed[t, lane]
-    places, reads, bounds = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(steps + 1, np.int32)
-    latest, blank, k = size - begin + np.arange(lanes), size - begin + end, 0
+            count += needed[t, lane]
+    size = min(-(-count // multiple) * multiple, steps * lanes)
+    places, reads, bounds = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(steps + 2, np.int32)
+    latest, blank, k, spare = np.arange(size, size + lanes), size + lanes, 0, count
     for t in range(steps):
-        for lane in range(begin, end):
+        for lane in range(lanes):
             if first[t, lane]:
                 latest[lane] = blank
             if needed[t, lane]:
@@ -50,7 +51,11 @@ def plan(first: Array, turns: Array, wanted: Array, begin: int, end: int) -> tup
                 if turns[t, lane]:
                     latest[lane] = k
                 k += 1
+            elif spare < size:
+                places[spare], reads[spare] = t * lanes + lane, blank
+                spare += 1
         bounds[t + 1] = k
+    bounds[-1] = size
     return places, reads, bounds
 
 
@@ -82,20 +87,6 @@ def _gather(table: Array, reads: Array, rows: Array, begin: int, end: int) -> No
 def _add(target: Array, row: Array) -> None:
     for j in range(len(row)):
         target[j] += row[j]
-
-
-@kernel
-def add_to_rows(x: Array, row: Array) -> None:
-    for k in range(len(x)):
-        _add(x[k], row)
-
-
-@kernel
-def sum_of_rows(x: Array) -> Array:
-    total = np.zeros(x.shape[1], np.float32)
-    for k in range(len(x)):
-        _add(total, x[k])
-    return total
 
 
 @rule
@@ -250,21 +241,21 @@ def _moments(row: Array, epsilon: float) -> tuple[np.float32, np.float32]:
 
 
 @kernel
-def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, y: Array, moments: Array) -> None:
+def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, y: Array) -> None:
     for k in range(len(x)):
-        moments[k, 0], moments[k, 1] = mean, shrink = _moments(x[k], epsilon)
+        mean, shrink = _moments(x[k], epsilon)
         for j in range(len(scale)):
             y[k, j] = (x[k, j] - mean) * shrink * scale[j] + bias[j]
 
 
 @kernel
 def layer_norm_back(
-    dy: Array, x: Array, scale: Array, moments: Array, dx: Array, d_scale: Array, d_bias: Array
+    dy: Array, x: Array, scale: Array, epsilon: float, dx: Array, d_scale: Array, d_bias: Array
 ) -> None:
     """The last two are added to."""
     width = len(scale)
     for k in range(len(x)):
-        mean, shrink = moments[k, 0], moments[k, 1]
+        mean, shrink = _moments(x[k], epsilon)
         level = slope = np.float32(0)
         for j in range(width):
             level += dy[k, j] * scale[j]
@@ -317,25 +308,25 @@ def _room_for_a_tile(units: int, layer: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def pool(x: Array, start: int, units: int, layer: Array, y: Array, tops: Array) -> None:
-    """`y` gets the scaled sum of the units' ReLU layer beside its maximum, and `tops` the unit that reached that.
+def pool(x: Array, start: int, units: int, layer: Array, y: Array, column: int, tops: Array) -> None:
+    """From `column` on, `y` gets the scaled sum of the units' ReLU layer beside its maximum.
 
-    The layer's last row is its bias.
+    `tops` gets the unit that reached that. The layer's last row is its bias.
     """
     (listed, seen, bounds), scale = _room_for_a_tile(units, layer), np.float32(1 / math.sqrt(units))
-    y[:], tops[:] = 0, -1
+    y[:, column : column + 2 * layer.shape[1]], tops[:] = 0, -1
     for begin in range(0, len(x), TILE):
         tile = x[begin : begin + TILE]
         count = _list_units(tile, start, units, listed, bounds)
         np.dot(listed[:count], layer, seen[:count])
         for k in range(len(tile)):
             for unit in range(bounds[k], bounds[k + 1]):
-                _pool_unit(seen[unit], np.float32(unit), scale, y[begin + k], tops[begin + k])
+                _pool_unit(seen[unit], np.float32(unit), scale, y[begin + k, column:], tops[begin + k])
 
 
 @kernel
-def pool_back(dy: Array, column: int, tops: Array, x: Array, start: int, units: int, layer: Array) -> Array:
-    """The layer's gradient, from that of `y`, which begins at this `column` of `dy`."""
+def pool_back(x: Array, start: int, units: int, layer: Array, dy: Array, column: int, tops: Array) -> Array:
+    """The layer's gradient, from that of `y`."""
     (listed, seen, bounds), scale = _room_for_a_tile(units, layer), np.float32(1 / math.sqrt(units))
     d_layer = np.zeros_like(layer)
     for begin in range(0, len(x), TILE):

@@ -2,36 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.networks import stages
+from mappo_tf.networks import packing
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.stages import Stage
 
 Layer = Callable[[tf.Tensor], tf.Tensor]
 
-
-@dataclass(frozen=True)
-class Activation:
-    function: Layer
-    stage: Stage
-    gain: float
-    """Of the weights before it."""
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        return self.function(x)
-
-
-ACTIVATIONS = {
-    "relu": Activation(tf.nn.relu, Stage(stages.relu), math.sqrt(2)),
-    "tanh": Activation(tf.tanh, Stage(stages.tanh), 5 / 3),
-    "sigmoid": Activation(tf.sigmoid, Stage(stages.sigmoid), 1.0),
-}
+ACTIVATIONS = {"relu": (tf.nn.relu, math.sqrt(2)), "tanh": (tf.tanh, 5 / 3), "sigmoid": (tf.sigmoid, 1.0)}
+"""Each with the gain of the weights before it."""
 
 
 def dims(x: tf.Tensor) -> list[int | tf.Tensor]:
@@ -49,7 +31,6 @@ class Dense:
     def __init__(self, parameters: Parameters, name: str, inputs: int, outputs: int, gain: float = 1.0) -> None:
         self.kernel = parameters.orthogonal(f"{name}/kernel", inputs, outputs, gain)
         self.bias = parameters.constant(f"{name}/bias", np.zeros(outputs))
-        self.stage = Stage(stages.dense, [self.kernel, self.bias])
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
@@ -103,9 +84,11 @@ class LayerNorm:
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
         self.scale = parameters.constant(f"{name}/scale", np.ones(width))
         self.bias = parameters.constant(f"{name}/bias", np.zeros(width))
-        self.stage = Stage(partial(stages.layer_norm, self.EPSILON), [self.scale, self.bias])
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         centred = x - tf.reduce_mean(x, axis=1, keepdims=True)
         variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
         return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.EPSILON) * self.scale, self.bias)
+
+    def packed(self, x: tf.Tensor) -> tf.Tensor:
+        return packing.layer_norm(x, self.scale, self.bias, self.EPSILON)

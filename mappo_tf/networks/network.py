@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from mappo_tf.config.settings import NetworkConfig
 from mappo_tf.envs.units import Block
-from mappo_tf.networks import packing
-from mappo_tf.networks.layers import ACTIVATIONS, Activation, Dense, Layer, LayerNorm, RunningNorm, dims
+from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, dims
+from mappo_tf.networks.packing import Packing, is_possible
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import CellState, FrameStack, Gru, Lstm, Recording, unroll
 from mappo_tf.networks.units import UnitPool
@@ -50,24 +50,25 @@ class Network:
     ) -> None:
         """`head_inputs` is for a caller who puts something between `hidden` and `head`. `units` are pooled."""
 
-        def norm(part: str, width: int) -> list[LayerNorm]:
+        def norm(part: str, width: int) -> list[Layer]:
             return [LayerNorm(parameters, f"{name}/{part}/norm", width)] if config.layer_norm else []
 
         self._running = RunningNorm(parameters, f"{name}/input/running", inputs) if normalise else None
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
-        self._trunk: list[UnitPool | LayerNorm | Dense | Activation] = []
-        self._width, width = config.width, inputs * frames
-        self._encoder = encoder(parameters, f"{name}/encoder", width, config.width) if encoder else None
-        if not encoder:
+        self._trunk: list[Layer] = []
+        width = inputs * frames
+        if encoder:
+            self._trunk.append(encoder(parameters, f"{name}/encoder", width, config.width))
+        else:
             if units:
                 self._trunk.append(pool := UnitPool(parameters, f"{name}/units", inputs, units, config.unit_width))
                 width = pool.output_size
-            activation = ACTIVATIONS[config.activation]
+            activation, gain = ACTIVATIONS[config.activation]
             self._trunk += norm("input", width)
             for layer in range(config.layers):
                 width = config.width if layer else width
-                self._trunk.append(Dense(parameters, f"{name}/dense{layer}", width, config.width, activation.gain))
-                self._trunk += [activation, *norm(f"dense{layer}", config.width)]
+                self._trunk += [Dense(parameters, f"{name}/dense{layer}", width, config.width, gain), activation]
+                self._trunk += norm(f"dense{layer}", config.width)
         self._cell: Lstm | Gru | None = None
         if config.cell == "lstm":
             self._cell = Lstm(parameters, f"{name}/lstm", config.width)
@@ -109,7 +110,7 @@ class Network:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The same, up to the head."""
         lanes, shape = self._lanes(x, first, memory, turns), dims(x)[:3]
-        if wanted is not None and packing.is_possible(self._head.kernel):
+        if wanted is not None and is_possible(self._head.kernel):
             return self._packed(lanes, shape, wanted), memory
         return self._plain(lanes, shape)[:2]
 
@@ -155,9 +156,8 @@ class Network:
     def _plain(self, lanes: _Lanes, shape: Shape, record: bool = False) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
         """In TensorFlow's own operations. `shape` is `[T, B, N]`."""
         x, (steps, batch, agents), after, memories = lanes.x, shape, list[tf.Tensor](), []
-        trunk: list[Layer] = [layer for layer in (self._encoder, *self._trunk) if layer]
-        halves = (self._frames, trunk), (self._cell, list[Layer](self._after_cell))
-        for (cell, layers), state in zip(halves, lanes.states, strict=True):
+        stages = (self._frames, self._trunk), (self._cell, self._after_cell)
+        for (cell, layers), state in zip(stages, lanes.states, strict=True):
             if cell:
                 x = tf.reshape(x, [steps, batch * agents, x.shape[-1]])
                 x, state = unroll(Recording(cell) if record else cell, x, lanes.keep, state, lanes.turns)
@@ -174,11 +174,19 @@ class Network:
 
     def _packed(self, lanes: _Lanes, shape: Shape, wanted: tf.Tensor) -> tf.Tensor:
         """The same, for the wanted rows and those that they depend on."""
+
+        def through(layers: list[Layer], x: tf.Tensor) -> tf.Tensor:
+            for layer in layers:
+                x = layer.packed(x) if isinstance(layer, LayerNorm | UnitPool) else layer(x)
+            return x
+
         x, first, turns, (frames, state) = lanes
         if self._frames:
             x, _ = unroll(self._frames, x, lanes.keep, frames, turns)
-        x = tf.reshape(x, [-1, x.shape[-1]])
-        stages = [layer.stage for layer in (*self._trunk, self._cell, *self._after_cell) if layer]
-        flags = first, tf.ones_like(first) if turns is None else turns[..., 0], tf.reshape(wanted, dims(first))
-        h = packing.through(stages, self._encoder(x) if self._encoder else x, flags, state, self._width)
-        return tf.reshape(h, [*shape, self._width])
+        packing = Packing.of(
+            first, tf.ones_like(first) if turns is None else turns[..., 0], tf.reshape(wanted, dims(first))
+        )
+        x = through(self._trunk, packing.pack(tf.reshape(x, [-1, x.shape[-1]])))
+        if self._cell:
+            x = through(self._after_cell, self._cell.packed(packing, x, state))
+        return tf.reshape(packing.unpack(x, tf.size(first)), [*shape, x.shape[-1]])

@@ -1,28 +1,25 @@
-"""A network's way on a CPU: only the rows that count, through all of its `stages` in one call from the graph.
+"""An update's way through a network on a CPU: only the rows that count, with compiled loops and their gradients.
 
-TensorFlow copies whatever it hands to Python. So what the gradient needs of the way forwards stays on this side.
+Packed rows are in order of time, and each names the row whose state it reads. That one pointer covers the start of an
+episode, turns, and the dead. All products that span time stay TensorFlow's, as one large matmul each.
 """
 
-import functools
-import itertools
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.core.machine import available_cores
+from mappo_tf.envs.units import Block
 from mappo_tf.networks import kernels
 from mappo_tf.networks.kernels import Array
-from mappo_tf.networks.stages import Back, Order, Stage
 
-T = TypeVar("T")
-
-SHARE = 900
-"""The fewest rows that are worth a thread. So many also stay in a core's cache from one stage to the next."""
+MULTIPLE = 64
+"""Of rows. Few distinct sizes let memory be reused, and oneDNN, where it is on, prepare few kernels."""
 ALIGNMENT = 64
 """In bytes. TensorFlow copies a result that does not start at such an address."""
+
+Gradient = Callable[[tf.Tensor], Sequence[tf.Tensor]]
 
 
 def is_possible(weight: tf.Variable) -> bool:
@@ -30,109 +27,159 @@ def is_possible(weight: tf.Variable) -> bool:
     return "CPU" in weight.device and tf.__internal__.get_enclosing_xla_context() is None
 
 
-def through(
-    stages: Sequence[Stage], x: tf.Tensor, flags: Sequence[tf.Tensor], state: Sequence[tf.Tensor], width: int
-) -> tf.Tensor:
-    """`[T * lanes, width]` outputs from as many rows of `x`. The cell's `state` gets no gradient.
+class Packing(NamedTuple):
+    places: tf.Tensor
+    """Of each row, in `[T * lanes]`."""
+    reads: tf.Tensor
+    bounds: tf.Tensor
 
-    `flags` are the three that `kernels.plan` takes. The rows that it leaves out are zeros.
-    """
-    weights = [tf.identity(weight) for stage in stages for weight in stage.weights]
-    way = _Way(stages, len(state), width)
+    @classmethod
+    def of(cls, first: tf.Tensor, turns: tf.Tensor, wanted: tf.Tensor) -> Self:
+        """From `[T, lanes]` flags."""
+        parts = tf.numpy_function(_plan, [first, turns, wanted], [tf.int32] * 3, stateful=False)
+        return cls._make(tf.ensure_shape(part, [None]) for part in parts)
+
+    def pack(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.gather(x, self.places)
+
+    def unpack(self, rows: tf.Tensor, size: int | tf.Tensor) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(rows, self.places, size)
+
+
+def lstm(packing: Packing, x: tf.Tensor, weights: tf.Tensor, h: tf.Tensor, c: tf.Tensor) -> tf.Tensor:
+    """`x` is the inputs' part of the gates, and `weights` give the recurrent part. `h` and `c` get no gradient."""
+    width, order = weights.shape[0], [packing.reads, packing.bounds]
 
     @tf.custom_gradient
-    def run(x: tf.Tensor, *weights: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor]]]:
-        y, ticket = _call(way.forward, [x, *flags, *state, *weights], [[x.shape[0], width], []])
+    def run(x: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        outputs, cells, before, gates = _call(_lstm, [x, weights, *order, h, c], [width] * 3 + [4 * width])
 
-        def gradient(dy: tf.Tensor) -> list[tf.Tensor]:
-            *theirs, done = _call(way.backward, [ticket, dy], [*(weight.shape for weight in weights), []])
-            return _call(way.of_input, [done], [x.shape]) + theirs  # the first is pruned where x is data
+        def gradient(dh: tf.Tensor) -> Sequence[tf.Tensor]:
+            (dx,) = _call(_lstm_back, [dh, weights, *order, cells, gates], [4 * width])
+            return dx, tf.matmul(before, dx, transpose_a=True)
 
-        return y, gradient
+        return outputs, gradient
 
-    return run(x, *weights)
+    return run(x, weights)
 
 
-class _Way:
-    """One place in a graph. It remembers its latest way forwards, whose ticket the gradient has to show."""
+def gru(packing: Packing, x: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor, h: tf.Tensor) -> tf.Tensor:
+    width, order = weights.shape[0], [packing.reads, packing.bounds]
 
-    def __init__(self, stages: Sequence[Stage], state_parts: int, width: int) -> None:
-        self._stages, self._state_parts, self._width = stages, state_parts, width
-        self._tickets = itertools.cycle(map(np.float32, range(256)))
-        self._shares: list[_Share] = []
+    @tf.custom_gradient
+    def run(x: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        outputs, before, *kept = _call(_gru, [x, weights, bias, *order, h], [width, width, 3 * width, width])
 
-    def forward(self, x: Array, first: Array, turns: Array, wanted: Array, *arrays: Array) -> list[Array | np.float32]:
-        """The lanes are shared out by their work alone, so the result does not depend on the number of threads."""
-        state, weights, lanes = arrays[: self._state_parts], arrays[self._state_parts :], first.shape[1]
-        count = np.clip(np.count_nonzero(wanted) // SHARE, 1, lanes)
-        self._shares = [
-            _Share(*kernels.plan(first, turns, wanted, begin, end), [part[begin:end] for part in state])
-            for begin, end in itertools.pairwise(np.arange(count + 1) * lanes // count)
+        def gradient(dh: tf.Tensor) -> Sequence[tf.Tensor]:
+            dx, d_product = _call(_gru_back, [dh, weights, *order, before, *kept, tf.shape(h)[0]], [3 * width] * 2)
+            return dx, tf.matmul(before, d_product, transpose_a=True), tf.raw_ops.BiasAddGrad(out_backprop=d_product)
+
+        return outputs, gradient
+
+    return run(x, tf.identity(weights), tf.identity(bias))
+
+
+def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
+    def forward(x: Array, scale: Array, bias: Array) -> Array:
+        kernels.layer_norm(x, scale, bias, epsilon, y := _empty(*x.shape))
+        return y
+
+    def backward(dy: Array, x: Array, scale: Array) -> Sequence[Array]:
+        dx, sums = _empty(*x.shape), np.zeros((2, len(scale)), np.float32)
+        kernels.layer_norm_back(dy, x, scale, epsilon, dx, *sums)
+        return dx, sums
+
+    @tf.custom_gradient
+    def run(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        def gradient(dy: tf.Tensor) -> Sequence[tf.Tensor]:
+            dx, sums = _call(backward, [dy, x, scale], [x.shape[1]] * 2)
+            return dx, sums[0], sums[1]
+
+        return _call(forward, [x, scale, bias], [x.shape[1]])[0], gradient
+
+    return run(x, tf.identity(scale), tf.identity(bias))
+
+
+def pool(x: tf.Tensor, layers: Mapping[Block, tf.Tensor], rest: Sequence[int]) -> tf.Tensor:
+    """Each block pooled by its layer, then the `rest` of the columns. `x` is data, and gets no gradient.
+
+    All blocks go in one call, since TensorFlow copies whatever it hands to Python.
+    """
+    width = next(iter(layers.values())).shape[1]
+    pooled = 2 * width * len(layers)
+
+    def forward(x: Array, *weights: Array) -> Sequence[Array]:
+        y, tops = _empty(len(x), pooled + len(rest)), [_empty(len(x), width) for _ in layers]
+        for k, block in enumerate(layers):
+            kernels.pool(x, block.start, block.units, weights[k], y, 2 * width * k, tops[k])
+        y[:, pooled:] = x[:, rest]
+        return y, *tops
+
+    def backward(x: Array, dy: Array, *each: Array) -> Sequence[Array]:
+        weights, tops = each[: len(layers)], each[len(layers) :]
+        return [
+            kernels.pool_back(x, block.start, block.units, weights[k], dy, 2 * width * k, tops[k])
+            for k, block in enumerate(layers)
         ]
-        self._shape, self._ticket, y = x.shape, next(self._tickets), _zeros(len(x), self._width)
-        _side_by_side(lambda share: share.forward(self._stages, weights, x, y), self._shares)
-        return [y, self._ticket]
 
-    def backward(self, ticket: Array, dy: Array) -> list[Array | np.float32]:
-        if ticket != self._ticket:
-            raise RuntimeError("A network with `wanted` ran again before its gradient. Call it outside inner graphs.")
-        each = _side_by_side(lambda share: share.backward(dy), self._shares)
-        return [*(functools.reduce(np.add, parts) for parts in zip(*each, strict=True)), self._ticket]
+    @tf.custom_gradient
+    def run(*weights: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
+        y, *tops = _call(forward, [x, *weights], [pooled + len(rest)] + [width] * len(layers))
+        return y, lambda dy: _call(backward, [x, dy, *weights, *tops], [width] * len(layers))
 
-    def of_input(self, _: Array) -> Array:
-        dx = _zeros(*self._shape)
-        for share in self._shares:
-            dx[share.places] = 0 if share.dx is None else share.dx
-        return dx
+    return run(*layers.values())
 
 
-class _Share:
-    """Some of the lanes, which one thread takes through all the stages."""
-
-    def __init__(self, places: Array, reads: Array, bounds: Array, state: Sequence[Array]) -> None:
-        self.places, self._order = places, Order(reads, bounds, state)
-        self._backs: list[Back] = []
-
-    @np.errstate(all="ignore")  # the learner reports divergence
-    def forward(self, stages: Sequence[Stage], weights: Sequence[Array], x: Array, y: Array) -> None:
-        rows, given = x.take(self.places, axis=0), iter(weights)
-        for stage in stages:
-            rows, back = stage.run(self._order, rows, *itertools.islice(given, len(stage.weights)))
-            self._backs.append(back)
-        y[self.places] = rows
-
-    @np.errstate(all="ignore")
-    def backward(self, dy: Array) -> list[Array]:
-        self.dx: Array | None = dy.take(self.places, axis=0)
-        gradients: list[Array] = []
-        for back in reversed(self._backs):
-            assert self.dx is not None, "only the first stage may take its input as data"
-            self.dx, theirs = back(self.dx)
-            gradients[:0] = theirs
-        return gradients
+def _call(function: Callable[..., Any], arguments: Sequence[tf.Tensor], widths: Sequence[int]) -> list[tf.Tensor]:
+    results = tf.nest.flatten(tf.numpy_function(function, arguments, [tf.float32] * len(widths), stateful=False))
+    for result, width in zip(results, widths, strict=True):
+        result.set_shape([None, width])
+    return results
 
 
-def _side_by_side(work: Callable[[_Share], T], shares: Sequence[_Share]) -> list[T]:
-    pool = _pool() if len(shares) > 1 else None
-    return list(pool.map(work, shares) if pool else map(work, shares))
+def _plan(first: Array, turns: Array, wanted: Array) -> Sequence[Array]:
+    return kernels.plan(first, turns, wanted, MULTIPLE)
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor | None:
-    """With as many threads as TensorFlow was given, unless that is one."""
-    threading = tf.config.threading
-    count = threading.get_inter_op_parallelism_threads() * threading.get_intra_op_parallelism_threads()
-    return None if count == 1 else ThreadPoolExecutor(count or available_cores(), thread_name_prefix="update")
+def _lstm(x: Array, weights: Array, reads: Array, bounds: Array, h: Array, c: Array) -> Sequence[Array]:
+    h, c, before, gates = _table(len(x), h), _table(len(x), c), _empty(len(x), len(weights)), _empty(*x.shape)
+    kernels.lstm(x, weights, reads, bounds, h, c, before, gates)
+    return h[: len(x)], c, before, gates
 
 
-def _zeros(rows: int, width: int) -> Array:
-    room = np.zeros(rows * width + ALIGNMENT // 4, np.float32)
+def _lstm_back(dh: Array, weights: Array, reads: Array, bounds: Array, c: Array, gates: Array) -> Array:
+    dx = _empty(*gates.shape)
+    kernels.lstm_back(_extended(dh, len(c)), weights.T.copy(), reads, bounds, c, gates, dx)
+    return dx
+
+
+def _gru(x: Array, weights: Array, bias: Array, reads: Array, bounds: Array, h: Array) -> Sequence[Array]:
+    h, gates = _table(len(x), h), _empty(*x.shape)
+    before, new = (_empty(len(x), len(weights)) for _ in range(2))
+    kernels.gru(x, weights, bias, reads, bounds, h, before, gates, new)
+    return h[: len(x)], before, gates, new
+
+
+def _gru_back(
+    dh: Array, weights: Array, reads: Array, bounds: Array, before: Array, gates: Array, new: Array, lanes: int
+) -> Sequence[Array]:
+    dh, dx, d_product = _extended(dh, len(dh) + lanes + 1), _empty(*gates.shape), _empty(*gates.shape)
+    kernels.gru_back(dh, weights.T.copy(), reads, bounds, before, gates, new, dx, d_product)
+    return dx, d_product
+
+
+def _table(rows: int, start: Array) -> Array:
+    """Room for the rows' states, then each lane's at the start, then a blank one."""
+    table = _empty(rows + len(start) + 1, start.shape[1])
+    table[rows:-1], table[-1] = start, 0
+    return table
+
+
+def _extended(rows: Array, size: int) -> Array:
+    return np.concatenate([rows, np.zeros((size - len(rows), rows.shape[1]), np.float32)])
+
+
+def _empty(rows: int, width: int) -> Array:
+    room = np.empty(rows * width + ALIGNMENT // 4, np.float32)
     start = -room.ctypes.data % ALIGNMENT // 4
     return room[start : start + rows * width].reshape(rows, width)
-
-
-def _call(function: Callable[..., object], arguments: Sequence[tf.Tensor], shapes: Sequence[object]) -> list[tf.Tensor]:
-    results = tf.nest.flatten(tf.numpy_function(function, arguments, [tf.float32] * len(shapes), stateful=False))
-    for result, shape in zip(results, shapes, strict=True):
-        result.set_shape(shape)
-    return results

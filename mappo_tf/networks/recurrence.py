@@ -9,10 +9,9 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.networks import stages
+from mappo_tf.networks import packing
 from mappo_tf.networks.layers import Dense
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.stages import Stage
 
 CellState = tuple[tf.Tensor, ...]
 
@@ -35,7 +34,6 @@ class Lstm:
         self.output_size = width
         self.kernel = parameters.orthogonal(f"{name}/kernel", width, 4 * width, blocks=2)
         self.bias = parameters.constant(f"{name}/bias", np.zeros(4 * width))
-        self.stage = Stage(stages.lstm, [self.kernel, self.bias])
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
         h, c = state
@@ -43,6 +41,10 @@ class Lstm:
         c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
         h = tf.sigmoid(o) * tf.tanh(c)
         return h, (h, c)
+
+    def packed(self, rows: packing.Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
+        of_input, of_state = tf.split(self.kernel, 2)
+        return packing.lstm(rows, tf.nn.bias_add(tf.matmul(x, of_input), self.bias), of_state, *state)
 
 
 class Gru:
@@ -56,7 +58,6 @@ class Gru:
         self.output_size = width
         self.input = Dense(parameters, f"{name}/input", width, 3 * width)
         self.recurrent = Dense(parameters, f"{name}/recurrent", width, 3 * width)
-        self.stage = Stage(stages.gru, self.recurrent.stage.weights)
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
         (h,) = state
@@ -65,6 +66,9 @@ class Gru:
         candidate = tf.tanh(x_candidate + tf.sigmoid(x_reset + h_reset) * h_candidate)
         h = candidate + tf.sigmoid(x_update + h_update) * (h - candidate)
         return h, (h,)
+
+    def packed(self, rows: packing.Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
+        return packing.gru(rows, x, self.recurrent.kernel, self.recurrent.bias, *state)
 
 
 class FrameStack:

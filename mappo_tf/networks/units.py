@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
 from mappo_tf.envs.units import Block
-from mappo_tf.networks import stages
+from mappo_tf.networks import packing
 from mappo_tf.networks.layers import Dense, dims
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.stages import Stage
 
 
 class UnitPool:
@@ -25,18 +23,23 @@ class UnitPool:
         edges = [0, *(edge for block in sorted(blocks) for edge in (block.start, block.end)), inputs]
         self._rest = [slice(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
         self.output_size = sum(part.stop - part.start for part in self._rest) + 2 * width * len(blocks)
-        weights = [weight for layer in self._layers.values() for weight in layer.stage.weights]
-        self.stage = Stage(partial(stages.pool, blocks, self._rest), weights)
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         pooled = []
-        for block, layer in self._layers.items():
+        for block, weights in self._weights().items():
             units = tf.reshape(x[:, block.start : block.end], [-1, block.width])
             there = tf.sign(tf.reduce_max(tf.abs(units), axis=1, keepdims=True))
-            seen = tf.matmul(tf.concat([units, there], 1), tf.concat([layer.kernel, layer.bias[None]], 0))
+            seen = tf.matmul(tf.concat([units, there], 1), weights)
             seen = tf.reshape(tf.nn.relu(seen), [-1, block.units, seen.shape[1]])
             pooled += [tf.reduce_sum(seen, axis=1) / math.sqrt(block.units), tf.reduce_max(seen, axis=1)]
         return tf.concat([*pooled, *(x[:, columns] for columns in self._rest)], 1)
+
+    def packed(self, x: tf.Tensor) -> tf.Tensor:
+        return packing.pool(x, self._weights(), [k for part in self._rest for k in range(part.start, part.stop)])
+
+    def _weights(self) -> dict[Block, tf.Tensor]:
+        """With the bias as a last row."""
+        return {block: tf.concat([layer.kernel, layer.bias[None]], 0) for block, layer in self._layers.items()}
 
 
 class Aiming:

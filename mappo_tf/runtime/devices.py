@@ -81,7 +81,7 @@ def choose_device(config: Config) -> Device:
 
 
 def _limit_blas() -> None:
-    """An update multiplies small matrices, on several threads at once."""
+    """The compiled loops multiply small matrices, on several of TensorFlow's threads at once."""
     import scipy.linalg.cython_blas  # noqa: F401  (numba's, which must be loaded to be limited)
 
     threadpoolctl.threadpool_limits(1, "blas")

@@ -1,11 +1,13 @@
 """The CPU's update against TensorFlow's own operations and gradients, which a GPU runs."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from mappo_tf.config.settings import NetworkConfig
-from mappo_tf.networks import kernels, packing
+from mappo_tf.networks import kernels, network
 from mappo_tf.networks.network import Network
 from mappo_tf.networks.parameters import Parameters
 from tests.learning.session import session_of
@@ -15,13 +17,10 @@ from tests.own.examples import EVERY_KIND
 T, B, N = 9, 5, 3
 
 
-@pytest.mark.parametrize("with_turns", [False, True])
-@pytest.mark.parametrize(("cell", "activation"), [("lstm", "relu"), ("gru", "tanh"), ("none", "sigmoid")])
-def test_wanted_outputs_and_their_gradients_are_those_of_the_plain_network(cell, activation, with_turns, monkeypatch):
-    monkeypatch.setattr(packing, "SHARE", 6)
+@pytest.mark.parametrize(("cell", "with_turns"), list(itertools.product(["lstm", "gru", "none"], [False, True])))
+def test_wanted_outputs_and_their_gradients_are_those_of_the_plain_network(cell, with_turns):
     random, parameters = np.random.default_rng(0), Parameters(0)
-    config = NetworkConfig(cell, width=20, activation=activation)
-    net = Network(parameters, "net", config, inputs=7, outputs=4, frames=1 + with_turns)
+    net = Network(parameters, "net", NetworkConfig(cell, width=20), inputs=7, outputs=4, frames=1 + with_turns)
     shake(weights := list(parameters.variables.values()))
     x, memory, pull = (
         tf.constant(random.normal(size=shape), tf.float32)
@@ -33,29 +32,15 @@ def test_wanted_outputs_and_their_gradients_are_those_of_the_plain_network(cell,
 
     def run(packed):
         with tf.GradientTape() as tape:
-            tape.watch(x)
             outputs = net(x, first, memory, turns if with_turns else None, wanted if packed else None)[0]
             loss = tf.reduce_sum((outputs * pull)[wanted])
-        return outputs, tape.gradient(loss, [x, *weights])
+        return outputs, tape.gradient(loss, weights)
 
     (ours, gradients), (plain, expected) = run(True), run(False)
     np.testing.assert_allclose(ours[wanted], plain[wanted], 0, 2e-5)
     assert np.abs(ours - plain).max() > 0.1  # some rows were left out
     for gradient, reference in zip(gradients, expected, strict=True):
         np.testing.assert_allclose(gradient, reference, 0, 2e-5 * np.abs(reference).max())
-
-
-def test_a_gradient_is_never_taken_from_another_calls_way_forwards():
-    parameters = Parameters(0)
-    net, flags = (
-        Network(parameters, "net", NetworkConfig("gru", width=4), inputs=2, outputs=1),
-        tf.ones([1, 1, 1], bool),
-    )
-    inner = tf.function(lambda x: net(x, flags[0], wanted=flags)[0], autograph=False)
-    with tf.GradientTape() as tape:
-        loss = inner(tf.ones([1, 1, 1, 2])) + inner(tf.zeros([1, 1, 1, 2]))
-    with pytest.raises(tf.errors.OpError, match="ran again before its gradient"):
-        tape.gradient(loss, list(parameters.variables.values()))
 
 
 def test_gates_are_accurate_over_their_whole_range_and_pass_nan_on():
@@ -82,7 +67,7 @@ def test_gates_are_accurate_over_their_whole_range_and_pass_nan_on():
 def test_whole_updates_agree(settings, monkeypatch):
     ours, plain = (session_of(rollout=40, **settings) for _ in range(2))
     figures = ours.learn(1)
-    monkeypatch.setattr(packing, "is_possible", lambda weight: False)
+    monkeypatch.setattr(network, "is_possible", lambda weight: False)
     assert plain.learn(1) == pytest.approx(figures, rel=1e-3, abs=1e-5)
     assert figures["critic_grad_norm"] > 0
     for name, expected in plain.weights.get_state().items():

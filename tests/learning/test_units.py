@@ -6,7 +6,6 @@ from mappo_tf import UserError, load_policy
 from mappo_tf.envs import EnvSpec
 from mappo_tf.envs.battle.records import FIRST_TARGET
 from mappo_tf.envs.units import Block
-from mappo_tf.networks import packing
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.units import Aiming, UnitPool
 from mappo_tf.runtime.factory import make_env
@@ -62,10 +61,7 @@ def test_pooling_ignores_order_and_absent_units_and_its_two_paths_agree():
             loss = tf.reduce_sum(y * pull)
         return [y, *tape.gradient(loss, weights)]
 
-    def packed(x):
-        return packing.through([pool.stage], x, [tf.ones([1, 37], bool)] * 3, [], pool.output_size)
-
-    for ours, plain in zip(run(packed), run(pool), strict=True):
+    for ours, plain in zip(run(pool.packed), run(pool), strict=True):
         np.testing.assert_allclose(ours, plain, 0, 2e-5 * np.abs(plain).max())
     y = pool(x).numpy()
     assert not y[0, :40].any()

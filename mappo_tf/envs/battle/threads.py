@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-MIN_SHARE = 1e-3
+MIN_SHARE = 200e-6
 """Seconds of work below which waking another thread costs more than it saves."""
 
 
