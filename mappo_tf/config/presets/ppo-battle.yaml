@@ -18,23 +18,52 @@ all:
   ppo: {epochs: 4, minibatches: 4, lr: 3e-3, lr_decay_steps: 300k, entropy: 0.01, entropy_decay_steps: 250k, entropy_final: -0.005}
   eval: {interval: 25k, episodes: 128}
 
-# Even fights.
-8m, 25m, 2s3z, 3s5z, 1c3s5z, MMM, so_many_baneling, bane_vs_bane:
-  steps: 250k
+# Even fights. With less entropy, a large team settles on a poor formation before it has tried others.
+8m, 25m, 2s3z, 3s5z, 1c3s5z, MMM:
+  steps: 200k
   envs: 32
-  ppo: {minibatches: 4, lr_decay_steps: 300k, entropy: 0.02, entropy_decay_steps: 200k}
+  ppo: {minibatches: 4, lr: 4e-3, lr_decay_steps: 220k, entropy_decay_steps: 160k}
   eval: {interval: 25k}
-25m, bane_vs_bane:
-  steps: 100k
+8m, MMM:
+  steps: 150k
+  ppo: {lr_decay_steps: 165k, entropy_decay_steps: 110k}
+1c3s5z:
+  steps: 700k
+  envs: 64
+  ppo: {lr: 3e-3, lr_decay_steps: 700k, entropy_decay_steps: 600k}
+  eval: {interval: 50k}
+
+# Swarms. Random play spreads a team out, so a policy must be driven to do that on purpose before it is made greedy.
+so_many_baneling:
+  steps: 260k
+  envs: 32
+  ppo: {minibatches: 4, lr: 2e-3, lr_decay_steps: 280k, entropy: 0.01, entropy_decay_steps: 200k, entropy_final: -0.04}
+  eval: {interval: 25k}
+bane_vs_bane:
+  steps: 170k
+  envs: 32
+  ppo: {minibatches: 4, lr: 3e-3, lr_decay_steps: 190k, entropy: 0.02, entropy_decay_steps: 150k, entropy_final: -0.02}
+  eval: {interval: 15k, episodes: 32}
+2c_vs_64zg:
+  steps: 60k
   envs: 16
-  ppo: {lr_decay_steps: 120k, entropy_decay_steps: 80k}
+  ppo: {minibatches: 4, gae_lambda: 0.8, lr: 3e-3, lr_decay_steps: 60k, entropy: 0.01, entropy_decay_steps: 45k}
   eval: {interval: 10k, episodes: 32}
 
 # Kiting. A unit does not see its own cooldown, but can tell it from what it has just done.
-2m_vs_1z, 2s_vs_1sc, 3s_vs_3z, 3s_vs_4z, 3s_vs_5z:
-  inputs: {previous_action: true}
-  ppo: {gae_lambda: 0.95, lr: 2e-3, entropy: 0.02}
 2m_vs_1z, 2s_vs_1sc, 3s_vs_3z:
-  steps: 400k
-  ppo: {lr_decay_steps: 400k, entropy_decay_steps: 350k}
+  steps: 200k
+  inputs: {previous_action: true}
+  ppo: {gae_lambda: 0.95, lr: 2e-3, lr_decay_steps: 200k, entropy: 0.02, entropy_decay_steps: 170k}
   eval: {interval: 25k}
+3s_vs_4z, 3s_vs_5z:
+  steps: 1.3M
+  inputs: {previous_action: true}
+  ppo: {minibatches: 4, gae_lambda: 0.85, lr: 3e-3, lr_decay_steps: 1.3M, entropy: 0.02, entropy_decay_steps: 1M}
+  eval: {interval: 100k}
+
+# Outnumbered marines.
+5m_vs_6m:
+  steps: 1.5M
+  ppo: {gae_lambda: 0.8, clip: 0.1, lr: 1.5e-3, lr_decay_steps: 1.5M, entropy: 0.02, entropy_decay_steps: 1.3M}
+  eval: {interval: 100k}
