@@ -268,9 +268,12 @@ def layer_norm_back(
             d_bias[j] += dy[k, j]
 
 
-@rule
-def _list_units(x: Array, start: int, units: int, listed: Array, bounds: Array) -> int:
-    """Copy the units that are there to `listed`, whose last column stays 1. Each row of `x` gets its `bounds`."""
+@kernel
+def _embed_units(x: Array, start: int, units: int, layer: Array, listed: Array, seen: Array, bounds: Array) -> None:
+    """The units that are there go to `listed`, whose last column stays 1, and through the layer to `seen`.
+
+    Each row of `x` gets its `bounds` in both.
+    """
     features, count = listed.shape[1] - 1, 0
     for k in range(len(x)):
         for at in range(start, start + units * features, features):
@@ -280,7 +283,7 @@ def _list_units(x: Array, start: int, units: int, listed: Array, bounds: Array) 
                 there |= unit[f] != 0
             count += there
         bounds[k + 1] = count
-    return count
+    np.dot(listed[:count], layer, seen[:count])
 
 
 @rule
@@ -317,8 +320,7 @@ def pool(x: Array, start: int, units: int, layer: Array, y: Array, column: int, 
     y[:, column : column + 2 * layer.shape[1]], tops[:] = 0, -1
     for begin in range(0, len(x), TILE):
         tile = x[begin : begin + TILE]
-        count = _list_units(tile, start, units, listed, bounds)
-        np.dot(listed[:count], layer, seen[:count])
+        _embed_units(tile, start, units, layer, listed, seen, bounds)
         for k in range(len(tile)):
             for unit in range(bounds[k], bounds[k + 1]):
                 _pool_unit(seen[unit], np.float32(unit), scale, y[begin + k, column:], tops[begin + k])
@@ -331,10 +333,10 @@ def pool_back(x: Array, start: int, units: int, layer: Array, dy: Array, column:
     d_layer = np.zeros_like(layer)
     for begin in range(0, len(x), TILE):
         tile = x[begin : begin + TILE]
-        count = _list_units(tile, start, units, listed, bounds)
-        np.dot(listed[:count], layer, seen[:count])
+        _embed_units(tile, start, units, layer, listed, seen, bounds)
         for k in range(len(tile)):
             for unit in range(bounds[k], bounds[k + 1]):
                 _pool_unit_back(seen[unit], np.float32(unit), scale, dy[begin + k, column:], tops[begin + k])
+        count = bounds[len(tile)]
         d_layer += np.dot(listed[:count].T, seen[:count])
     return d_layer

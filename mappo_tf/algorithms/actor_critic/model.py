@@ -24,11 +24,8 @@ class ActorAgents(Agents):
         policy = self._policy(outputs, steps)
         if exploration is None:
             return policy.mode(), outputs, after
-        return (
-            self._at_times_random(policy.sample(exploration.noise), self.members.legal(steps), exploration),
-            outputs,
-            after,
-        )
+        sample = self._at_times_random(policy.sample(exploration.noise), self.members.legal(steps), exploration)
+        return sample, outputs, after
 
     def replayed_policy(self, steps: Tensors) -> Policy:
         return self._policy(self.replayed_outputs(steps), steps)
