@@ -187,11 +187,12 @@ def _source(chosen: Mapping[str, Any]) -> dict[str, Any] | None:
 def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's weights depend on. They beat the preset, which may be another env's."""
     inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
-    if algorithms.proper_name(chosen.get("algo", source["algo"])) in set(algorithms.METHODS) - set(algorithms.PPO):
+    algo = algorithms.proper_name(chosen.get("algo", source["algo"]))
+    if algo in algorithms.METHODS and algo not in algorithms.PPO:
         inherited["network"] = source["network"] | {"unit_width": 0}
     if chosen.get("comm", source["comm"]) == source["comm"]:
         inherited |= {name: source[name] for name in ("comm", "commnet", "g2anet")}
-    if algorithms.proper_name(chosen.get("algo", source["algo"])) == source["algo"]:
+    if algo == source["algo"]:
         inherited |= {name: source[name] for name in ("algo_args", "algo_like", "mixer")}
         inherited |= {
             "q": {"action_input": source["q"]["action_input"]},

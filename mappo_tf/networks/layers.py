@@ -66,9 +66,10 @@ class RunningNorm:
         return tf.clip_by_value((x - self.mean) * tf.math.rsqrt(self.variance + self.EPSILON), -self.CLIP, self.CLIP)
 
     def update(self, x: tf.Tensor, counted: tf.Tensor) -> None:
-        """Chan's parallel algorithm, on the rows of `x` where `counted` ([rows] bool) is true."""
-        weights = tf.cast(counted, tf.float64)[:, None]
-        count, x = tf.reduce_sum(weights), tf.cast(x, tf.float64)  # so that a constant input has no variance at all
+        """Chan's parallel algorithm, on the rows of `x` (`[..., width]`) where `counted` (`[...]` bool) is true."""
+        x = tf.cast(tf.reshape(x, [-1, x.shape[-1]]), tf.float64)  # so that a constant input has no variance at all
+        weights = tf.cast(tf.reshape(counted, [-1, 1]), tf.float64)
+        count = tf.reduce_sum(weights)
         mean = tf.math.divide_no_nan(tf.reduce_sum(weights * x, axis=0), count)
         variance = tf.math.divide_no_nan(tf.reduce_sum(weights * tf.square(x - mean), axis=0), count)
         count, mean, variance = (tf.cast(moment, tf.float32) for moment in (count, mean, variance))

@@ -134,7 +134,7 @@ class Network:
     def adapt_to(self, x: tf.Tensor, counted: tf.Tensor) -> None:
         """Show the running normaliser, if there is one, those inputs that `counted` ([T, B, N] bool) marks."""
         if self._running:
-            self._running.update(tf.reshape(x, [-1, x.shape[-1]]), tf.reshape(counted, [-1]))
+            self._running.update(x, counted)
 
     def _lanes(self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None) -> _Lanes:
         steps, batch, agents, width = dims(x)

@@ -10,7 +10,6 @@ import numpy as np
 
 from mappo_tf.config.loading import CONFIG, read_stored
 from mappo_tf.core.errors import UserError
-from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.reports import references
 from mappo_tf.reports.curves import METRICS, Curve, read_curve
 from mappo_tf.reports.figures import Series, draw
@@ -18,7 +17,6 @@ from mappo_tf.reports.results import read_evaluations, read_summary, settings_of
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import counted
 from mappo_tf.runs.files import write_atomically
-from mappo_tf.runs.folder import SUMMARY
 
 PICTURE, TRAINING = "progress.png", "train.csv"
 _MOST_POINTS = 100
@@ -49,11 +47,7 @@ def _freed_afterwards() -> Iterator[None]:
 def _picture(folder: Path) -> bytes:
     config = read_stored(folder / CONFIG)
     settings = settings_of(config)
-    if (folder / SUMMARY).exists():
-        versions = read_summary(folder).versions
-    else:  # the first evaluation comes before the first summary
-        versions = (str(RULES_VERSION),) if config.backend == "battle" else ()
-    task, algorithm = Task.of(settings, versions), algorithm_of(settings)
+    task, algorithm = Task.of(settings, read_summary(folder).versions), algorithm_of(settings)
 
     evaluations, _ = read_evaluations(folder, config)
     series = [Series([evaluations], "result", 0, "greedy evaluation")]

@@ -41,7 +41,6 @@ def test_a_run_draws_itself_in_place_and_its_figures_do_not_pile_up(tmp_path):
     from matplotlib.figure import Figure
 
     run, pictures, figures = write_run(tmp_path / "run", [0], at=[0], finished=False), [], []
-    (run / "summary.json").unlink()
     for _ in range(2):
         draw_run(run)
         figures.append(sum(type(each) is Figure for each in gc.get_objects()))
@@ -49,7 +48,8 @@ def test_a_run_draws_itself_in_place_and_its_figures_do_not_pile_up(tmp_path):
             pictures.append(picture.tobytes())
         (run / "train.csv").write_text("step,episodes,return,win_rate\n10,0,,\n20,2,3,0.5\n90000,4,3,0.5\n30,")
     assert pictures[0] != pictures[1]
-    assert {path.name for path in run.iterdir()} == {"config.yaml", "eval.csv", "train.csv", "progress.png"}
+    expected = {"config.yaml", "summary.json", "eval.csv", "train.csv", "progress.png"}
+    assert {path.name for path in run.iterdir()} == expected
     assert gc.isenabled()
     assert figures[1] <= figures[0]
 

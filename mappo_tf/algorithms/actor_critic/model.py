@@ -87,8 +87,7 @@ class Critic:
 
     def adapt_to(self, steps: Tensors) -> None:
         if self._norm:
-            state = steps["state"]
-            self._norm.update(tf.reshape(state, [-1, state.shape[-1]]), tf.reshape(steps["valid"], [-1]))
+            self._norm.update(steps["state"], steps["valid"])
 
     def _inputs(self, state: tf.Tensor, joint: tf.Tensor) -> tf.Tensor:
         *leading, n_agents, width = dims(joint)

@@ -60,7 +60,7 @@ class QTeam:
         length, batch, n_agents, _ = dims(q)
         q = tf.reshape(q, [length * batch, n_agents * self._most_parts])
         q = q if len(self._columns) == q.shape[1] else tf.gather(q, self._columns, axis=1)
-        state = self._states(steps)
+        state = tf.reshape(steps["state"], [length * batch, steps["state"].shape[-1]])
         total = self.mixer(q, self._state_norm(state) if self._state_norm else state)
         return tf.reshape(total, [length, batch, 1])
 
@@ -68,8 +68,4 @@ class QTeam:
         for agents in self.policies:
             agents.adapt_to(steps)
         if self._state_norm:
-            self._state_norm.update(self._states(steps), tf.reshape(steps["valid"], [-1]))
-
-    def _states(self, steps: Tensors) -> tf.Tensor:
-        length, batch, width = dims(steps["state"])
-        return tf.reshape(steps["state"], [length * batch, width])
+            self._state_norm.update(steps["state"], steps["valid"])

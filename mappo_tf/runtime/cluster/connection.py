@@ -48,9 +48,9 @@ def loopback_only() -> Iterator[None]:
     Its API server is left out, since that asks the clouds' metadata services even with usage statistics off.
     """
     variables = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # it works on Linux too
         "RAY_USAGE_STATS_ENABLED": "0",
-    }  # the first works on Linux too
+    }
     with (
         mock.patch.dict(os.environ, variables),
         mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
