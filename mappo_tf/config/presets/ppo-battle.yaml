@@ -1,12 +1,13 @@
 # MAPPO and IPPO on the built-in simulator, tuned for wins per minute on a CPU.
 # The entropy bonus ends before the run does: a policy that is still random plays worse when it is made greedy.
+# With less of it, a large team settles on a poor formation before it has tried others.
 all:
   steps: 1M
   envs: 64
   network: {cell: gru, layers: 1, unit_width: 32}
   inputs: {agent_id: true}
   smac: {state_last_action: false}
-  ppo: {epochs: 2, minibatches: 8, gae_lambda: 0.9, lr: 1e-3, lr_decay_steps: 1M, entropy: 0.03, entropy_decay_steps: 900k}
+  ppo: {epochs: 2, minibatches: 4, gae_lambda: 0.9, lr: 3e-3, lr_decay_steps: 1M, entropy: 0.03, entropy_decay_steps: 900k}
   eval: {interval: 50k, episodes: 64}
 
 # So few units that flat networks, which take a step faster, win sooner.
@@ -15,55 +16,83 @@ all:
   envs: 128
   network: {unit_width: 0}
   smac: {state_last_action: true}
-  ppo: {epochs: 4, minibatches: 4, lr: 3e-3, lr_decay_steps: 300k, entropy: 0.01, entropy_decay_steps: 250k, entropy_final: -0.005}
+  ppo: {epochs: 4, lr_decay_steps: 300k, entropy: 0.01, entropy_decay_steps: 250k, entropy_final: -0.005}
   eval: {interval: 25k, episodes: 128}
 
-# Even fights. With less entropy, a large team settles on a poor formation before it has tried others.
-8m, 25m, 2s3z, 3s5z, 1c3s5z, MMM:
+# Even fights.
+8m, 25m, 2s3z, 3s5z, MMM:
   steps: 200k
   envs: 32
-  ppo: {minibatches: 4, lr: 4e-3, lr_decay_steps: 220k, entropy_decay_steps: 160k}
+  ppo: {lr: 4e-3, lr_decay_steps: 220k, entropy_decay_steps: 160k}
   eval: {interval: 25k}
 8m, MMM:
   steps: 150k
   ppo: {lr_decay_steps: 165k, entropy_decay_steps: 110k}
 1c3s5z:
   steps: 700k
-  envs: 64
-  ppo: {lr: 3e-3, lr_decay_steps: 700k, entropy_decay_steps: 600k}
-  eval: {interval: 50k}
+  ppo: {lr_decay_steps: 700k, entropy_decay_steps: 600k}
+
+# Outnumbered. 27m_vs_30m has the general preset.
+5m_vs_6m:
+  steps: 1.5M
+  ppo: {minibatches: 8, gae_lambda: 0.8, clip: 0.1, lr: 1.5e-3, lr_decay_steps: 1.5M, entropy: 0.02, entropy_decay_steps: 1.3M}
+  eval: {interval: 100k}
+8m_vs_9m, 10m_vs_11m, 3s5z_vs_3s6z:
+  steps: 2M
+  ppo: {lr_decay_steps: 2M, entropy_decay_steps: 1.7M}
+  eval: {interval: 100k}
+8m_vs_9m:
+  envs: 128
+  ppo: {entropy: 0.04, entropy_decay_steps: 1.9M}
+10m_vs_11m:
+  envs: 128
+  ppo: {gae_lambda: 0.85, entropy_decay_steps: 1.8M}
+MMM2:
+  steps: 1.2M
+  ppo: {gae_lambda: 0.85, lr_decay_steps: 1.2M, entropy_decay_steps: 1M}
+  eval: {interval: 100k}
 
 # Swarms. Random play spreads a team out, so a policy must be driven to do that on purpose before it is made greedy.
 so_many_baneling:
   steps: 260k
   envs: 32
-  ppo: {minibatches: 4, lr: 2e-3, lr_decay_steps: 280k, entropy: 0.01, entropy_decay_steps: 200k, entropy_final: -0.04}
+  ppo: {lr: 2e-3, lr_decay_steps: 280k, entropy: 0.01, entropy_decay_steps: 200k, entropy_final: -0.04}
   eval: {interval: 25k}
 bane_vs_bane:
   steps: 170k
   envs: 32
-  ppo: {minibatches: 4, lr: 3e-3, lr_decay_steps: 190k, entropy: 0.02, entropy_decay_steps: 150k, entropy_final: -0.02}
+  ppo: {lr_decay_steps: 190k, entropy: 0.02, entropy_decay_steps: 150k, entropy_final: -0.02}
   eval: {interval: 15k, episodes: 32}
 2c_vs_64zg:
   steps: 60k
   envs: 16
-  ppo: {minibatches: 4, gae_lambda: 0.8, lr: 3e-3, lr_decay_steps: 60k, entropy: 0.01, entropy_decay_steps: 45k}
+  ppo: {gae_lambda: 0.8, lr_decay_steps: 60k, entropy: 0.01, entropy_decay_steps: 45k}
   eval: {interval: 10k, episodes: 32}
+corridor:
+  steps: 3M
+  inputs: {previous_action: true}
+  ppo: {lr_decay_steps: 3M, entropy: 0.02, entropy_decay_steps: 2.7M}
+  eval: {interval: 200k}
 
 # Kiting. A unit does not see its own cooldown, but can tell it from what it has just done.
+2m_vs_1z, 2s_vs_1sc, 3s_vs_3z, 3s_vs_4z, 3s_vs_5z, 6h_vs_8z:
+  inputs: {previous_action: true}
+  ppo: {entropy: 0.02}
 2m_vs_1z, 2s_vs_1sc, 3s_vs_3z:
   steps: 200k
-  inputs: {previous_action: true}
-  ppo: {gae_lambda: 0.95, lr: 2e-3, lr_decay_steps: 200k, entropy: 0.02, entropy_decay_steps: 170k}
+  ppo: {minibatches: 8, gae_lambda: 0.95, lr: 2e-3, lr_decay_steps: 200k, entropy_decay_steps: 170k}
   eval: {interval: 25k}
-3s_vs_4z, 3s_vs_5z:
+3s_vs_4z:
   steps: 1.3M
-  inputs: {previous_action: true}
-  ppo: {minibatches: 4, gae_lambda: 0.85, lr: 3e-3, lr_decay_steps: 1.3M, entropy: 0.02, entropy_decay_steps: 1M}
+  ppo: {gae_lambda: 0.85, lr_decay_steps: 1.3M, entropy_decay_steps: 1M}
   eval: {interval: 100k}
-
-# Outnumbered marines.
-5m_vs_6m:
-  steps: 1.5M
-  ppo: {gae_lambda: 0.8, clip: 0.1, lr: 1.5e-3, lr_decay_steps: 1.5M, entropy: 0.02, entropy_decay_steps: 1.3M}
+6h_vs_8z:
+  steps: 2M
+  ppo: {lr_decay_steps: 2M, entropy_decay_steps: 1.7M}
   eval: {interval: 100k}
+# SMAC pays for the enemy's shields as they regrow. With a longer horizon, the last stalker hides and collects that.
+3s_vs_5z:
+  steps: 5M
+  envs: 128
+  ppo: {gamma: 0.97, gae_lambda: 0.8, lr: 2e-3, lr_decay_steps: 5M, entropy: 0.03, entropy_decay_steps: 4.5M}
+  eval: {interval: 250k}
