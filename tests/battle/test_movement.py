@@ -85,6 +85,15 @@ def test_a_detour_is_kept_only_for_a_new_target_in_much_the_same_direction(y, si
     assert arena.run(0, {0: arena.attack(2)})[0].side == side
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_enemy_zerglings_get_behind_a_line_of_zealots(seed):
+    line = [("zealot", 12, 13.5 + i) for i in range(6)]
+    swarm = [("zergling", 15 + 0.75 * (i // 6), 14.1 + 0.75 * (i % 6)) for i in range(24)]
+    arena = Arena(line, swarm, EnemyOrder("hunt"), seed=seed)
+    arena.units.health[:6] = arena.units.max_health[:6] = 1e4
+    assert (arena.run(96).units.x[6:] < 11.7).sum() >= 10
+
+
 def test_a_crowd_presses_nobody_into_those_that_stand_to_fight():
     crowd = [("zergling", 8 + 0.75 * (i // 5), 14.5 + 0.75 * (i % 5)) for i in range(30)]
     arena = Arena(crowd, [("marauder", 16, 16)])

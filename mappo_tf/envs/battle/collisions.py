@@ -20,6 +20,8 @@ HESITATION = 2
 """The loops that a unit loses when the way round starts with a sharp turn."""
 NEW_COURSE = math.radians(10)
 """A unit keeps to its way round for a new target that lies within this angle of the old one."""
+HAND_TO_HAND = single(1)
+"""The longest range of a weapon that has to touch its target."""
 MAX_VEER = math.radians(90)
 """A unit that could only slip past by turning further than this presses straight on."""
 SQUEEZE = single(0.02)
@@ -43,8 +45,12 @@ def is_hindered(units: np.ndarray, discs: np.ndarray, i: int, found: np.ndarray)
 
 @rule
 def review_detour(units: np.ndarray, unit: Record, former: int) -> None:
-    """End the unit's detour if its target is no longer unit `former`, but one that lies another way."""
-    if (unit.side != 0) & (unit.target != former) & (unit.target != NOBODY) & (former != NOBODY):
+    """End the unit's detour if its target is no longer unit `former`, but one that lies another way.
+
+    An enemy that fights hand to hand keeps going. Its nearest foe changes all along a line, which it would never round.
+    """
+    swarms = unit.enemy & (unit.range <= HAND_TO_HAND)
+    if (not swarms) & (unit.side != 0) & (unit.target != former) & (unit.target != NOBODY) & (former != NOBODY):
         old, new = units[former], units[unit.target]
         along = (old.x - unit.x) * (new.x - unit.x) + (old.y - unit.y) * (new.y - unit.y)
         if along < math.cos(NEW_COURSE) * distance(unit, old) * distance(unit, new):
