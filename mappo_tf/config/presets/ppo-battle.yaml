@@ -69,9 +69,9 @@ bane_vs_bane:
   ppo: {gae_lambda: 0.8, lr_decay_steps: 60k, entropy: 0.01, entropy_decay_steps: 45k}
   eval: {interval: 10k, episodes: 32}
 corridor:
-  steps: 3M
+  steps: 4M
   inputs: {previous_action: true}
-  ppo: {lr_decay_steps: 3M, entropy: 0.02, entropy_decay_steps: 2.7M}
+  ppo: {lr_decay_steps: 4M, entropy: 0.02, entropy_decay_steps: 3.6M}
   eval: {interval: 200k}
 
 # Kiting. A unit does not see its own cooldown, but can tell it from what it has just done.
