@@ -33,19 +33,21 @@ all:
   ppo: {lr_decay_steps: 700k, entropy_decay_steps: 600k}
 
 # Outnumbered. 27m_vs_30m has the general preset.
+5m_vs_6m, 3s5z_vs_3s6z:
+  steps: 4M
+  ppo: {lr_decay_steps: 4M, entropy_decay_steps: 3.7M}
+  eval: {interval: 200k}
 5m_vs_6m:
-  steps: 1.5M
-  ppo: {minibatches: 8, gae_lambda: 0.8, clip: 0.1, lr: 1.5e-3, lr_decay_steps: 1.5M, entropy: 0.02, entropy_decay_steps: 1.3M}
-  eval: {interval: 100k}
-8m_vs_9m, 10m_vs_11m, 3s5z_vs_3s6z:
+  envs: 128
+  ppo: {gae_lambda: 0.85, entropy: 0.04}
+8m_vs_9m, 10m_vs_11m:
   steps: 2M
-  ppo: {lr_decay_steps: 2M, entropy_decay_steps: 1.7M}
+  envs: 128
+  ppo: {lr_decay_steps: 2M}
   eval: {interval: 100k}
 8m_vs_9m:
-  envs: 128
   ppo: {entropy: 0.04, entropy_decay_steps: 1.9M}
 10m_vs_11m:
-  envs: 128
   ppo: {gae_lambda: 0.85, entropy_decay_steps: 1.8M}
 MMM2:
   steps: 1.2M
@@ -69,10 +71,11 @@ bane_vs_bane:
   ppo: {gae_lambda: 0.8, lr_decay_steps: 60k, entropy: 0.01, entropy_decay_steps: 45k}
   eval: {interval: 10k, episodes: 32}
 corridor:
-  steps: 4M
+  steps: 10M
+  envs: 128
   inputs: {previous_action: true}
-  ppo: {lr_decay_steps: 4M, entropy: 0.02, entropy_decay_steps: 3.6M}
-  eval: {interval: 200k}
+  ppo: {lr_decay_steps: 10M, entropy_decay_steps: 9M}
+  eval: {interval: 500k}
 
 # Kiting. A unit does not see its own cooldown, but can tell it from what it has just done.
 2m_vs_1z, 2s_vs_1sc, 3s_vs_3z, 3s_vs_4z, 3s_vs_5z, 6h_vs_8z:
