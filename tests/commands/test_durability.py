@@ -1,20 +1,18 @@
 """What a night can do to a run."""
 
-import json
 import math
 import shutil
 import sys
 
 import pytest
 
-from mappo_tf import RunError, Trainer, UserError, load_policy
-from mappo_tf.__main__ import main
+from mappo_tf import RunError, Trainer, UserError
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime.display import Display
 from mappo_tf.runtime.evaluator import LocalEvaluator
 from tests.commands.test_resume import assert_same_run
-from tests.helpers import ROOT, arrays, checkpoint, contents, rows, tiny, train
+from tests.helpers import arrays, checkpoint, contents, rows, tiny, train
 from tests.own.examples import HERE, Pair
 
 FLAT = {"network": {"cell": "none"}}
@@ -133,22 +131,3 @@ def test_sizes_that_cannot_fit_are_refused_before_they_are_allocated(settings, r
     with pytest.raises(UserError, match=f"needs at least.*{remedy}"):
         train(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(
-    "stored", sorted((ROOT / "tests/formats").glob("*/*/")), ids=lambda x: f"{x.parent.name}-{x.name}"
-)
-def test_a_run_of_each_format_opens_for_ever(stored, tmp_path, capsys):
-    """These folders are never written again. A new format adds its own beside them."""
-    run = shutil.copytree(stored, tmp_path / "run")
-    expected, policy = json.loads((run / "expected.json").read_text()), load_policy(run, "last")
-    assert [policy.act(obs).tolist() for obs in expected["observations"]] == expected["actions"]
-    earlier, before = rows(run, "train"), checkpoint(run)
-    summary = Trainer.resume(run, steps=before["progress"]["env_steps"] + 64).run(quiet=True)
-    assert summary["updates"] > before["learner/updates"] > 0
-    assert [{name: row[name] for name in earlier[0]} for row in rows(run, "train")[: len(earlier)]] == earlier
-    assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
-
-
-def test_every_format_has_its_runs():
-    assert {path.name for path in (ROOT / "tests/formats").iterdir()} == {str(k + 1) for k in range(checkpoints.FORMAT)}

@@ -1,0 +1,41 @@
+"""Runs that earlier versions wrote. Their folders are never written again, and a new format adds its own."""
+
+import json
+import shutil
+
+import pytest
+
+from mappo_tf import Trainer, load_policy
+from mappo_tf.__main__ import main
+from mappo_tf.runs import checkpoints
+from tests.helpers import ROOT, checkpoint, rows
+
+FORMATS = ROOT / "tests/formats"
+QUICK = ("mappo",)
+STORED = [
+    pytest.param(path, id=f"{path.parent.name}-{path.name}", marks=[] if path.name in QUICK else [pytest.mark.slow])
+    for path in sorted(FORMATS.glob("*/*/"))
+]
+
+
+@pytest.mark.filterwarnings("error:.*episodes in progress")
+@pytest.mark.parametrize("stored", STORED)
+def test_a_stored_run_plays_evaluates_resumes_and_reports(stored, tmp_path, capsys):
+    run = shutil.copytree(stored, tmp_path / "run")
+    expected, policy = json.loads((run / "expected.json").read_text()), load_policy(run, "last")
+    assert [policy.act(obs).tolist() for obs in expected["observations"]] == expected["actions"]
+
+    earlier, before = rows(run, "train"), checkpoint(run)
+    step = before["progress"]["env_steps"]
+    assert main(["evaluate", str(run), "--checkpoint", "last", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["step"] == step
+    assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
+
+    summary = Trainer.resume(run, steps=step + 256).run(quiet=True)
+    assert summary["updates"] > before["learner/updates"] > 0
+    assert [{name: row[name] for name in earlier[0]} for row in rows(run, "train")[: len(earlier)]] == earlier
+    assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
+
+
+def test_every_format_has_its_runs():
+    assert {path.name for path in FORMATS.iterdir()} == {str(k + 1) for k in range(checkpoints.FORMAT)}
