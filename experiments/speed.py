@@ -21,7 +21,7 @@ ROLLOUTS = {("3m", "mappo"): 14, ("5m_vs_6m", "mappo"): 18, ("MMM2", "mappo"): 1
 
 PRINT_PRESET = """
 import sys
-from mappo_tf.config.loading import load_config, to_stored
+from mappo_tf.runs.config_files import load_config, to_stored
 print(to_stored(load_config(map=sys.argv[1], algo=sys.argv[2])))
 """
 

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from experiments import results
-from mappo_tf.config.loading import CONFIG
 from mappo_tf.core.state import digest_of, unnest
+from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.runs.folder import RunFolder
 
 FLAGS = "--map 3m --threads 1 --envs 16 --rollout 16 --checkpoint.interval 512 --eval.interval 2048 --eval.episodes 8"

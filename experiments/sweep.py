@@ -6,7 +6,6 @@ Finished runs are skipped and unfinished ones resumed, so the same command carri
 import argparse
 import dataclasses
 import itertools
-import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,13 +16,13 @@ from typing import Any, NamedTuple
 
 from mappo_tf.command import run_command
 from mappo_tf.config.cluster import RayConfig
-from mappo_tf.config.loading import CONFIG, load_config, to_stored
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.reports.words import slug
-from mappo_tf.runs.folder import SUMMARY, RunFolder
+from mappo_tf.runs.config_files import CONFIG, load_config, to_stored
+from mappo_tf.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def _is_finished(run: Path, config: Config) -> bool:
     """With other settings it is not: resuming then makes it longer, or says what cannot change."""
     try:
         stored = dataclasses.replace(RunFolder(run).read_config(), threads=config.threads)
-        return bool(json.loads((run / SUMMARY).read_bytes())["finished"]) and stored == config
+        return bool(RunFolder(run).read_summary()["finished"]) and stored == config
     except (OSError, ValueError, KeyError):
         return False
 

@@ -10,8 +10,8 @@ from mappo_tf import envs
 from mappo_tf.core.errors import RunError, UserError
 
 if TYPE_CHECKING:
-    from mappo_tf.config.loading import load_config
     from mappo_tf.envs.own.checking import check_env
+    from mappo_tf.runs.config_files import load_config
     from mappo_tf.runtime.policy import load_policy
     from mappo_tf.runtime.trainer import Trainer
 
@@ -20,7 +20,7 @@ __all__ = ["RunError", "Trainer", "UserError", "check_env", "envs", "load_config
 
 _LAZY = {
     "check_env": "envs.own.checking",
-    "load_config": "config.loading",
+    "load_config": "runs.config_files",
     "load_policy": "runtime.policy",
     "Trainer": "runtime.trainer",
 }

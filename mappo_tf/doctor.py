@@ -15,7 +15,6 @@ from mappo_tf import __version__
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.backends import STARCRAFT
 from mappo_tf.config.flags import EnvFlags, add_flags
-from mappo_tf.config.loading import load_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import available_cores, total_memory
@@ -23,6 +22,7 @@ from mappo_tf.envs import hanabi
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.scenarios import V2_MAPS
+from mappo_tf.runs.config_files import load_config
 
 
 def main(argv: Sequence[str] | None = None) -> int:

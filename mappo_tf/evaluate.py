@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import EnvFlags, add_flags
-from mappo_tf.config.loading import load_config, moved
+from mappo_tf.config.loading import moved
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
+from mappo_tf.runs.config_files import load_config
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import add_flags
-from mappo_tf.config.loading import load_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
+from mappo_tf.runs.config_files import load_config
 
 
 def main(argv: Sequence[str] | None = None) -> int:

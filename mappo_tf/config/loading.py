@@ -1,54 +1,34 @@
 """Resolving settings: flags beat the file, which beats the map's preset, which beats the defaults."""
 
-import dataclasses
-import json
-import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from mappo_tf.config import algorithms, presets
 from mappo_tf.config.backends import STARCRAFT, backend_of, resolve
-from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
-from mappo_tf.core.errors import UserError, newer_format
-from mappo_tf.core.yaml_files import read_yaml, to_yaml
-from mappo_tf.envs.battle.maps import is_scenario_file
+from mappo_tf.core.errors import UserError
 from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.pool import PoolOptions
 
-FORMAT = 1
-CONFIG = "config.yaml"
-
-_DEVICE = ("device", "threads", "xla", "deterministic", "workers", "learners", "ray.")
-_FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay", "wandb")
-_LABELS = ("name", "out", "preset", "init_from")
 _SHAPE_OF_INPUTS = ("observation", "state", "death_masking", "add_", "obs_")
 _UNITS = (("steps", "episodes"), ("eval.interval", "eval.interval_episodes"), ("epsilon.steps", "epsilon.episodes"))
 _SAME_MAPS = {"battle", "smac"}
 
 
-def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) -> Config:
-    """Resolve the settings of a new run, as the command line does.
-
-    Keywords are the flags' names, with a dict for a section: `load_config(map="8m", ppo={"epochs": 8})`.
-    """
-    written = {} if file is None else read_yaml(Path(file))
-    with schema.naming_lines(written):
-        return _resolve({} if file is None else _settings_in(written, Path(file)), schema.check(Config, settings), file)
-
-
-def _resolve(from_file: dict[str, Any], from_flags: dict[str, Any], file: object) -> Config:
+def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source: Config | None = None) -> Config:
+    """Both layers come from `schema.check`. `source` has the settings of the run `init_from`."""
     if from_flags.get("map", from_file.get("map")) != from_file.get("map"):
         from_file.pop("scenario", None)
     if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
-        warnings.warn(f"The settings in {file} beat those of the preset {from_flags['preset']}.", stacklevel=3)
-    chosen = schema.merge(_in_one_unit(from_file), _in_one_unit(from_flags))
-    source = _source(chosen)
+        warnings.warn(f"The settings in the file beat those of the preset {from_flags['preset']}.", stacklevel=3)
+    chosen = schema.merge(completed(from_file), completed(from_flags))
+    if source:
+        _check_source(source, chosen)
     chosen |= resolve(chosen)
-    chosen = schema.merge(_inherited(source, chosen) if source else {}, chosen)
+    if source:
+        chosen = schema.merge(_inherited(source.as_layer(), chosen), chosen)
     chosen |= algorithms.resolve(chosen)
     method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
     preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
@@ -62,49 +42,9 @@ def _resolve(from_file: dict[str, Any], from_flags: dict[str, Any], file: object
     return schema.build(Config, values)
 
 
-def read_stored(path: Path) -> Config:
-    """Read a run's own settings. No preset applies, since presets change between releases."""
-    values = _read_settings(path)
-    if missing := [name for name in ("map", "algo", "seed", "ppo", "network", "smac") if name not in values]:
-        raise UserError(f"{path} is damaged: it lacks {missing[0]}. Restore it; TensorBoard's Text tab has a copy.")
-    return schema.build(Config, values)
-
-
-def to_stored(config: Config) -> str:
-    """The YAML that `read_stored` reads. It leaves out `out`, as a run folder may move."""
-    values = {"format": FORMAT, **dataclasses.asdict(config)}
-    del values["out"]
-    return to_yaml(values)
-
-
-def amend(stored: Config, file: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Config:
-    """Apply settings given with `--resume`. Those that would make it a different run are refused."""
-    layers = {} if file is None else _read_settings(Path(file)), schema.check(Config, settings)
-    given = schema.merge(*map(_in_one_unit, layers))
-    given.pop("out", None)
-    if "algo" in given:
-        given["algo"] = algorithms.proper_name(given["algo"])
-    if "env" in given:
-        given["env"] = resolve({"env": given["env"]})["env"]
-    if given.get("map") is not None:
-        given |= resolve({"env": stored.env, **given})
-    before = _values(stored)
-    if given.get("workers") == 0:
-        before["ray"] = dataclasses.asdict(RayConfig())
-    stored_values = schema.flatten(before)
-    for name, value in schema.flatten(given).items():
-        if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME):
-            change = "" if name == "scenario" else f" from {stored_values.get(name)} to {value}"
-            raise UserError(
-                f"A resumed run keeps its settings, so {name} cannot change{change}. "
-                "Leave it out, or start a new run from these weights with --init-from."
-            )
-    return schema.build(Config, schema.merge(before, given))
-
-
 def moved(trained: Config, settings: Mapping[str, Any]) -> Config:
     """The settings of an environment in which to try a trained team: its own, but for those given."""
-    given, before = schema.check(Config, settings), _values(trained)
+    given, before = schema.check(Config, settings), trained.as_layer()
     env = resolve({"env": given.get("env", trained.env)})["env"]
     if env == trained.env or backend_of(env) == trained.backend:
         kept = {name: before[name] for name in ("map", "scenario", "env_args", "team_reward", "episode_limit")}
@@ -118,13 +58,7 @@ def moved(trained: Config, settings: Mapping[str, Any]) -> Config:
         kept.pop("scenario", None)
     if env != trained.env:
         kept.pop("env_args", None)
-    return load_config(**schema.merge(kept, given, {"env": env}))
-
-
-def fixed_settings(config: Config) -> dict[str, Any]:
-    """The settings that make a run what it is, as JSON would hand them back. A checkpoint keeps a copy."""
-    values = schema.flatten(json.loads(json.dumps(dataclasses.asdict(config))))
-    return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
+    return resolve_config(kept, given | {"env": env})
 
 
 def _giving_way(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,7 +75,7 @@ def _giving_way(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[st
     return schema.check(Config, changes)
 
 
-def _in_one_unit(layer: Mapping[str, Any]) -> dict[str, Any]:
+def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
     """A length in steps or in episodes sets aside the other that an earlier layer gave."""
     given, aside = schema.flatten(layer), dict[str, Any]()
     for in_steps, in_episodes in _UNITS:
@@ -152,36 +86,13 @@ def _in_one_unit(layer: Mapping[str, Any]) -> dict[str, Any]:
     return schema.merge(schema.check(Config, aside), layer)
 
 
-def _values(config: Config) -> dict[str, Any]:
-    return schema.check(Config, dataclasses.asdict(config))
-
-
-def _read_settings(path: Path) -> dict[str, Any]:
-    return _settings_in(read_yaml(path), path)
-
-
-def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    values = dict(written)
-    version = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
-    if version > FORMAT:
-        raise newer_format(path, version, FORMAT)
-    settings = schema.check(Config, values)
-    if is_scenario_file(settings.get("map") or ""):
-        settings["map"] = str(path.parent / Path(settings["map"]).expanduser())
-    return settings
-
-
-def _source(chosen: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The settings of the run `init_from`, if there is one. What names code is never taken over."""
-    run = chosen.get("init_from")
-    if run is None or not (path := Path(run).expanduser() / CONFIG).is_file():
-        return None
-    source = _values(read_stored(path))
-    if "env" not in chosen and source["env"] not in _SAME_MAPS:
-        raise UserError(f"{run} was trained on {source['env']}, not in the simulator. Add --env {source['env']}.")
-    if "algo" not in chosen and source["algo"] not in algorithms.METHODS:
-        raise UserError(f"{run} was trained by an algorithm of its own. Add --algo {source['algo']}.")
-    return source
+def _check_source(source: Config, chosen: Mapping[str, Any]) -> None:
+    """What names code is never taken over from the run `init_from`."""
+    run = chosen["init_from"]
+    if "env" not in chosen and source.env not in _SAME_MAPS:
+        raise UserError(f"{run} was trained on {source.env}, not in the simulator. Add --env {source.env}.")
+    if "algo" not in chosen and source.algo not in algorithms.METHODS:
+        raise UserError(f"{run} was trained by an algorithm of its own. Add --algo {source.algo}.")
 
 
 def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:

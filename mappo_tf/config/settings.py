@@ -1,10 +1,11 @@
 """Every setting, with its default and its line of help. Flags, YAML keys and checks are generated from these.
 
-A stored run names all its settings, but none that were added later: a new setting's default must keep old behaviour.
+A stored run names all its settings, but none that were added later, which get their defaults. If such a default would
+change what an old run computes, give it the old value in `runs/migrations.py`.
 """
 
 import re
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from mappo_tf.config.algorithms import METHODS, PPO, Method
 from mappo_tf.config.backends import ENV_HELP, Backend, backend_of
 from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.policies import Grouping
+from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
 from mappo_tf.envs.battle.scenario import Scenario
@@ -209,6 +211,10 @@ class Config:
     def share_done(self, steps: int, episodes: int) -> float:
         """The run is over at 1."""
         return max(count / limit for count, limit in ((steps, self.total_steps), (episodes, self.episodes)) if limit)
+
+    def as_layer(self) -> dict[str, Any]:
+        """All the settings, in the form that `schema.merge` takes."""
+        return schema.check(Config, asdict(self))
 
     def _check_chunks(self) -> None:
         if self.rollout % self.chunk_length:

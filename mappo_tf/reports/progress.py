@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mappo_tf.config.loading import CONFIG, read_stored
 from mappo_tf.core.errors import UserError
 from mappo_tf.reports import references
 from mappo_tf.reports.curves import METRICS, Curve, read_curve
@@ -16,6 +15,7 @@ from mappo_tf.reports.figures import Series, draw
 from mappo_tf.reports.results import read_evaluations, read_summary, settings_of
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import counted
+from mappo_tf.runs.config_files import CONFIG, read_stored
 from mappo_tf.runs.files import write_atomically
 
 PICTURE, TRAINING = "progress.png", "train.csv"

@@ -1,6 +1,5 @@
 """Finding run folders, and reading what a report needs from each."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mappo_tf.config.loading import CONFIG, fixed_settings, read_stored
+from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError, newer_format
+from mappo_tf.core.errors import UserError
 from mappo_tf.reports.curves import Curve, read_curve
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import printable
-from mappo_tf.runs.folder import CHECKPOINTS, FORMAT, SUMMARY
+from mappo_tf.runs.config_files import CONFIG, read_stored
+from mappo_tf.runs.folder import CHECKPOINTS, SUMMARY, RunFolder
 
 EVALUATIONS = "eval.csv"
 _LOGGING = ("episode_log", "wandb")
@@ -110,18 +110,18 @@ def read_evaluations(folder: Path, config: Config) -> tuple[Curve, bool]:
 def read_summary(folder: Path) -> Summary:
     path = folder / SUMMARY
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] <= FORMAT:
-            versions = [x for each in stored["environments"] for key, x in each.items() if key.endswith("_version")]
-            last = stored["last_evaluation"] or {"step": 0}
-            finished = stored["finished"] and last["step"] == stored["env_steps"]
-            return Summary(tuple(printable(str(version)) for version in versions), finished, int(last["step"]))
+        stored = RunFolder(folder).read_summary()
+        versions = [x for each in stored["environments"] for key, x in each.items() if key.endswith("_version")]
+        last = stored["last_evaluation"] or {"step": 0}
+        finished = stored["finished"] and last["step"] == stored["env_steps"]
+        return Summary(tuple(printable(str(version)) for version in versions), finished, int(last["step"]))
+    except UserError:
+        raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise UserError(
             f"{path} is missing or damaged, so it is not known what the run was played on. "
             "Restore it, or leave this run out."
         ) from None
-    raise newer_format(path, stored["format"], FORMAT)
 
 
 def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:

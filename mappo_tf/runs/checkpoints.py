@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from mappo_tf.core.errors import UserError, newer_format
+from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import Segment, State
 from mappo_tf.runs.files import make_durable, write_atomically, write_json
+from mappo_tf.runs.migrations import FORMAT, check_format, migrate
 from mappo_tf.runs.segments import Damaged, Segments
 
-FORMAT = 1
 ARRAYS, VALUES, BEST, SEGMENTS = "arrays.safetensors", "state.json", "best.json", "segments"
 
 
@@ -99,17 +99,19 @@ class Checkpoints:
         path = self.path(step)
         try:
             stored = json.loads((path / VALUES).read_bytes())
-            if stored["format"] <= FORMAT:
-                data = (path / ARRAYS).read_bytes()
-                if _digest(data, stored["values"]) != stored["sha256"]:
-                    raise ValueError("its content does not match its checksum")
-                segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS, {}).items()}
-                return {**stored["values"], **segments, **safetensors.numpy.load(data)}
+            check_format(stored["format"], path)  # first, as a later format may hold other files
+            data = (path / ARRAYS).read_bytes()
+            if _digest(data, stored["values"]) != stored["sha256"]:
+                raise ValueError("its content does not match its checksum")
+            segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS, {}).items()}
+            state = {**stored["values"], **segments, **safetensors.numpy.load(data)}
+        except UserError:
+            raise
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             others = ", ".join(str(other) for other in self.steps() if other != step)
             remedy = f", or move it away and use another step ({others})" if others else ""
             raise Damaged(f"The checkpoint {path} is damaged ({error}). Restore it from a copy{remedy}.") from None
-        raise newer_format(path, stored["format"], FORMAT)
+        return migrate("checkpoint", state, stored["format"], path)
 
     def _best(self) -> int:
         try:

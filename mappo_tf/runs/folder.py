@@ -16,18 +16,19 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from mappo_tf import __version__
-from mappo_tf.config.loading import CONFIG, fixed_settings, read_stored, to_stored
+from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import Segment, State
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs.checkpoints import Checkpoints
+from mappo_tf.runs.config_files import CONFIG, read_stored, to_stored
 from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
 from mappo_tf.runs.launches import this_launch
+from mappo_tf.runs.migrations import FORMAT, migrate
 from mappo_tf.runs.segments import Damaged
 
-FORMAT = 1
 SUMMARY, CHECKPOINTS = "summary.json", "checkpoints"
 _CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", "episodes.csv", f"{PREFIX}*.mappo_tf")
 
@@ -146,11 +147,15 @@ class RunFolder:
         """Launches are kept in the summary, since one may end without a checkpoint."""
         self._write_config(config)
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            self._launches = list(json.loads((self.path / SUMMARY).read_bytes())["launches"])
+            self._launches = list(self.read_summary()["launches"])
         self._launches.append(this_launch(step))
 
     def _write_config(self, config: Config) -> None:
         write_atomically(self.path / CONFIG, to_stored(config).encode())
+
+    def read_summary(self) -> dict[str, Any]:
+        stored = json.loads((path := self.path / SUMMARY).read_bytes())
+        return migrate("summary", stored, stored["format"], path)
 
     def write_summary(self, figures: dict[str, Any]) -> dict[str, Any]:
         summary = {"format": FORMAT, **figures, "versions": _versions()}

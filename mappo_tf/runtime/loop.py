@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm, Clock
-from mappo_tf.config.loading import fixed_settings
+from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.state import State, Stateful, nest, unnest

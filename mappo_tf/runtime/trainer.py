@@ -9,13 +9,15 @@ from typing import Any, Self
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.algorithms import check_spec
-from mappo_tf.config.loading import amend, load_config, to_stored
 from mappo_tf.config.policies import assign
+from mappo_tf.config.resuming import amend
 from mappo_tf.config.settings import Config
+from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State, unnest
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs import tracking
+from mappo_tf.runs.config_files import load_config, read_settings, to_stored
 from mappo_tf.runs.files import write_atomically
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.metrics import Metrics
@@ -51,7 +53,8 @@ class Trainer:
         with folder.lock():
             trainer._saved = saved = folder.read_to_resume()
             trainer._known = folder.checkpoints.steps()
-        trainer.config = config = amend(folder.read_config(), file, settings)
+        from_file = {} if file is None else read_settings(Path(file))
+        trainer.config = config = amend(folder.read_config(), from_file, schema.check(Config, settings))
         if saved is None:
             trainer._read_source()
             return trainer

@@ -4,9 +4,9 @@ import pytest
 
 from mappo_tf import Trainer, UserError, load_config, load_policy
 from mappo_tf.__main__ import main
-from mappo_tf.config.loading import to_stored
 from mappo_tf.envs import BattleEnv
 from mappo_tf.envs.battle.maps import find_map
+from mappo_tf.runs.config_files import to_stored
 from mappo_tf.runs.folder import RunFolder
 from tests.helpers import train
 

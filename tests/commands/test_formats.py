@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from mappo_tf import Trainer, load_policy
+from mappo_tf import Trainer, load_config, load_policy
 from mappo_tf.__main__ import main
-from mappo_tf.runs import checkpoints
+from mappo_tf.runs import migrations
+from mappo_tf.runs.folder import RunFolder
 from tests.helpers import ROOT, checkpoint, rows
 
 FORMATS = ROOT / "tests/formats"
@@ -31,11 +32,26 @@ def test_a_stored_run_plays_evaluates_resumes_and_reports(stored, tmp_path, caps
     assert json.loads(capsys.readouterr().out)["step"] == step
     assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
 
-    summary = Trainer.resume(run, steps=step + 256).run(quiet=True)
+    summary = Trainer.resume(run, steps=step + 384).run(quiet=True)
     assert summary["updates"] > before["learner/updates"] > 0
     assert [{name: row[name] for name in earlier[0]} for row in rows(run, "train")[: len(earlier)]] == earlier
     assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
 
 
 def test_every_format_has_its_runs():
-    assert {path.name for path in FORMATS.iterdir()} == {str(k + 1) for k in range(checkpoints.FORMAT)}
+    assert {path.name for path in FORMATS.iterdir()} == {str(k + 1) for k in range(migrations.FORMAT)}
+
+
+def test_every_reader_takes_a_file_through_the_later_migrations_in_order(monkeypatch):
+    def step(suffix):
+        return migrations.Migration(
+            config=lambda values: values | {"name": (values["name"] or "") + suffix},
+            checkpoint=lambda state: state | {"steps taken": state.get("steps taken", "") + suffix},
+            summary=lambda summary: summary | {"algo": summary["algo"] + suffix},
+        )
+
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, step("a"), step("b")])
+    folder = RunFolder(FORMATS / "1/mappo")
+    assert folder.read_config().name == load_config(folder.path / "config.yaml").name == "ab"
+    assert folder.read("last").checkpoint["steps taken"] == "ab"
+    assert folder.read_summary()["algo"] == "mappoab"

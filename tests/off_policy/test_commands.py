@@ -7,7 +7,7 @@ import pytest
 from mappo_tf import Trainer, UserError, load_config
 from mappo_tf.__main__ import main
 from mappo_tf.config.algorithms import METHODS
-from mappo_tf.config.loading import read_stored, to_stored
+from mappo_tf.runs.config_files import read_stored, to_stored
 from tests.helpers import arrays, checkpoint, rows, scalars, train
 from tests.own.examples import EVERY_KIND, HERE
 

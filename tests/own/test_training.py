@@ -11,9 +11,9 @@ from gymnasium.spaces import Tuple
 
 from mappo_tf import RunError, Trainer, UserError, load_config, load_policy
 from mappo_tf.__main__ import main
-from mappo_tf.config.loading import read_stored, to_stored
 from mappo_tf.config.policies import assign
 from mappo_tf.core.streams import derive_seed, small_seed
+from mappo_tf.runs.config_files import read_stored, to_stored
 from mappo_tf.runtime.factory import make_env
 from tests.helpers import ROOT, TINY_FLAGS, checkpoint, contents, rows, scalars, train
 from tests.own.contract import play

@@ -1,0 +1,48 @@
+"""Which settings may change when a run is resumed, and which make it the run that it is."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from mappo_tf.config import algorithms
+from mappo_tf.config.backends import resolve
+from mappo_tf.config.cluster import RayConfig
+from mappo_tf.config.loading import completed
+from mappo_tf.config.settings import Config
+from mappo_tf.core import schema
+from mappo_tf.core.errors import UserError
+
+_DEVICE = ("device", "threads", "xla", "deterministic", "workers", "learners", "ray.")
+_FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay", "wandb")
+_LABELS = ("name", "out", "preset", "init_from")
+
+
+def amend(stored: Config, from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> Config:
+    """Apply settings given with `--resume`. Those that would make it a different run are refused."""
+    given = schema.merge(completed(from_file), completed(from_flags))
+    given.pop("out", None)
+    if "algo" in given:
+        given["algo"] = algorithms.proper_name(given["algo"])
+    if "env" in given:
+        given["env"] = resolve({"env": given["env"]})["env"]
+    if given.get("map") is not None:
+        given |= resolve({"env": stored.env, **given})
+    before = stored.as_layer()
+    if given.get("workers") == 0:
+        before["ray"] = dataclasses.asdict(RayConfig())
+    stored_values = schema.flatten(before)
+    for name, value in schema.flatten(given).items():
+        if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME):
+            change = "" if name == "scenario" else f" from {stored_values.get(name)} to {value}"
+            raise UserError(
+                f"A resumed run keeps its settings, so {name} cannot change{change}. "
+                "Leave it out, or start a new run from these weights with --init-from."
+            )
+    return schema.build(Config, schema.merge(before, given))
+
+
+def fixed_settings(config: Config) -> dict[str, Any]:
+    """The settings that make a run what it is, as JSON would hand them back. A checkpoint keeps a copy."""
+    values = schema.flatten(json.loads(json.dumps(dataclasses.asdict(config))))
+    return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}

@@ -1,0 +1,44 @@
+"""Reading what earlier versions stored.
+
+Each file is brought up to `FORMAT` as it is read, so the rest of the package knows one format only. To change what is
+stored, add a step to `MIGRATIONS` and a small run of the new format to `tests/formats`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from mappo_tf.core.errors import UserError, newer_format
+
+Values = dict[str, Any]
+
+
+class Migration(NamedTuple):
+    """From one format to the next. Each function returns new values, and leaves its argument as it is."""
+
+    config: Callable[[Values], Values] = dict
+    """For `config.yaml`, whose values are still text."""
+    checkpoint: Callable[[Values], Values] = dict
+    """For a checkpoint's state, which has a flattened copy of the settings under `settings`."""
+    summary: Callable[[Values], Values] = dict
+    """For `summary.json`."""
+
+
+MIGRATIONS: list[Migration] = []
+"""The first leads from format 1 to format 2."""
+
+FORMAT = len(MIGRATIONS) + 1
+
+
+def check_format(found: int, path: object) -> None:
+    if found > FORMAT:
+        raise newer_format(path, found, FORMAT)
+    if found < 1:
+        raise UserError(f"{path} has format {found}, which no version has written. Restore it from a copy.")
+
+
+def migrate(kind: Literal["config", "checkpoint", "summary"], values: Values, found: int, path: object) -> Values:
+    """Bring the values that were read from `path`, in the format `found`, up to date."""
+    check_format(found, path)
+    for migration in MIGRATIONS[found - 1 :]:
+        values = getattr(migration, kind)(values)
+    return values
