@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from mappo_tf import Trainer, load_config
 from mappo_tf.config.algorithms import POLICY_GRADIENTS, PPO
+from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.state import Segment
 from mappo_tf.runs.folder import RunFolder
@@ -28,13 +30,18 @@ TINY = {
 }
 TINY_REPLAY = {"replay": {"capacity": 400, "batch": 3, "warmup": 2, "updates_per_episode": 0.5}}
 TINY_FLAGS = [word for name, value in schema.flatten(TINY).items() for word in (f"--{name}", str(value))]
+TINY_FLAGS += ["--ppo.lr-decay-steps", "300k", "--ppo.entropy-decay-steps", "250k"]  # those of tiny() on 3m
 
 
 def tiny(**settings):
+    """The schedules keep the preset's lengths, so a short run is the beginning of a longer one."""
     if settings.get("algo", "mappo") in PPO:
-        return load_config(**schema.merge(TINY, settings))
-    family = {"pg": {"episodes": 3}} if settings["algo"] in POLICY_GRADIENTS else TINY_REPLAY
-    return load_config(**schema.merge({name: x for name, x in TINY.items() if name != "ppo"}, family, settings))
+        settings = schema.merge(TINY, settings)
+    else:
+        family = {"pg": {"episodes": 3}} if settings["algo"] in POLICY_GRADIENTS else TINY_REPLAY
+        settings = schema.merge({name: x for name, x in TINY.items() if name != "ppo"}, family, settings)
+    length = schema.check(Config, {name: settings.pop(name, None) for name in ("steps", "episodes")})
+    return dataclasses.replace(load_config(**settings), **length)
 
 
 def train(out, **settings):

@@ -74,8 +74,3 @@ def descend(optimisers: Sequence[Optimiser], tape: tf.GradientTape, loss: tf.Ten
     """A step of each on one loss. Returns the mean of their gradients' norms."""
     pairs = zip(optimisers, tape.gradient(loss, [optimiser.weights for optimiser in optimisers]), strict=True)
     return tf.reduce_mean([optimiser.apply(gradients, rate) for optimiser, gradients in pairs])
-
-
-def linear_decay(env_steps: int, length: int, final: float) -> float:
-    """From 1 down to `final` over `length` steps, and level after that; always 1 if `length` is 0."""
-    return 1 - (1 - final) * min(env_steps / length, 1) if length else 1.0

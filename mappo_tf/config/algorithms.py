@@ -68,6 +68,11 @@ ONLY_FOR: dict[str, tuple[tuple[Method, ...], str]] = {
 """The algorithms that read a setting or section, and why the others do not."""
 
 
+def reads(method: Method, name: str) -> bool:
+    """Whether the algorithm reads the setting or section with this dotted name."""
+    return all(method in methods for entry, (methods, _) in ONLY_FOR.items() if f"{name}.".startswith(f"{entry}."))
+
+
 def proper_name(algo: str) -> str:
     for method in METHODS:
         if algo.strip().lower().replace("_", "-") == method:

@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from mappo_tf.config import algorithms, presets
+from mappo_tf.config import algorithms, presets, schedules
+from mappo_tf.config.algorithms import Method
 from mappo_tf.config.backends import STARCRAFT, backend_of, resolve
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -13,7 +14,8 @@ from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.pool import PoolOptions
 
 _SHAPE_OF_INPUTS = ("observation", "state", "death_masking", "add_", "obs_")
-_UNITS = (("steps", "episodes"), ("eval.interval", "eval.interval_episodes"), ("epsilon.steps", "epsilon.episodes"))
+_UNITS = {"steps": "episodes", "eval.interval": "eval.interval_episodes", **schedules.LENGTHS}
+"""Each setting that counts steps, and its twin that counts episodes."""
 _SAME_MAPS = {"battle", "smac"}
 
 
@@ -33,6 +35,8 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
     preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
     values = presets.find(preset, method, comm, chosen["env"], chosen.get("map"))
+    if preset != "paper":  # a paper's schedules are part of its protocol, whatever share of it is run
+        values = schema.merge(values, _fitted_schedules(values, chosen, method))
     values = schema.merge(values, _giving_way(values, chosen), chosen)
     if chosen["env"] in STARCRAFT and "envs" not in chosen and chosen.get("workers"):
         values["envs"] = -(-values["envs"] // chosen["workers"]) * chosen["workers"]
@@ -61,11 +65,19 @@ def moved(trained: Config, settings: Mapping[str, Any]) -> Config:
     return resolve_config(kept, given | {"env": env})
 
 
+def _fitted_schedules(preset: Mapping[str, Any], chosen: Mapping[str, Any], method: Method) -> dict[str, Any]:
+    planned = schema.flatten(Config().as_layer()) | schema.flatten(preset)
+    lengths = schedules.fit_to_length(planned, chosen.get("steps"), chosen.get("episodes"))
+    return schema.check(Config, {name: length for name, length in lengths.items() if algorithms.reads(method, name)})
+
+
 def _giving_way(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Changes to a preset where it would undo or forbid what the user chose."""
     ours, theirs, changes = schema.flatten(preset), schema.flatten(chosen), dict[str, Any]()
     if theirs.get("inputs.frames", 1) > 1 or theirs.get("inputs.normalise"):
         changes["network.unit_width"] = 0
+    if ours.get("episodes"):
+        changes["steps"] = None  # it only says how many steps those episodes take
     if "smac.state" in theirs:
         changes["smac.state_last_action"] = True
     if theirs["algo"] == "reinforce" and "td.lr" in theirs:
@@ -76,14 +88,20 @@ def _giving_way(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[st
 
 
 def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
-    """A length in steps or in episodes sets aside the other that an earlier layer gave."""
-    given, aside = schema.flatten(layer), dict[str, Any]()
-    for in_steps, in_episodes in _UNITS:
-        if given.get(in_steps) is not None and in_episodes not in given:
-            aside[in_episodes] = None
-    if given.get("episodes") is not None and "steps" not in given:
-        aside["steps"] = None
-    return schema.merge(schema.check(Config, aside), layer)
+    """Add what a layer of settings implies, so that an earlier layer cannot undo it.
+
+    A length in steps replaces one in episodes, and the other way round. A rate that is set to 0 stays at 0.
+    """
+    given, implied = schema.flatten(layer), dict[str, Any]()
+    for in_steps, in_episodes in _UNITS.items():
+        if given.get(in_steps) is not None:
+            implied[in_episodes] = None
+    if given.get("episodes") is not None:
+        implied["steps"] = None
+    for start, final in schedules.FINAL_VALUES.items():
+        if given.get(start) == 0:
+            implied[final] = 0
+    return schema.merge(schema.check(Config, implied), layer)
 
 
 def _check_source(source: Config, chosen: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mappo_tf.config.schedules import Schedule
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
 
@@ -23,9 +24,9 @@ class EpsilonConfig:
     steps: int = setting(50_000, "Steps over which it changes linearly; 0 keeps it at its start.", least=0)
     episodes: int | None = setting(None, "Episodes over which it does, in place of steps.", least=1)
 
-    def at(self, steps: int, episodes: int) -> float:
-        done = min(episodes / self.episodes if self.episodes else steps / self.steps if self.steps else 0, 1)
-        return (1 - done) * self.start + done * self.final
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.start, self.final, self.steps, self.episodes)
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,17 @@ class TdConfig:
     optimiser: Literal["adam", "rmsprop"] = setting("adam", "The optimiser of every network.")
     lr: float = setting(5e-4, "Its learning rate.", above=0)
     lr_decay_steps: int = setting(0, "Steps over which the learning rates fall linearly; 0 keeps them level.", least=0)
+    lr_decay_episodes: int | None = setting(None, "Episodes over which they do, in place of steps.", least=1)
     lr_final: float = setting(0.1, "The share of the learning rates left after their decay.", least=0, most=1)
     weight_decay: float = setting(0.0, "The L2 penalty.", least=0)
     max_grad_norm: float = setting(10.0, "Clip each optimiser's global gradient norm to this; 0 does not.", least=0)
     target_interval: int = setting(200, "Updates between moves of the target networks.", least=1)
     target_rate: float = setting(1.0, "How far they then move towards the online ones; 1 copies.", above=0, most=1)
+
+    @property
+    def lr_decay(self) -> Schedule:
+        """The factor on all learning rates."""
+        return Schedule(1.0, self.lr_final, self.lr_decay_steps, self.lr_decay_episodes)
 
 
 @dataclass(frozen=True)

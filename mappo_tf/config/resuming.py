@@ -9,6 +9,7 @@ from mappo_tf.config import algorithms
 from mappo_tf.config.backends import resolve
 from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.loading import completed
+from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -33,7 +34,7 @@ def amend(stored: Config, from_file: Mapping[str, Any], from_flags: Mapping[str,
         before["ray"] = dataclasses.asdict(RayConfig())
     stored_values = schema.flatten(before)
     for name, value in schema.flatten(given).items():
-        if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME):
+        if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME) and name not in RATES:
             change = "" if name == "scenario" else f" from {stored_values.get(name)} to {value}"
             raise UserError(
                 f"A resumed run keeps its settings, so {name} cannot change{change}. "
@@ -46,3 +47,10 @@ def fixed_settings(config: Config) -> dict[str, Any]:
     """The settings that make a run what it is, as JSON would hand them back. A checkpoint keeps a copy."""
     values = schema.flatten(json.loads(json.dumps(dataclasses.asdict(config))))
     return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
+
+
+def rate_changes(trained: Mapping[str, Any], config: Config, step: int) -> list[dict[str, Any]]:
+    """The summary's record of how `config` departs from `trained`, the `fixed_settings` of the checkpoint at `step`."""
+    now = fixed_settings(config)
+    changed = [name for name in RATES if trained.get(name) != now[name]]
+    return [{"from_step": step, "setting": name, "was": trained.get(name), "is": now[name]} for name in changed]

@@ -15,6 +15,7 @@ from mappo_tf.config.algorithms import METHODS, PPO, Method
 from mappo_tf.config.backends import ENV_HELP, Backend, backend_of
 from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.policies import Grouping
+from mappo_tf.config.schedules import Schedule
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
@@ -68,10 +69,12 @@ class PpoConfig:
     clip: float = setting(0.2, "PPO's epsilon, for the policy ratio and for value clipping.", above=0)
     entropy: float = setting(0.01, "The weight of the entropy bonus.", least=0)
     entropy_decay_steps: int = setting(0, "Steps over which that weight changes linearly; 0 keeps it level.", least=0)
+    entropy_decay_episodes: int | None = setting(None, "Episodes over which it does, in place of steps.", least=1)
     entropy_final: float = setting(0.0, "That weight afterwards. Below 0 it drives the policy to be deterministic.")
     lr: float = setting(5e-4, "Adam's learning rate.", above=0)
     critic_lr: float | None = setting(None, "The critic's learning rate, if it differs.", above=0)
     lr_decay_steps: int = setting(0, "Steps over which the learning rates fall linearly; 0 keeps them level.", least=0)
+    lr_decay_episodes: int | None = setting(None, "Episodes over which they do, in place of steps.", least=1)
     lr_final: float = setting(0.1, "The share of the learning rates left after their decay.", least=0, most=1)
     weight_decay: float = setting(0.0, "Adam's L2 penalty.", least=0)
     max_grad_norm: float = setting(10.0, "Clip each network's global gradient norm to this; 0 does not clip.", least=0)
@@ -79,6 +82,15 @@ class PpoConfig:
     value_clip: bool = setting(True, "Clip the change of each value, as the policy's is clipped.")
     huber_delta: float = setting(10.0, "Where the critic's loss turns linear; 0 keeps it quadratic.", least=0)
     mask_dead_values: bool = setting(False, "Leave dead agents out of the critic's loss, as well as the actor's.")
+
+    @property
+    def entropy_schedule(self) -> Schedule:
+        return Schedule(self.entropy, self.entropy_final, self.entropy_decay_steps, self.entropy_decay_episodes)
+
+    @property
+    def lr_decay(self) -> Schedule:
+        """The factor on both learning rates."""
+        return Schedule(1.0, self.lr_final, self.lr_decay_steps, self.lr_decay_episodes)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 
 from mappo_tf import __version__
 from mappo_tf.config.resuming import fixed_settings
+from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import Segment, State
@@ -136,7 +137,7 @@ class RunFolder:
         config, step = self.read_config(), self.checkpoints.find(checkpoint)
         state, settings = self.checkpoints.load(step), fixed_settings(config)
         for name, trained in state["settings"].items():
-            if settings.get(name) != trained:
+            if settings.get(name) != trained and name not in RATES:
                 raise UserError(
                     f"{self.path / CONFIG} has been edited: the run was trained with {name}: {json.dumps(trained)}. "
                     "Change it back. To go on with other settings, start a new run with --init-from."

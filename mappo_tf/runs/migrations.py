@@ -23,7 +23,16 @@ class Migration(NamedTuple):
     """For `summary.json`."""
 
 
-MIGRATIONS: list[Migration] = []
+def _checkpoint_from_1(state: Values) -> Values:
+    return state | {"progress": _progress_from_1(state["progress"])}
+
+
+def _progress_from_1(progress: Values) -> Values:
+    """Format 2 records changes of rates, which format 1 did not allow."""
+    return progress | {"rate_changes": []}
+
+
+MIGRATIONS = [Migration(checkpoint=_checkpoint_from_1, summary=_progress_from_1)]
 """The first leads from format 1 to format 2."""
 
 FORMAT = len(MIGRATIONS) + 1

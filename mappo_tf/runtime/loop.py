@@ -45,6 +45,8 @@ class Progress:
     """The counters of each evaluation that has begun and has no result yet."""
     environments: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     """What the run has trained on, each with the step at which that began: more than one if the rules changed."""
+    rate_changes: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    """Each rate or schedule that was changed on resuming."""
 
     @property
     def clock(self) -> Clock:
@@ -213,6 +215,7 @@ class Loop:
                 "last_evaluation": progress.last,
                 "best_evaluation": progress.best,
                 "environments": progress.environments,
+                "rate_changes": progress.rate_changes,
             }
         )
 

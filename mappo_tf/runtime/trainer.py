@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.algorithms import check_spec
-from mappo_tf.config.policies import assign
-from mappo_tf.config.resuming import amend
+from mappo_tf.config.resuming import amend, rate_changes
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -22,7 +21,8 @@ from mappo_tf.runs.files import write_atomically
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.metrics import Metrics
 from mappo_tf.runtime import factory
-from mappo_tf.runtime.devices import Device, choose_device
+from mappo_tf.runtime.announcing import describe_rates, describe_training
+from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.display import Display, terminal_display
 from mappo_tf.runtime.footprint import check_memory
 from mappo_tf.runtime.loop import Loop, training_seed
@@ -47,7 +47,7 @@ class Trainer:
     def resume(
         cls, run: str | os.PathLike[str], file: str | os.PathLike[str] | None = None, /, **settings: Any
     ) -> Self:
-        """Carry on from a run's last checkpoint. `steps` is the new total; settings that shape learning are fixed."""
+        """Carry on from a run's last checkpoint. `steps` is the new total. Rates may change, but no network can."""
         trainer = cls.__new__(cls)
         trainer._folder, trainer._resuming = (folder := RunFolder.existing(run)), True
         with folder.lock():
@@ -63,6 +63,12 @@ class Trainer:
             raise UserError(f"{run} is already at step {step:,}, and steps is the new total. Ask for more than that.")
         if config.episodes and config.episodes != saved.config.episodes and config.episodes < episodes:
             raise UserError(f"{run} has already had {episodes:,} episodes, and that is the new total. Ask for more.")
+        changes = rate_changes(saved.checkpoint["settings"], config, saved.step)
+        if changes and config.share_done(saved.step, episodes) >= 1:
+            raise UserError(
+                f"{run} has no steps left, so a new {changes[0]['setting']} would change nothing. "
+                f"Raise --steps too, or set it back to {changes[0]['was']}."
+            )
         return trainer
 
     @property
@@ -106,7 +112,8 @@ class Trainer:
             identity = site.start(training_seed(config, saved.step if saved else 0))
             display.say(f"Environment: {factory.describe_env(identity, spec)}")
             device = choose_device(config)
-            _announce(display, config, spec, device)
+            for line in describe_training(config, spec, device):
+                display.say(line)
             stack.enter_context(device.scope())
             algorithm = factory.make_algorithm(config, spec, device.xla)
             self._take_weights(algorithm)
@@ -120,6 +127,7 @@ class Trainer:
             else:
                 metrics.begin(to_stored(config))
                 loop.progress.environments.append({"from_step": 0, **identity})
+            display.say(describe_rates(config, loop.progress.clock))
             folder.note_launch(config, loop.progress.env_steps)
             if config.wandb:
                 metrics.mirror = stack.enter_context(contextlib.closing(tracking.Mirror(config, self.folder)))
@@ -153,21 +161,11 @@ class Trainer:
         step = loop.progress.env_steps
         self._folder.checkpoints.set_aside_after(step)
         loop.display.say(f"Resuming:    from step {step:,}")
+        for each in rate_changes(checkpoint["settings"], self.config, step):
+            loop.progress.rate_changes.append(each)
+            loop.display.say("Changed:     {setting} from {was} to {is}".format(**each))
         if change:
             warnings.warn(f"{change} The episodes in progress start again; the summary records both.", stacklevel=1)
             loop.progress.environments.append({"from_step": step, **identity})
         elif reason:
             warnings.warn(f"The episodes in progress restart, since {reason}. All else carries on.", stacklevel=1)
-
-
-def _announce(display: Display, config: Config, spec: EnvSpec, device: Device) -> None:
-    if len(policies := assign(config.policies, spec)) > 1:
-        teams = (", ".join(spec.names[i] for i in agents) for agents in policies.values())
-        display.say(f"Policies:    {len(policies)}, for {'; '.join(teams)}")
-    algo = config.algo if config.comm == "none" else f"{config.algo} with {config.comm}"
-    plan = f"{algo} for {config.length} in {config.envs} environment{'s' * (config.envs > 1)}"
-    learners = f"{config.learners} learners in the cluster" if config.ray.learners else device.description
-    display.say(f"Training:    {plan}, on {learners}")
-    if config.workers:
-        pace = f"with a lag of {config.ray.lag}" if config.ray.lag else "synchronous"
-        display.say(f"Workers:     {config.workers}, {pace}, on {config.ray.address or 'a local Ray'}")

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from mappo_tf.__main__ import main
+from mappo_tf.runs.migrations import FORMAT
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.devices import choose_device
 from tests.helpers import TINY_FLAGS, contents, python, tiny
@@ -106,9 +107,9 @@ def edit(old, new):
         ("checkpoints/*640/arrays.safetensors", os.remove, "step-0000000640 is damaged"),
         ("checkpoints/*640/state.json", edit("}", ""), "step-0000000640 is damaged"),
         ("checkpoints/*640/state.json", edit('"episodes"', '"chapters"'), "step-0000000640 is damaged"),
-        ("checkpoints/*640/state.json", edit('"format": 1', '"format": 99'), "Upgrade mappo_tf"),
+        ("checkpoints/*640/state.json", edit(f'"format": {FORMAT}', '"format": 99'), "Upgrade mappo_tf"),
         ("checkpoints", shutil.rmtree, "There is no checkpoint"),
-        ("config.yaml", edit("format: 1", "format: 99"), "Upgrade mappo_tf"),
+        ("config.yaml", edit(f"format: {FORMAT}", "format: 99"), "Upgrade mappo_tf"),
         ("config.yaml", edit("ppo:", "ppo: ["), "not valid YAML"),
         ("config.yaml", lambda path: path.write_text(""), "config.yaml is damaged"),
         ("config.yaml", edit("width: 16", "width: 8"), "was trained with network.width: 16"),

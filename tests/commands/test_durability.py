@@ -45,7 +45,7 @@ def test_a_damaged_part_of_replay_is_written_anew(tmp_path):
     assert RunFolder(run).read_to_resume().step == 384
 
 
-@pytest.mark.parametrize(("text", "message"), [("{", "is damaged"), ('{"format": 2}', "has format 2.*Upgrade")])
+@pytest.mark.parametrize(("text", "message"), [("{", "is damaged"), ('{"format": 99}', "has format 99.*Upgrade")])
 def test_with_nothing_to_fall_back_on_the_run_is_left_alone(text, message, run):
     for path in sorted(run.glob("checkpoints/step-*/state.json"))[-1 if "format" in text else 0 :]:
         path.write_text(text)

@@ -51,7 +51,9 @@ def test_a_length_sets_aside_an_earlier_one_in_the_other_unit(tmp_path):
 
 
 def test_epsilon_can_fall_by_episode():
-    assert EpsilonConfig(start=0.5, final=0.02, episodes=750).at(10**9, 100) == pytest.approx(0.5 - 100 * 0.00064)
+    assert EpsilonConfig(start=0.5, final=0.02, episodes=750).schedule.at(10**9, 100) == pytest.approx(
+        0.5 - 100 * 0.00064
+    )
 
 
 def test_evaluate_lists_each_episodes_length_and_each_agents_return(counted, capsys):

@@ -143,7 +143,8 @@ def test_divergence_stops_the_run_before_it_is_saved(tmp_path):
     ("settings", "message"),
     [
         ({"seed": 1}, "seed cannot change from 0 to 1.*--init-from"),
-        ({"ppo": {"lr": 1}}, "ppo.lr cannot change"),
+        ({"ppo": {"clip": 1}}, "ppo.clip cannot change"),
+        ({"ppo": {"lr": 1}}, "no steps left, so a new ppo.lr would change nothing"),
         ({"map": "8m"}, "map cannot change from 3m to 8m"),
         ({"steps": 100}, "already at step 640"),
     ],

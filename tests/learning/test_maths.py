@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from mappo_tf.algorithms import losses, returns
 from mappo_tf.algorithms.normaliser import ValueNormaliser
-from mappo_tf.algorithms.optimiser import Adam, linear_decay
+from mappo_tf.algorithms.optimiser import Adam
 from mappo_tf.buffers.rollout import to_chunks
+from mappo_tf.config.schedules import Schedule
 from mappo_tf.networks.categorical import Categorical
 
 
@@ -96,8 +97,9 @@ def test_adam_follows_pytorchs_formula_with_global_clipping_and_weight_decay():
 
 
 def test_linear_decay():
-    assert [linear_decay(step, 100, 0.1) for step in (0, 50, 100, 500)] == pytest.approx([1, 0.55, 0.1, 0.1])
-    assert linear_decay(500, 0, 0.1) == 1
+    assert [Schedule(1, 0.1, 100).at(step, 7) for step in (0, 50, 100, 500)] == pytest.approx([1, 0.55, 0.1, 0.1])
+    assert Schedule(1, 0.1, 0).at(500, 7) == 1
+    assert Schedule(1, 0.1, 100, episodes=10).at(500, 5) == pytest.approx(0.55)
 
 
 def test_illegal_actions_have_no_part_in_sampling_entropy_or_the_mode():

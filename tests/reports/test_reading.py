@@ -60,7 +60,7 @@ def test_a_damaged_run_is_an_error_by_name_and_a_note_within_a_folder(tmp_path):
     ("name", "text", "message"),
     [
         ("summary.json", "[]", "missing or damaged"),
-        ("summary.json", '{"format": 2}', "Upgrade"),
+        ("summary.json", '{"format": 99}', "Upgrade"),
         ("eval.csv", HEADER, "no evaluation yet"),
     ],
 )

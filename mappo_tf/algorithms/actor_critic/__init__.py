@@ -23,7 +23,7 @@ def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None) -> Algo
     def chance(agents: Agents, clock: Clock) -> float:
         if clock.episodes < config.replay.warmup:
             return 1.0
-        return config.epsilon.at(*clock) if has_epsilon(agents) else 0.0
+        return config.epsilon.schedule.at(*clock) if has_epsilon(agents) else 0.0
 
     def figures(clock: Clock) -> dict[str, float]:
         scheduled = next(filter(has_epsilon, actors), None)

@@ -10,7 +10,7 @@ from mappo_tf.algorithms import replicas
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.losses import masked_mean
-from mappo_tf.algorithms.optimiser import Adam, Optimiser, RmsProp, linear_decay
+from mappo_tf.algorithms.optimiser import Adam, Optimiser, RmsProp
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.config.settings import Config
 from mappo_tf.core.state import nest
@@ -33,7 +33,7 @@ class ReplayLearner(LearnerState):
 
     def update(self, batch: Arrays, clock: Clock) -> dict[str, float]:
         td = self._td
-        decay = linear_decay(clock.steps, td.lr_decay_steps, td.lr_final)
+        decay = td.lr_decay.at(*clock)
         # The first move is a copy, since the online weights may have come from another run.
         move = 1.0 if not self.updates else 0.0 if self.updates % td.target_interval else td.target_rate
         seed = generator(self._config.seed, "noise", self.updates).integers(2**31, size=2, dtype=np.int32)

@@ -21,5 +21,5 @@ def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None) -> Algo
         actor=actor,
         buffer=FreshEpisodes(Layout(config, spec, actor.extra_shapes), config.envs, config.pg.episodes),
         learner=PgLearner(actors, parameters, config, spec),
-        figures=lambda clock: {"epsilon": config.epsilon.at(*clock)},
+        figures=lambda clock: {"epsilon": config.epsilon.schedule.at(*clock)},
     )

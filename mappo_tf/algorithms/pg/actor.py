@@ -45,7 +45,7 @@ class PgActor:
     ) -> Decision:
         noise = streams.uniform(*observation.action_mask.shape[1:])
         drawn = {name: streams.uniform(*shape) for name, shape in self._actors.noise_shapes.items()}
-        drawn["epsilon"] = np.full(len(first), self._epsilon.at(*clock), np.float32)
+        drawn["epsilon"] = np.full(len(first), self._epsilon.schedule.at(*clock), np.float32)
         decision = Decision(*self._step({**local_inputs(observation, first), **drawn, "noise": noise}, memory))
         return decision._replace(extras=decision.extras | drawn)
 

@@ -11,7 +11,7 @@ from mappo_tf.algorithms.base import Clock
 from mappo_tf.algorithms.compiled import Compiled
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.normaliser import ValueNormaliser
-from mappo_tf.algorithms.optimiser import Adam, descend, linear_decay
+from mappo_tf.algorithms.optimiser import Adam, descend
 from mappo_tf.algorithms.ppo.model import ActorCritic, Team
 from mappo_tf.buffers.rollout import Arrays, Rollout, to_chunks
 from mappo_tf.config.settings import Config
@@ -49,10 +49,9 @@ class PpoLearner(LearnerState):
         ppo = self._ppo
         targets = self.targets(rollout)
         steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
-        began = clock.steps - self._config.rollout_steps
-        left = linear_decay(began, ppo.entropy_decay_steps, 0)
-        self._entropy_weight.assign(ppo.entropy * left + ppo.entropy_final * (1 - left))
-        decay = linear_decay(began, ppo.lr_decay_steps, ppo.lr_final)
+        began = Clock(clock.steps - self._config.rollout_steps, clock.episodes - len(rollout.episodes))
+        self._entropy_weight.assign(ppo.entropy_schedule.at(*began))
+        decay = ppo.lr_decay.at(*began)
         rates = tf.constant([decay * ppo.lr, decay * (ppo.critic_lr or ppo.lr)])
 
         random = generator(self._config.seed, "minibatches", self.updates)

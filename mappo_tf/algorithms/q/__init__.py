@@ -26,8 +26,8 @@ def build(config: Config, spec: EnvSpec, encoder: Encoder | None = None, mixer: 
         learner = QLearner(parameters, plan, None if config.method in INDEPENDENT else mixer)
     return Algorithm(
         weights=parameters,
-        actor=TeamActor(learner.team.policies, lambda _, clock: config.epsilon.at(*clock), bool(config.xla)),
+        actor=TeamActor(learner.team.policies, lambda _, clock: config.epsilon.schedule.at(*clock), bool(config.xla)),
         buffer=replay,
         learner=learner,
-        figures=lambda clock: {"epsilon": config.epsilon.at(*clock), **replay.figures()},
+        figures=lambda clock: {"epsilon": config.epsilon.schedule.at(*clock), **replay.figures()},
     )

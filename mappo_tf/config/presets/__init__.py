@@ -1,6 +1,7 @@
 """Settings that suit an algorithm, a back end and a map.
 
 A file's blocks are headed `all`, or by a list of maps, algorithms or channels, or by several lists joined by `on`.
+Schedules are written for the preset's own length. One that counts `episodes` says in `steps` how long those take.
 """
 
 import re

@@ -2,8 +2,8 @@
 all:
   inputs: {normalise: false}
 gold-miner:
-  steps: null
   episodes: 20k
+  steps: 500k
   envs: 32
   rollout: 25
   inputs: {previous_action: true}
