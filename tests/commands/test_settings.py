@@ -91,6 +91,15 @@ def test_a_preset_gives_way_where_it_would_undo_or_forbid_a_choice():
     assert load_config(env="smac", workers=1, ray={"evaluators": 4}).eval.size == 4
 
 
+@pytest.mark.parametrize(
+    ("env", "maps"),
+    [("battle", [*built_in_maps(), "12m_vs_14m"]), ("smac", built_in_maps()), ("smacv2", ["zerg_10_vs_11"])],
+)
+def test_mappo_and_ippo_have_an_lstm_on_every_map(env, maps):
+    configs = [load_config(env=env, map=name, algo=algo) for name in maps for algo in ("mappo", "ippo")]
+    assert {(config.network.cell, config.inputs.frames) for config in configs} == {("lstm", 1)}
+
+
 PAPER = {
     "3m 8m 2s3z 2m_vs_1z 2s_vs_1sc 3s_vs_3z 1c3s5z MMM so_many_baneling bane_vs_bane": (15, 0.2, "gru", 1, 1, 0.01),
     "8m_vs_9m": (15, 0.05, "gru", 1, 1, 0.01),

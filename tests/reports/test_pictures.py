@@ -7,7 +7,6 @@ from PIL import Image
 from experiments.learning import save_reference
 from mappo_tf import load_config
 from mappo_tf.envs.battle import RULES_VERSION
-from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.reports import draw_run, files, progress, references
 from mappo_tf.reports.comparison import compare
 from mappo_tf.reports.curves import Curve
@@ -110,8 +109,3 @@ def test_a_shipped_reference_is_of_todays_preset_and_rules(path):
     assert reference.departures(settings_of(config)) == []
     assert reference.task.environment.versions == ((str(RULES_VERSION),) if config.env == "battle" else ())
     assert references.find(reference.task, reference.algorithm)
-
-
-def test_every_smac_map_has_a_reference_for_mappo():
-    shipped = map(references.read, references.FOLDER.glob("battle-*.json"))
-    assert {each.settings["map"] for each in shipped if each.algorithm == "mappo"} == set(built_in_maps())

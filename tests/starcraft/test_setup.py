@@ -1,5 +1,6 @@
 """What is checked before a game is launched."""
 
+import dataclasses
 import shutil
 import sys
 
@@ -22,11 +23,13 @@ def memory(monkeypatch):
     return lambda gb: monkeypatch.setattr(pool, "total_memory", lambda: gb * 1e9)
 
 
-def test_the_games_preset_is_the_papers_with_as_many_of_8_games_as_fit(memory):
+def test_the_games_preset_is_the_papers_with_an_lstm_and_as_many_of_8_games_as_fit(memory):
     memory(64)
     config, paper = load_config(env="SMAC", map="mmm2"), load_config(map="MMM2", preset="paper")
     assert (config.env, config.map, config.envs, config.eval.envs) == ("smac", "MMM2", 8, 1)
-    assert (config.ppo, config.network, config.smac) == (paper.ppo, paper.network, paper.smac)
+    assert (config.ppo, config.smac) == (paper.ppo, paper.smac)
+    assert config.network == dataclasses.replace(paper.network, cell="lstm")
+    assert load_config(env="smac", map="MMM2", preset="paper").network == paper.network
     memory(8)
     assert load_config(env="smac").envs == 5
 

@@ -21,9 +21,9 @@ _FILES: dict[str, dict[tuple[Backend, str], list[str]]] = {
     "ppo": {
         ("battle", "default"): ["ppo-battle"],
         ("battle", "paper"): ["ppo-smac-paper"],
-        ("smac", "default"): ["ppo-smac-paper", "game"],
+        ("smac", "default"): ["ppo-smac-paper", "game", "ppo-game"],
         ("smac", "paper"): ["ppo-smac-paper", "game"],
-        ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-smacv2"],
+        ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-game", "ppo-smacv2"],
         ("hanabi", "default"): ["ppo-hanabi"],
         ("hanabi", "paper"): ["ppo-hanabi-paper"],
         ("own", "default"): ["ppo-own"],

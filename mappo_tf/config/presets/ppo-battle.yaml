@@ -4,7 +4,7 @@
 all:
   steps: 1M
   envs: 64
-  network: {cell: gru, layers: 1, unit_width: 32}
+  network: {cell: lstm, layers: 1, unit_width: 32}
   inputs: {agent_id: true}
   smac: {state_last_action: false}
   ppo: {epochs: 2, minibatches: 4, gae_lambda: 0.9, lr: 3e-3, lr_decay_steps: 1M, entropy: 0.03, entropy_decay_steps: 900k}
