@@ -13,12 +13,13 @@ from mappo_tf.config.resuming import amend, rate_changes
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.state import State, unnest
+from mappo_tf.core.state import unnest
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs import tracking
 from mappo_tf.runs.config_files import load_config, read_settings, to_stored
 from mappo_tf.runs.files import write_atomically
 from mappo_tf.runs.folder import RunFolder, SavedRun
+from mappo_tf.runs.healers import has_wrong_healers, with_right_healers
 from mappo_tf.runs.metrics import Metrics
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.announcing import describe_rates, describe_training
@@ -123,7 +124,7 @@ class Trainer:
             metrics = Metrics(self.folder, spec.statistics, config.episode_log)
             loop = Loop(config, spec, *parts, folder, metrics, display, lambda: self._stop)
             if saved:
-                self._carry_on(loop, saved.checkpoint, identity)
+                self._carry_on(loop, saved, identity)
             else:
                 metrics.begin(to_stored(config))
                 loop.progress.environments.append({"from_step": 0, **identity})
@@ -155,7 +156,15 @@ class Trainer:
             other = f"{self.config.init_from} was trained by {theirs}, not {ours}. "
             raise UserError(f"{other * (theirs != ours)}{error}") from None
 
-    def _carry_on(self, loop: Loop, checkpoint: State, identity: factory.Identity) -> None:
+    def _carry_on(self, loop: Loop, saved: SavedRun, identity: factory.Identity) -> None:
+        checkpoint = saved.checkpoint
+        if has_wrong_healers(saved, loop.spec):
+            checkpoint = with_right_healers(saved, loop.spec)
+            warnings.warn(
+                f"Up to step {saved.step:,} this run took the wrong agent for a healer, and scored some targets from "
+                "the wrong units. It goes on with the right one, but train anew for a result to report.",
+                stacklevel=1,
+            )
         change = factory.env_change(checkpoint, identity)
         reason = loop.restore(checkpoint, same_env=not change)
         step = loop.progress.env_steps

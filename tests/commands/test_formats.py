@@ -3,12 +3,15 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from mappo_tf import Trainer, load_config, load_policy
 from mappo_tf.__main__ import main
 from mappo_tf.runs import migrations
 from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.healers import with_right_healers
+from mappo_tf.runtime.factory import make_env
 from tests.helpers import ROOT, checkpoint, rows
 
 FORMATS = ROOT / "tests/formats"
@@ -55,3 +58,21 @@ def test_every_reader_takes_a_file_through_the_later_migrations_in_order(monkeyp
     assert folder.read_config().name == load_config(folder.path / "config.yaml").name == "ab"
     assert folder.read("last").checkpoint["steps taken"] == "ab"
     assert folder.read_summary()["algo"] == "mappoab"
+
+
+def test_a_run_that_had_the_wrong_healer_goes_on_with_the_right_one(tmp_path):
+    """It is on 1v2m, and took the first marine for the medivac. The marines' policy thus aimed at both sides."""
+    run = shutil.copytree(FORMATS / "1/units", tmp_path / "run")
+    saved = RunFolder(run).read("last")
+    spec = make_env(saved.config, 1).spec
+    assert (saved.spec.units.healers, spec.units.healers) == ((0,), (2,))
+    before, after = saved.checkpoint, with_right_healers(saved, spec)
+    marines, medivac = (f"weights/{policy}/actor/head/kernel" for policy in ("marine", "medivac"))
+    assert np.array_equal(after[marines], before[marines][:, : spec.mask_size + spec.units.enemies.width])
+    logits, new = np.split(after[medivac], [spec.mask_size], axis=1)
+    assert np.array_equal(logits, before[medivac][:, : spec.mask_size])
+    assert (new.shape[1], new.any()) == (spec.units.allies.width, False)
+
+    with pytest.warns(UserWarning, match="took the wrong agent for a healer"):
+        Trainer.resume(run, steps=192).run(quiet=True)
+    assert RunFolder(run).read("last").spec.units == spec.units

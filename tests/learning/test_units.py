@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -29,11 +31,25 @@ def in_a_fight(**settings):
     return env, seen
 
 
+@pytest.mark.parametrize("order", ["".join(groups) for groups in itertools.permutations(["2m", "1v", "1s", "2z"])])
+def test_the_healers_are_the_agents_that_heal_however_the_line_up_is_written(order):
+    env = make_env(tiny(map=order), 1)
+    env.reset(0)
+    assert env.spec.units.healers == tuple(np.flatnonzero(env.simulator.units["heal_rate"][0, :6])) == (2,)
+
+
 @pytest.mark.parametrize(
-    "smac", [{}, {"observation": "paper"}, {"obs_pathing_grid": True, "obs_last_action": True, "obs_all_health": False}]
+    ("name", "smac"),
+    [
+        ("MMM", {}),
+        ("MMM", {"observation": "paper"}),
+        ("MMM", {"obs_pathing_grid": True, "obs_last_action": True, "obs_all_health": False}),
+        ("1v4m", {}),
+        ("2s3z1v", {}),
+    ],
 )
-def test_each_action_aims_at_the_columns_of_its_target(smac):
-    env, seen = in_a_fight(map="MMM", smac=smac)
+def test_each_action_aims_at_the_columns_of_its_target(name, smac):
+    env, seen = in_a_fight(map=name, smac=smac)
     layout, units, n = env.spec.units, env.simulator.units, env.spec.n_agents
     aims = layout.aims(range(n), env.spec.mask_size)
     east = sum(np.einsum("bnu,nua->bna", columns(seen.obs, block)[..., 2], aim) for block, aim in aims.items())

@@ -5,6 +5,7 @@ from gymnasium.spaces import Box, Discrete
 
 from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.battle import features
+from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.features import MOVES
 from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.records import FIRST_TARGET, WALK, type_order
@@ -32,8 +33,7 @@ class Encoder:
         self.options = options
         self.limit = scenario.limit
         self.n_agents, self.n_enemies = scenario.n_agents, scenario.n_enemies
-        heals = [bool(group.type.healing) for group in scenario.allies for _ in range(group.count)]
-        healers = tuple(np.flatnonzero(heals).tolist())
+        healers = tuple(agent for agent, name in enumerate(scenario.agent_types) if unit_types()[name].healing)
         self.n_actions = FIRST_TARGET + max(self.n_enemies, self.n_agents if healers else 0)
         types = max(len(type_order(scenario, enemy)) for enemy in (False, True))
         self.type_bits = types if types > 1 else 0
