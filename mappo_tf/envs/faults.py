@@ -25,6 +25,10 @@ class Hang(Crash):
     """A process that lives, but does not answer in time."""
 
 
+class MatchOver(Crash):
+    """The game has ended its match. It needs a new launch, but nothing is wrong with it."""
+
+
 class CannotResume(Exception):
     """`set_state` cannot bring back the episodes in progress. The message completes "... restart, since"."""
 
@@ -34,13 +38,14 @@ def blaming_the_env() -> Iterator[None]:
     """Turn any other exception into an `EnvError` that has the traceback in its text, and so can leave a worker."""
     try:
         yield
-    except (UserError, EnvError, Crash, CannotResume):
+    except (UserError, EnvError, Crash, CannotResume, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)
         if theirs := list(itertools.dropwhile(lambda frame: frame.filename.startswith(_OURS), report.stack)):
             report.stack = traceback.StackSummary.from_list(theirs)
-        raise EnvError(f"The environment raised an exception.\n{''.join(report.format()).rstrip()}") from error
+        what = "called sys.exit()" if isinstance(error, SystemExit) else "raised an exception"
+        raise EnvError(f"The environment {what}.\n{''.join(report.format()).rstrip()}") from error
 
 
 def close_quietly(env: object) -> None:
@@ -49,5 +54,5 @@ def close_quietly(env: object) -> None:
         getattr(env, "close", lambda: None)()
     except NotImplementedError:
         pass
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         warnings.warn(f"The environment could not be closed: {error!r}", stacklevel=1)

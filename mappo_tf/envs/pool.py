@@ -14,8 +14,8 @@ from mappo_tf.core.schema import setting
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
-from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang
-from mappo_tf.envs.worker import CLOSING_SECONDS, Worker
+from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, MatchOver
+from mappo_tf.envs.worker import CLOSING_SECONDS, Launching, Worker
 
 Limit = Literal["timeout", "start_timeout"]
 Build = Callable[[range], VecEnv]
@@ -114,6 +114,8 @@ class Pool:
         seconds = getattr(self._options, limit)
         try:
             return self._workers[w].receive(max(seconds - waited, 1.0))
+        except Launching:
+            return self._receive(w, "start_timeout")
         except Hang:
             what = "stopped answering for" if limit == "timeout" else "did not start within"
             raise Hang(f"it {what} {seconds:g} s (if it is merely slow, raise pool.{limit})") from None
@@ -141,10 +143,13 @@ class Pool:
 
     def _restart(self, w: int, crash: Crash) -> Observation:
         hopeless = isinstance(crash, Hang) and not self._has_started  # it would take as long again to find that out
-        while self._faults[w] < self._options.restarts and not hopeless:
-            self._faults[w] += 1
-            self.restarts += 1
-            warnings.warn(f"Restarting {self._subject(w)}: {crash}. What was under way does not count.", stacklevel=1)
+        while isinstance(crash, MatchOver) or (self._faults[w] < self._options.restarts and not hopeless):
+            if not isinstance(crash, MatchOver):
+                self._faults[w] += 1
+                self.restarts += 1
+                warnings.warn(
+                    f"Restarting {self._subject(w)}: {crash}. What was under way does not count.", stacklevel=1
+                )
             self._workers[w].end()
             worker = self._workers[w] = Worker(self._quiet)
             try:

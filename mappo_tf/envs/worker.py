@@ -14,26 +14,42 @@ import sys
 import tempfile
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.output import forgiving_output
 from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, blaming_the_env
 
 CLOSING_SECONDS = 5.0
 LOG_LINES = 10
 
 _START = "import sys; sys.path[:] = sys.argv[2:]; from mappo_tf.envs.worker import serve; serve(int(sys.argv[1]))"
-_GUARD = 'read -r _; kill -s KILL -- "-$1"; rm -rf -- "$2" || { sleep 1; rm -rf -- "$2"; }'
+_GUARD = 'exec 3<&0; { read -r _ <&3; kill -s KILL -- "-$1"; rm -rf -- "$2" || { sleep 1; rm -rf -- "$2"; }; } &'
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+_to_parent: Connection | None = None
+"""In a worker process, its end of the connection."""
+
+
+class Launching(Exception):
+    """A worker is launching a program in the middle of a call, which will therefore take as long as a start does."""
+
+
+def announce_launch() -> None:
+    """For an environment to call. Outside a worker process it does nothing."""
+    if _to_parent is not None:
+        _to_parent.send_bytes(pickle.dumps((Launching, "")))
 
 
 class Worker:
     """The process leads a group of its own, which holds all that it starts and which Ctrl-C does not reach.
 
     Beside it a shell waits on a pipe from this process. When that closes, be it by `end` or because this process was
-    killed, the shell kills the group and removes its temporary folder.
+    killed, the shell kills the group and removes its temporary folder. That shell is no child of this process, since
+    Ray kills an actor's children along with it.
     """
 
     def __init__(self, quiet: bool) -> None:
@@ -58,7 +74,7 @@ class Worker:
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, "guard", str(self._process.pid), folder],
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,  # which closes when it has done its work
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
@@ -69,7 +85,10 @@ class Worker:
             self._connection.send_bytes(_dumps((method, arguments)))
 
     def receive(self, seconds: float) -> Any:
-        """The result of the call, or its error. Raises `Crash` if the process has died or does not answer in time."""
+        """The result of the call, or its error. Raises `Crash` if the process has died or does not answer in time.
+
+        `Launching` is no answer: call this again for that.
+        """
         try:
             if not self._connection.closed and not self._poller.poll(1000 * seconds):
                 raise Hang
@@ -118,11 +137,22 @@ def _dumps(value: Any) -> bytes:
     return data.getvalue()
 
 
+class _Terminated(BaseException):
+    """Not a `SystemExit`, which would be blamed on the environment."""
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise _Terminated
+
+
+@forgiving_output()
 def serve(descriptor: int) -> None:
     """The child's side: answer calls until told to close."""
+    global _to_parent
     os.set_inheritable(descriptor, False)  # a game that held it open would hide this process's death
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    connection, batch = Connection(descriptor), None
+    signal.signal(signal.SIGTERM, _terminate)
+    _to_parent = connection = Connection(descriptor)
+    batch = None
     try:
         while (request := pickle.loads(connection.recv_bytes()))[0] != "close":
             method, arguments = request
@@ -135,11 +165,13 @@ def serve(descriptor: int) -> None:
                     else:
                         result = getattr(batch, method)(*arguments)
                     reply = _dumps((None, result))
+            except MemoryError as error:
+                reply = pickle.dumps((MemoryError, str(error)))
             except (UserError, EnvError, Crash, CannotResume) as error:
                 reply = pickle.dumps((UserError if isinstance(error, UserError) else type(error), str(error)))
             connection.send_bytes(reply)
-    except (EOFError, OSError):
-        pass  # the parent has gone
+    except (EOFError, OSError, _Terminated):
+        pass  # the parent has gone, or will notice that this process has
     finally:
         if batch is not None:
             batch.close()

@@ -12,10 +12,13 @@ import pytest
 import ray
 
 from mappo_tf import RunError, Trainer, UserError
+from mappo_tf.config.cluster import RayConfig
 from mappo_tf.core.state import unnest
 from mappo_tf.core.streams import derive_seed
+from mappo_tf.envs.worker import Worker
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import average
+from mappo_tf.runtime.cluster.connection import connected
 from mappo_tf.runtime.display import Display
 from mappo_tf.runtime.evaluator import play
 from mappo_tf.runtime.factory import make_env
@@ -146,3 +149,21 @@ def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(clu
     assert [row["step"] for row in rows(run, "train")] == [str(64 * k) for k in range(1, 7)]
     assert json.loads((run / "summary.json").read_text())["dropped_episodes"] >= 4
     assert checkpoint(run)["progress"]["env_steps"] == 384
+
+
+def test_an_actor_that_ray_kills_leaves_no_worker_process_or_folder(cluster):
+    """As a game does, the worker's child lives in the worker's process group."""
+
+    class Host:
+        def start(self):
+            self.worker = Worker(quiet=True)
+            self.worker.send("build", subprocess.Popen, ["sleep", "1000"])
+            wait_until(lambda: descendants(self.worker._process.pid))
+            return descendants(self.worker._process.pid), self.worker._log.parent
+
+    with connected(RayConfig(cluster.address), 0):
+        host = ray.remote(Host).remote()
+        (child,), folder = ray.get(host.start.remote())
+        assert is_running(child) and folder.exists()
+        ray.kill(host)
+        wait_until(lambda: not is_running(child) and not folder.exists())

@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -44,12 +45,20 @@ def install(root):
 
 
 class StandIn:
-    """A method for each request. A file `die-at-<request>` in the game's folder kills the first game to get there."""
+    """A method for each request. A file `die-at-<request>` in the game's folder kills the first game to get there.
+
+    A file `lose-a-unit` makes one of SMACv2's spawns fail. The match ends after 2**19 loops, of which `loops-played`
+    says how many are gone at the launch. `match-loops` sets another end, and `launch-seconds` slows the launch.
+    """
 
     def __init__(self, root):
         self.root, self.status = root, api.launched
         self.simulator, self.created, self.orders = None, [], {}
-        self.episodes = self.loops = 0
+        self.episodes, self.loops, self.is_stuck = 0, self.number("loops-played", 0), False
+        self.match_loops = self.number("match-loops", 2**19)
+
+    def number(self, name, default):
+        return int((self.root / name).read_text()) if (self.root / name).exists() else default
 
     def answer(self, request):
         kind, response = request.WhichOneof("request"), api.Response(id=request.id)
@@ -77,6 +86,7 @@ class StandIn:
         self.scenario = built_in_maps().get(self.map)
 
     def join_game(self, request, reply):
+        time.sleep(self.number("launch-seconds", 0))
         self.status, reply.player_id = api.in_game, 1
         if self.scenario:
             self.load(self.scenario, sorted({group.unit for group in self.scenario.allies}))
@@ -127,11 +137,15 @@ class StandIn:
 
     def step(self, request, reply):
         self.loops += request.count
+        if self.loops >= self.match_loops:
+            self.status = api.ended
         if self.created:
+            if self.claim("lose-a-unit"):
+                self.is_stuck = bool(self.created.pop(0))
             self.load(flat(*self.teams()), V2_TYPES)
         elif self.simulator and self.cleared:
             self.respawn()  # the map's trigger
-        elif self.simulator:
+        elif self.simulator and not self.is_stuck:
             actions = np.array([[self.orders.pop(i, 0) for i in range(self.simulator.scenario.n_agents)]], np.int64)
             self.simulator.advance(actions, request.count, self.move_amount)
 

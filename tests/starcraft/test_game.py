@@ -15,6 +15,7 @@ from PIL import Image
 from mappo_tf import RunError, Trainer, UserError, load_config
 from mappo_tf.__main__ import main
 from mappo_tf.envs.battle.heuristic import scripted_actions
+from mappo_tf.envs.starcraft.game import _RESET_LOOPS, MATCH_LOOPS
 from mappo_tf.runtime import factory
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, random_actions, rows, tiny, train
 from tests.own.contract import check_contract
@@ -146,6 +147,56 @@ def test_a_crash_during_a_reset_shows_no_stale_units_and_keeps_the_reward_scale(
         assert step.aborted
         assert step.observation.alive.all()
         assert first_reward(env, step.observation) == ONE_SHOT
+
+
+def launches(game):
+    return len(list((game / "pids").iterdir()))
+
+
+@pytest.mark.filterwarnings("error:Restarting")
+def test_the_game_is_launched_again_between_episodes_before_its_match_ends(smac, game):
+    """An episode of 3m has up to 480 loops, so the third would not fit. The launch outlasts a step's time-out."""
+    (game / "loops-played").write_text(str(MATCH_LOOPS - _RESET_LOOPS - 480 - 300))
+    with start(pool={"timeout": 2, "restarts": 0}) as env:
+        observation, episodes = env.reset(0), 0
+        (game / "launch-seconds").write_text("3")
+        while launches(game) == 1:
+            step = env.step(observation.action_mask.argmax(axis=-1))
+            observation, episodes = step.observation, episodes + len(step.episodes)
+            assert not step.aborted and episodes < 4
+        assert (episodes > 1, step.terminated[0], env.restarts, len(pids(game))) == (True, True, 0, 1)
+        assert first_reward(env, observation) == ONE_SHOT
+
+
+@pytest.mark.filterwarnings("error:Restarting")
+def test_a_match_that_ends_sooner_costs_its_episode_and_is_no_crash(smac, game):
+    (game / "match-loops").write_text("300")
+    with start(pool={"restarts": 0}) as env:
+        step, episodes = env.step(env.reset(0).action_mask.argmax(axis=-1)), 0
+        while not step.aborted:
+            step = env.step(step.observation.action_mask.argmax(axis=-1))
+            episodes += len(step.episodes)
+        assert (episodes, env.restarts, launches(game), len(pids(game))) == (1, 0, 2, 1)
+
+
+def test_a_failed_spawn_leaves_the_scale_of_smacv2s_rewards_alone(game):
+    needs("smacv2")
+    (game / "lose-a-unit").touch()
+    with start(env="smacv2", map="terran_5_vs_5") as env:
+        observation, rewards = env.reset(0), []
+        assert not (game / "lose-a-unit").exists()
+        while not any(rewards):
+            step = env.step(observation.action_mask.shape[-1] - 1 - observation.action_mask[..., ::-1].argmax(axis=-1))
+            observation, rewards = step.observation, step.reward[0]
+        points = rewards[0] * (200 + 5 * (10 + 91.5)) / 20
+        assert points == pytest.approx(round(points), abs=1e-3) and points >= 5
+
+
+def test_rewards_keep_their_scale_if_smac_counts_the_enemies_again(double, game):
+    """It does so at each look for the first episode's units."""
+    (game / "slow-spawn").touch()
+    with start() as env:
+        assert first_reward(env, env.reset(0)) == ONE_SHOT
 
 
 @pytest.mark.parametrize(

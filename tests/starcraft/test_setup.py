@@ -14,7 +14,7 @@ from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.spawning import line_up
 from mappo_tf.envs.starcraft import install
-from mappo_tf.envs.starcraft.scenarios import V2_MAPS
+from mappo_tf.envs.starcraft.scenarios import V2_MAPS, expected_enemy_health
 from tests.starcraft.stand_in import BINARY
 
 
@@ -96,6 +96,29 @@ def test_each_gap_in_the_installation_has_its_own_remedy(game, double, damage, a
     assert main(["train", "--env", "smac", "--envs", "1", "--out", str(tmp_path / "run")]) == 2
     assert advice in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_smacv2s_rewards_are_scaled_by_the_expected_team():
+    # 0.45 × 45 + 0.45 × 125 + 0.1 × 150, and 0.45 × 160 + 0.45 × 150 + 0.1 × 350.
+    assert expected_enemy_health("terran_5_vs_5") == pytest.approx(5 * 91.5)
+    assert expected_enemy_health("protoss_10_vs_11") == pytest.approx(11 * 174.5)
+
+
+@pytest.mark.parametrize("sc2path", [None, "", "/given"])
+@pytest.mark.parametrize("noted", [None, "/Volumes/Games/StarCraft II"])
+def test_on_macos_the_game_is_where_pysc2_looks(sc2path, noted, tmp_path, monkeypatch):
+    platforms = pytest.importorskip("pysc2.run_configs.platforms")
+    monkeypatch.setattr(install, "_MAC", True)
+    monkeypatch.setattr(platforms.LocalBase, "__init__", lambda self, root, *_, **__: setattr(self, "root", root))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("SC2PATH", raising=False)
+    if sc2path is not None:
+        monkeypatch.setenv("SC2PATH", sc2path)
+    if noted:
+        (folder := tmp_path / "Library/Application Support/Blizzard/StarCraft II").mkdir(parents=True)
+        program = f"{noted}/Versions/Base75689/SC2.app/Contents/MacOS/SC2"
+        (folder / "ExecuteInfo.txt").write_bytes(f"executable = {program}\r\n\0".encode())
+    assert str(install.game_folder()) == platforms.MacOS().root == (sc2path or noted or "/Applications/StarCraft II")
 
 
 def test_the_smac_from_pypi_is_recognised(tmp_path, monkeypatch):

@@ -64,6 +64,8 @@ class Batched:
         finished = np.flatnonzero(ends[0] | ends[1]).tolist()
         if sorted(step.episodes) != finished or any("return" not in episode for episode in step.episodes.values()):
             raise UserError("The VecEnv's episodes must have a dict with a return for just those that have ended.")
+        if not all(np.isfinite(episode["return"]) for episode in step.episodes.values()):
+            raise UserError("The return of one of the VecEnv's episodes is NaN or infinity. Give finite numbers.")
         if self._team_reward:
             reward[:] = reward.mean(axis=1, keepdims=True)
         return Step(

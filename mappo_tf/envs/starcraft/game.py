@@ -16,16 +16,22 @@ from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.batch import SingleEnv, Transition
 from mappo_tf.envs.battle.encoding import STATISTICS, Encoder
-from mappo_tf.envs.faults import Crash
+from mappo_tf.envs.faults import Crash, MatchOver
 from mappo_tf.envs.spaces import vector
 from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.options import GameOptions
-from mappo_tf.envs.starcraft.scenarios import cast_of, map_keywords
+from mappo_tf.envs.starcraft.scenarios import cast_of, expected_enemy_health, map_keywords
 from mappo_tf.envs.starcraft.units import Units
+from mappo_tf.envs.worker import announce_launch
 
 Film = list[tuple[int, np.ndarray]]
 """The game loop and the units of each step."""
 
+MATCH_LOOPS = 2**19
+"""The game ends its match after this many game loops, however many episodes that has been."""
+
+_RESET_LOOPS = 4096
+"""Room for a reset. SMACv2 waits 1,000 loops for each spawn that fails."""
 _MACHINE = "It needs a 64-bit Intel or AMD machine."
 _NEVER = 10**6
 """pysc2's time-out in seconds. The pool's own comes first, and also catches SMAC waiting for units for ever."""
@@ -50,7 +56,10 @@ class Game(SingleEnv):
         """The game takes a seed only when it is launched. SMACv2's teams and positions follow each episode's."""
         if self._launched and not self._steps and (self._package == "smac" or seed == self._seed):
             return self._observe()  # no step has been taken, so this episode is as good as a new one
-        if not self._has_finished:  # until an episode has ended, SMAC's reset launches a game and rescales rewards
+        if self._has_finished and not self._has_time_for_an_episode:
+            announce_launch()
+            self._has_finished = False
+        if not self._has_finished:  # until an episode has ended, SMAC's reset launches a game without closing the last
             self._env.close()
             self._env = self._make(seed)
         for name, distribution in getattr(self._env, "env_key_to_distribution_map", {}).items():
@@ -59,6 +68,7 @@ class Game(SingleEnv):
             self._env.reset()  # SMACv2's returns None after a retry, so what it returns is not used
         self._launched, self._steps, self._seed = True, 0, seed
         env = self._inner
+        env.max_reward = self._max_reward()
         if self._encodes or self._filming:
             self._units = Units(env, self._cast)
         if self._encodes:
@@ -73,6 +83,8 @@ class Game(SingleEnv):
     def step(self, actions: np.ndarray) -> Transition:
         with self._watching():
             reward, done, self._info = self._env.step(actions.tolist())
+        if self._inner._controller.status_ended and not done:
+            raise MatchOver("its match ended") if self._has_finished else Crash("its match ended in the first episode")
         self._steps += 1
         self._has_finished |= bool(done)
         if self._encodes or self._filming:
@@ -116,6 +128,22 @@ class Game(SingleEnv):
     def _inner(self) -> Any:
         """The `StarCraft2Env`, which SMACv2 wraps."""
         return self._env.env if self._package == "smacv2" else self._env
+
+    @property
+    def _has_time_for_an_episode(self) -> bool:
+        """Whether the longest possible one would be over before the game ends its match."""
+        env = self._inner
+        longest = env.episode_limit * self._options.step_mul + _RESET_LOOPS
+        return not env._controller.status_ended and env._obs.observation.game_loop + longest < MATCH_LOOPS
+
+    def _max_reward(self) -> float:
+        """What rewards are divided by. SMAC adds the enemies' health to it at every try to spawn the first episode."""
+        env, options = self._inner, self._options
+        if self._package == "smacv2":
+            health = expected_enemy_health(self._map_name)
+        else:
+            health = sum(unit.health_max + unit.shield_max for unit in env.enemies.values())
+        return env.n_enemies * options.reward_death_value + options.reward_win + health
 
     def _make(self, seed: int) -> Any:
         try:

@@ -42,12 +42,24 @@ def check_all(env: str, map_name: str) -> None:
 
 def game_folder() -> Path:
     """Where pysc2 looks."""
-    return Path(os.environ.get("SC2PATH", "/Applications/StarCraft II" if _MAC else "~/StarCraftII")).expanduser()
+    if not _MAC:
+        return Path(os.environ.get("SC2PATH", "~/StarCraftII")).expanduser()
+    return Path(os.environ.get("SC2PATH") or _last_run_on_mac() or "/Applications/StarCraft II").expanduser()
+
+
+def _last_run_on_mac() -> Path | None:
+    """The game notes its program's path, `ROOT/Versions/BaseN/SC2.app/Contents/MacOS/SC2`, whenever it is played."""
+    note = Path("~/Library/Application Support/Blizzard/StarCraft II/ExecuteInfo.txt").expanduser()
+    text = note.read_text(encoding="utf-8", errors="replace") if note.is_file() else ""
+    found = re.search(r"^\s*executable\s*=\s*([^=\n]+?)(/[^/=\n]*){6}$", text.replace("\\", "/"), re.MULTILINE)
+    return Path(found[1]) if found else None
 
 
 def check_game() -> str:
     root = game_folder()
     download = f"download {GAME_ARCHIVE} and unpack it with unzip -P iagreetotheeula, which accepts Blizzard's licence"
+    if _MAC:
+        download = "install it with Blizzard's Battle.net app, and play it once"
     if not (root / "Versions").is_dir():
         origin = "SC2PATH names" if "SC2PATH" in os.environ else "SC2PATH is not set, so it should be in"
         raise UserError(

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from mappo_tf.core.errors import UserError, suggest
+from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.scenario import SIZE, Group, Scenario
 
@@ -61,6 +62,15 @@ def map_keywords(name: str) -> dict[str, Any]:
             "start_positions": {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": SIZE, "map_y": SIZE},
         },
     }
+
+
+def expected_enemy_health(name: str) -> float:
+    """The health and shields of the enemies on one of SMACv2's maps, on average over the teams that it draws."""
+    race, _, enemies = V2_MAPS[name]
+    types = unit_types()
+    return enemies * sum(
+        share * (types[unit].health + types[unit].shield) for unit, share in RACES[race].shares.items()
+    )
 
 
 def cast_of(name: str) -> Scenario:

@@ -19,8 +19,8 @@ class StarCraft2Env:
         self._battle = BattleEnv(map_name, seed=seed, **options)
         self._seed, self._difficulty, self._version = seed, int(difficulty), game_version
         self.pathing_grid = self._battle._encoder.walkable
-        self._process = None
-        self.force_restarts = self._episodes = self._launches = 0
+        self._process, self._step_mul = None, options["step_mul"]
+        self.force_restarts = self._episodes = self.max_reward = 0
 
     def __getattr__(self, name):
         return getattr(self._battle, name)
@@ -41,7 +41,7 @@ class StarCraft2Env:
                 self._controller.debug([])
             else:
                 self._launch()  # a trap: again and again, and each time rewards shrink
-            self._controller.observe()
+            self._obs = self._controller.observe()
         except LOST:
             self._restart()
             return self.get_obs(), self.get_state()  # a trap: the last episode's units
@@ -49,13 +49,14 @@ class StarCraft2Env:
 
     def step(self, actions):
         try:
-            self._controller.step(1)
+            self._controller.step(self._step_mul)
+            self._obs = self._controller.observe()
         except LOST:
             self._restart()
             return 0, True, {}  # a trap: it looks like a defeat
         reward, done, info = self._battle.step(actions)
         self._episodes += done
-        return reward / self._launches, done, info
+        return reward * self._battle.max_reward / self.max_reward, done, info
 
     def save_replay(self):
         Path(self.replay_dir, "double.SC2Replay").write_bytes(self._controller.save_replay())
@@ -76,7 +77,8 @@ class StarCraft2Env:
             )
         )
         self._controller.join_game(api.RequestJoinGame())
-        self._launches += not self._episodes
+        looks = 1000 if Path(config.data_dir, "slow-spawn").exists() else 1
+        self.max_reward += looks * self._battle.max_reward * (not self._episodes)
 
     def _restart(self):
         self._process.close()
