@@ -43,7 +43,9 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     elif chosen["env"] in STARCRAFT and "envs" not in chosen:
         room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
         values["envs"] = min(values["envs"], max(room, 1))
-    return schema.build(Config, values)
+    config = schema.build(Config, values)
+    config.refuse_ignored(from_flags)
+    return config
 
 
 def moved(trained: Config, settings: Mapping[str, Any]) -> Config:

@@ -13,6 +13,7 @@ from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.redaction import is_secret
 
 _DEVICE = ("device", "threads", "xla", "deterministic", "workers", "learners", "ray.")
 _FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay", "wandb")
@@ -35,12 +36,15 @@ def amend(stored: Config, from_file: Mapping[str, Any], from_flags: Mapping[str,
     stored_values = schema.flatten(before)
     for name, value in schema.flatten(given).items():
         if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME) and name not in RATES:
-            change = "" if name == "scenario" else f" from {stored_values.get(name)} to {value}"
+            is_shown = name != "scenario" and not is_secret(name, value)
+            change = f" from {stored_values.get(name)} to {value}" if is_shown else ""
             raise UserError(
                 f"A resumed run keeps its settings, so {name} cannot change{change}. "
                 "Leave it out, or start a new run from these weights with --init-from."
             )
-    return schema.build(Config, schema.merge(before, given))
+    config = schema.build(Config, schema.merge(before, given))
+    config.refuse_ignored(from_flags)
+    return config
 
 
 def fixed_settings(config: Config) -> dict[str, Any]:

@@ -5,10 +5,11 @@ change what an old run computes, give it the old value in `runs/migrations.py`.
 """
 
 import re
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from mappo_tf.config import algorithms, cooperation, off_policy
 from mappo_tf.config.algorithms import METHODS, PPO, Method
@@ -18,6 +19,7 @@ from mappo_tf.config.policies import Grouping
 from mappo_tf.config.schedules import Schedule
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.redaction import hide, redact, secrets_in
 from mappo_tf.core.schema import setting
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.hanabi import HanabiOptions
@@ -36,6 +38,8 @@ _ONLY_FOR: dict[str, tuple[Backend, ...]] = {
     **dict.fromkeys(("env_args", "team_reward"), ("own", "small")),
 }
 _BACKEND_NAMES = {"own": "your own env", "small": " or ".join(GAMES)}
+_OFF_BY_DEFAULT = {"comm", "learners", "network.unit_width", "smac.state"}
+"""At its default each of these asks to do without a feature, so a run that lacks the feature does as it says."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,8 @@ class EvalConfig:
 
 @dataclass(frozen=True)
 class CheckpointConfig:
-    interval: int = setting(100_000, "Steps between checkpoints; 0 saves only the best and the last.", least=0)
+    interval: int = setting(100_000, "Steps between checkpoints; 0 does not save by steps.", least=0)
+    seconds: float = setting(300.0, "Also save when this long has passed since the last; 0 does not.", least=0)
     keep: int = setting(3, "How many of the latest checkpoints to keep, beside the best.", least=1)
 
 
@@ -179,9 +184,6 @@ class Config:
         self._check_backend()
         self._check_algorithm()
         self._check_workers()
-        for comm in ("commnet", "g2anet"):
-            if self.comm != comm and (changed := _changed(self, comm)):
-                raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
         if self.steps is None and self.episodes is None:
             raise UserError("The run has no end. Set steps or episodes.")
         if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
@@ -220,9 +222,27 @@ class Config:
         limits = {"steps": self.total_steps, "episodes": self.episodes}
         return " or ".join(f"{limit:,} {unit}" for unit, limit in limits.items() if limit)
 
+    @property
+    def secrets(self) -> list[Any]:
+        """The tokens, keys and passwords among the arguments of the user's own code."""
+        return secrets_in([self.env_args, self.algo_args])
+
+    def redacted(self, replacement: Callable[[str, Any], Any] = hide) -> Self:
+        """These settings as they may be shown or shared: see `redact`."""
+        env_args, algo_args = redact([self.env_args, self.algo_args], replacement)
+        return replace(self, env_args=env_args, algo_args=algo_args)
+
     def share_done(self, steps: int, episodes: int) -> float:
         """The run is over at 1."""
         return max(count / limit for count, limit in ((steps, self.total_steps), (episodes, self.episodes)) if limit)
+
+    def refuse_ignored(self, flags: Mapping[str, Any]) -> None:
+        """Refuse the `flags` that the algorithm would ignore, even at their defaults.
+
+        A file may list such settings at their defaults, as a run's own `config.yaml` does.
+        """
+        given = {name for name, value in schema.flatten(flags).items() if value is not None}
+        self._check_algorithm(given - _OFF_BY_DEFAULT)
 
     def as_layer(self) -> dict[str, Any]:
         """All the settings, in the form that `schema.merge` takes."""
@@ -264,26 +284,30 @@ class Config:
         if self.backend in _ONLY_FOR["smac"]:
             self.smac.check_for(self.backend)
 
-    def _check_algorithm(self) -> None:
-        """Refuse what a built-in algorithm would ignore. There is no telling what a user's own reads."""
-        if self.algo not in METHODS:
+    def _check_algorithm(self, given: Collection[str] = ()) -> None:
+        """Refuse what the algorithm would ignore, if it is not at its default or is among those `given`."""
+        for comm in ("commnet", "g2anet"):
+            if self.comm != comm and (changed := _changed(self, comm, given)):
+                raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
+        if self.algo not in METHODS:  # there is no telling what a user's own reads
             return
         if changed := _changed(self, "algo_args") or _changed(self, "algo_like"):
             raise UserError(f"{changed} is for an algorithm of your own, not for {self.algo}. Leave it out.")
         for name, (methods, reason) in algorithms.ONLY_FOR.items():
-            if self.algo not in methods and (changed := _changed(self, name)):
+            if self.algo not in methods and (changed := _changed(self, name, given)):
                 raise UserError(
                     f"{changed} does not apply to --algo {self.algo}, which {reason}. "
                     f"Leave it out, or use {' or '.join(methods)}."
                 )
 
 
-def _changed(config: Config, name: str) -> str | None:
-    """The name of a setting at or under `name` that differs from its default."""
+def _changed(config: Config, name: str, given: Collection[str] = ()) -> str | None:
+    """The name of a setting at or under `name` that differs from its default, or is among those `given`."""
     value, default = (attrgetter(name)(source) for source in (config, _DEFAULTS))
     if is_dataclass(default):
-        return next(filter(None, (_changed(config, f"{name}.{inner.name}") for inner in fields(default))), None)
-    return name if value != default else None
+        inner = (_changed(config, f"{name}.{each.name}", given) for each in fields(default))
+        return next(filter(None, inner), None)
+    return name if value != default or name in given else None
 
 
 _DEFAULTS = SimpleNamespace(

@@ -6,6 +6,7 @@ import functools
 import math
 import numbers
 import os
+import re
 import types
 import typing
 from collections import Counter
@@ -263,6 +264,11 @@ def _convert_number(kind: type, value: Any, name: str) -> int | float:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         raise _wrong(name, wanted, value)
     text = str(value).strip().lower()
+    if kind is int and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text):
+        raise UserError(
+            f"{name} is {text}, whose point may mark thousands or decimals. "
+            f"Write {text.replace('.', '')} or {text.partition('.')[0]}."
+        )
     try:
         number = Decimal(text[:-1]) * _MULTIPLIERS[text[-1]] if text[-1:] in _MULTIPLIERS else Decimal(text)
     except DecimalException:

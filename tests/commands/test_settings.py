@@ -1,10 +1,14 @@
 import importlib.util
+import json
 
 import pytest
 
 from mappo_tf import UserError, load_config
 from mappo_tf.config import presets
-from mappo_tf.config.algorithms import METHODS
+from mappo_tf.config.algorithms import METHODS, PPO, reads
+from mappo_tf.config.resuming import amend
+from mappo_tf.config.settings import Config
+from mappo_tf.core import schema
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.hanabi import VARIANTS
@@ -46,6 +50,7 @@ def test_settings_as_people_write_them(file, text):
         ("seed: 1\nseed: 2", "line 2: seed is given twice"),
         ("ppo: {lr: 1}\nppo.lr: 2", "line 2: ppo.lr is given twice"),
         ("steps: 1.5", "line 1: steps must be a whole number"),
+        ("seed: 1\nsteps: 500.000", "line 2: steps is 500.000, whose point may mark thousands or decimals"),
         ("seed:", "seed must be a whole number, not empty"),
         ("ppo:\n  lr: nan", "line 2: ppo.lr must be a number"),
         ("ppo:\n  gamma: 1.01", "ppo.gamma must be at most 1"),
@@ -71,6 +76,29 @@ def test_settings_as_people_write_them(file, text):
 def test_a_bad_file_is_refused_with_its_line(file, text, message):
     with pytest.raises(UserError, match=message):
         load_config(file(text))
+
+
+def test_a_point_is_a_decimal_point_wherever_it_can_be_nothing_else():
+    assert [load_config(steps=x).steps for x in ("500.0", 500.0, "1.500k", "1500.000")] == [500, 500, 1500, 1500]
+    assert load_config(ppo={"max_grad_norm": "1.500"}).ppo.max_grad_norm == 1.5
+
+
+@pytest.mark.parametrize("algo", METHODS)
+def test_a_keyword_that_the_algorithm_ignores_is_refused_even_at_its_default(algo, file):
+    """Those that ask to do without a feature are obeyed. A file may list any, as a run's own does."""
+    defaults, config = schema.flatten(Config().as_layer()), load_config(algo=algo)
+    obeyed = ("comm", "learners", "network.unit_width", "smac.state")
+    ignored = {name: x for name, x in defaults.items() if not reads(algo, name) and x is not None}
+    for name, value in ignored.items():
+        if name not in obeyed:
+            with pytest.raises(UserError, match=f"^{name} does not apply to --algo {algo}"):
+                config.refuse_ignored(schema.check(Config, {name: value}))
+    name = "td.gamma" if algo in PPO else "ppo.clip"
+    for give in (lambda x: load_config(algo=algo, **x), lambda x: amend(config, {}, schema.check(Config, x))):
+        with pytest.raises(UserError, match=f"{name} does not apply"):
+            give({name: defaults[name]})
+    assert load_config(algo=algo, **{name: ignored[name] for name in obeyed if name in ignored}) == config
+    assert load_config(file(json.dumps(ignored)), algo=algo) == config
 
 
 def test_keywords_of_an_environment_take_hyphens_in_a_file_too(file):
