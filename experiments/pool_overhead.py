@@ -58,7 +58,7 @@ def milliseconds(step: Callable[[np.ndarray], object], actions: np.ndarray) -> f
 
 
 def measure(computes: bool, processes: int) -> results.Row:
-    settings = {"env": "experiments.pool_overhead:Slow", "env_args": {"computes": computes}}
+    settings: dict[str, Any] = {"env": "experiments.pool_overhead:Slow", "env_args": {"computes": computes}}
     here, actions = make_env(load_config(**settings), 1), np.zeros((processes, 3), np.int32)
     with contextlib.closing(make_env(load_config(**settings, pool={"processes": processes}), processes)) as pool:
         here.reset(0)

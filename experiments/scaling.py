@@ -35,8 +35,9 @@ class Waiting(BattleVecEnv):
 
 def collection_speed(workers: int) -> float:
     """Steps a second, with one environment on each worker and new weights for each rollout."""
-    settings = {"workers": workers, "envs": workers, "rollout": ROLLOUT, "eval": {"envs": 1}}
-    config = load_config(env="experiments.scaling:Waiting", **settings)
+    config = load_config(
+        env="experiments.scaling:Waiting", workers=workers, envs=workers, rollout=ROLLOUT, eval={"envs": 1}
+    )
     with open_site(config) as site:
         site.start(0)
         algorithm, collector, _ = site.employ(factory.make_algorithm(config, site.spec))

@@ -21,8 +21,9 @@ from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.reports.words import slug
-from mappo_tf.runs.config_files import CONFIG, load_config, to_stored
+from mappo_tf.runs.config_files import CONFIG, load_layers, read_stored, to_stored
 from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.trust import code_of, remember
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def plan(file: Path) -> list[Job]:
     for map_name, name, seed in itertools.product(sweep.maps or [None], sweep.algos, sweep.seeds):
         algo, _, comm = name.partition("+")
         own = {"algo": algo, "seed": seed} | ({"comm": comm} if comm else {}) | ({"map": map_name} if map_name else {})
-        config = load_config(**{"threads": 1, **common, **own})
+        config = load_layers({"threads": 1, **common}, schema.check(Config, own))
         label = slug(config.map or config.env, config.algo, *[config.comm] * bool(comm), str(seed))
         run = Path(sweep.out, label).expanduser().absolute()
         if not _is_finished(run, config):
@@ -70,6 +71,7 @@ def train(job: Job) -> int:
     job.run.parent.mkdir(parents=True, exist_ok=True)
     settings, log = (job.run.with_name(f"{job.run.name}.{suffix}") for suffix in ("yaml", "log"))
     settings.write_text(job.settings, encoding="utf-8")
+    remember(code_of(read_stored(settings)))  # it comes from the user's own sweep file
     command = [sys.executable, "-m", "mappo_tf.train", "--config", str(settings)]
     command += ["--resume" if (job.run / CONFIG).exists() else "--out", str(job.run)]
     with log.open("ab") as output:

@@ -24,6 +24,9 @@ class Parser(argparse.ArgumentParser):
                 self.error(f"there is no flag {flag}. {advice if advice.endswith('?') else ''}".strip())
         return vars(self.parse_args(words))
 
+    def add_trust_flag(self) -> None:
+        self.add_argument("--trust", action="store_true", help="Allow the code that someone else's run names.")
+
     def error(self, message: str) -> NoReturn:
         sentence = message[0].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
         raise UserError(f"{sentence} See {self.prog} --help.")
@@ -38,7 +41,9 @@ def run_command(action: Callable[[], int]) -> int:
     except (UserError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        for note in getattr(interrupt, "__notes__", ()):
+            print(note, file=sys.stderr)
         return 130
 
 

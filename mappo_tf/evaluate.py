@@ -14,13 +14,14 @@ from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
 from mappo_tf.runs.config_files import load_config
+from mappo_tf.runs.trust import code_of, require_trust
 
 
 @dataclass(frozen=True)
 class Flags(EnvFlags):
     """Those that are left out keep the run's own settings."""
 
-    checkpoint: str = setting("best", "best, last, or the step of a checkpoint.")
+    checkpoint: str = setting("last", "last, best, or the step of a checkpoint.")
     episodes: int | None = setting(None, "How many to play; by default as many as in the run's evaluations.", least=1)
     seed: int = setting(0, "Whatever its value, these episodes are none that training saw.", least=0)
     record: str | None = setting(None, "Save the first battle as .gif or .html, or the game's replay as .SC2Replay.")
@@ -40,10 +41,11 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     parser.add_argument("--per-episode", action="store_true", help="Add each episode's length and each agent's return.")
     parser.add_argument("--heuristic", action="store_true", help="Play SMAC's scripted baseline instead of a policy.")
     parser.add_argument("--heuristic-rest", action="store_true", help="The same, keeping to the action mask.")
+    parser.add_trust_flag()
     add_flags(parser, Flags)
     given = parser.parse(argv)
     run, as_json, plain, restricted = (given.pop(name) for name in ("run", "json", "heuristic", "heuristic_rest"))
-    per_episode = given.pop("per_episode")
+    per_episode, trust = given.pop("per_episode"), given.pop("trust")
     settings = schema.check(Flags, given)
     if run is None and not ("map" in settings and (plain or restricted)):
         raise UserError("Give either a run's folder, or --heuristic with a --map. See mappo-tf evaluate --help.")
@@ -54,14 +56,20 @@ def _evaluate(argv: Sequence[str] | None) -> int:
 
     from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
     from mappo_tf.runtime import assessment
+    from mappo_tf.runtime.footprint import explaining_lack_of_memory
 
-    with contextlib.redirect_stdout(sys.stderr):  # what an environment prints must not mix with the result
+    # What an environment prints must not mix with the result.
+    with contextlib.redirect_stdout(sys.stderr), explaining_lack_of_memory(lambda: "Lower --envs"):
         if plain or restricted:
             config = load_config(**settings) if run is None else moved(RunFolder.existing(run).read_config(), settings)
             result = assessment.of_heuristic(config, "restricted" if restricted else "plain", record, per_episode)
         else:
-            saved = RunFolder.existing(run).read(checkpoint)
-            result = assessment.of_run(saved, moved(saved.config, settings), record, per_episode)
+            folder = RunFolder.existing(run)
+            config = moved(trained := folder.read_config(), settings)
+            imported = ("algo", "env") if config.env == trained.env.strip() else ("algo",)
+            require_trust(run, code_of(trained, *imported), trust)
+            result = assessment.of_run(folder.read(checkpoint), config, record, per_episode)
+            result = {"checkpoint": checkpoint.strip().lower(), **result}
     print(json.dumps(result) if as_json else _table(result))
     return 0
 

@@ -14,20 +14,28 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(argv: Sequence[str] | None) -> int:
-    parser = Parser("export", __doc__, "RUN [--checkpoint best|last|STEP] [--format FORMAT] [--out FOLDER]")
+    parser = Parser("export", __doc__, "RUN [--checkpoint last|best|STEP] [--format FORMAT] [--out FOLDER]")
     parser.add_argument("run", metavar="RUN", help="The run's folder.")
-    parser.add_argument("--checkpoint", default="best", help="best, last or a step; by default best.")
+    parser.add_argument("--checkpoint", default="last", help="last, best or a step; by default last.")
     parser.add_argument("--format", type=str.lower, choices=FORMATS, help="Write only this one.")
     parser.add_argument("--out", metavar="FOLDER", help="Where to write; by default RUN/export.")
+    parser.add_trust_flag()
     given = parser.parse(argv)
 
     from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
+    from mappo_tf.runs.trust import code_of, require_trust
     from mappo_tf.runtime.exporting import export
 
     folder = RunFolder.existing(given["run"])
+    require_trust(given["run"], code_of(folder.read_config(), "algo"), given["trust"])
     run, out = folder.read(given["checkpoint"]), Path(given["out"] or folder.path / "export").expanduser()
     written = export(run, out, [given["format"]] if given["format"] else FORMATS)
-    print(f"Exported the checkpoint at step {run.step:,}:", *written, sep="\n  ")
+    which = given["checkpoint"].strip().lower()
+    print(
+        f"Exported the {'chosen' if which.isdecimal() else which} checkpoint, at step {run.step:,}:",
+        *written,
+        sep="\n  ",
+    )
     return 0
 
 

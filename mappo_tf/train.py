@@ -1,39 +1,63 @@
 """Train a team. Flags beat the --config file, which beats the map's preset, which beats the [defaults] below."""
 
 import contextlib
+import dataclasses
 import shlex
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import add_flags
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
-from mappo_tf.runs.config_files import load_config
+from mappo_tf.core.errors import RunError, UserError
+from mappo_tf.core.output import forgiving_output
+from mappo_tf.core.yaml_files import to_yaml
+from mappo_tf.runs.config_files import load_config, load_resumed
+from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runtime.signals import stopping_on_signals
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(lambda: _train(argv))
+    with forgiving_output():
+        return run_command(lambda: _train(argv))
 
 
 def _train(argv: Sequence[str] | None) -> int:
     parser = Parser("train", __doc__, "[--map MAP] [--SETTING VALUE ...]")
     parser.add_argument("--config", metavar="FILE", help="A YAML file of settings, under the flags' names.")
     parser.add_argument("--resume", metavar="RUN", help="Carry on with a run; --steps is then the new total.")
+    parser.add_argument("--print-config", action="store_true", help="Print the resolved settings, and start nothing.")
+    parser.add_trust_flag()
     add_flags(parser, Config)
     settings = parser.parse(argv)
-    file, resume = settings.pop("config"), settings.pop("resume")
+    file, resume, trust, only_print = (settings.pop(name) for name in ("config", "resume", "trust", "print_config"))
     if resume is not None and Path(settings.get("out", resume)).resolve() != Path(resume).resolve():
         raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder and resume the copy.")
+    if only_print:
+        with contextlib.redirect_stdout(sys.stderr):  # what a user's module prints must not mix with the result
+            if resume is None:
+                config = load_config(file, trust=trust, **settings)
+            else:
+                config = load_resumed(RunFolder.existing(resume).path, file, settings, trust)
+        print(to_yaml(dataclasses.asdict(config)), end="")
+        return 0
 
     from mappo_tf.runtime.trainer import Trainer  # after parsing, so that --help answers at once
 
-    trainer = Trainer(load_config(file, **settings)) if resume is None else Trainer.resume(resume, file, **settings)
-    with _stopping_on_signals(trainer.stop) as signals:
-        summary = trainer.run()
+    if resume is None:
+        trainer = Trainer(load_config(file, trust=trust, **settings))
+    else:
+        trainer = Trainer.resume(resume, file, trust=trust, **settings)
+    # A shell has its background jobs ignore SIGINT, and `kill -INT` should still stop one.
+    with stopping_on_signals(trainer.stop, always=(signal.SIGINT, signal.SIGTERM)) as signals:
+        try:
+            summary = trainer.run()
+        except SystemExit as error:
+            notes = getattr(error, "__notes__", ())
+            raise RunError(" ".join([f"Your own code called sys.exit({error.code!r}).", *notes])) from error
 
     python, run = shlex.quote(_python()), shlex.quote(str(trainer.folder))
     done = f"{summary['env_steps']:,} steps and {summary['episodes']:,} episodes in {summary['seconds']:,.0f} s"
@@ -44,25 +68,6 @@ def _train(argv: Sequence[str] | None) -> int:
     print(f"  TensorBoard:  {python} -m tensorboard.main --logdir {run}")
     print(f"  Evaluate:     {python} -m mappo_tf.evaluate {run}")
     return 0 if summary["finished"] else 128 + next(iter(signals), signal.SIGINT)
-
-
-@contextlib.contextmanager
-def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[list[int]]:
-    """Ctrl-C or SIGTERM asks for an orderly stop, and a second one insists. Yields the signals received."""
-    received: list[int] = []
-
-    def handle(number: int, frame: object) -> None:
-        if received:
-            raise KeyboardInterrupt
-        received.append(number)
-        stop()
-
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _python() -> str:

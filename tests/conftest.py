@@ -1,4 +1,6 @@
+import os
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -6,6 +8,13 @@ from mappo_tf.runtime.devices import load_tensorflow
 from tests.helpers import SHARED, train
 
 load_tensorflow()  # as the commands do, so that their runs equal those made here bit for bit
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_record_of_trust(tmp_path_factory):
+    """What the tests train with must not become trusted by whoever runs them."""
+    with mock.patch.dict(os.environ, XDG_DATA_HOME=str(tmp_path_factory.mktemp("data"))):
+        yield
 
 
 @pytest.fixture(scope="session")

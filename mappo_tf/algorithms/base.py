@@ -1,16 +1,30 @@
 """The roles that the loop knows. An algorithm is a function from settings and an env's spec to one of each."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.core.errors import RunError
 from mappo_tf.core.state import Stateful, Stateless
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
 
 Shapes = Mapping[str, tuple[int, ...]]
+
+
+class Diverged(RunError):
+    """Learning has produced NaN or infinity. The message is a clause: "critic_loss is nan"."""
+
+
+def check_finite(figures: dict[str, float]) -> dict[str, float]:
+    """For the metrics of a built-in update, all of which are finite while it works."""
+    for name, value in figures.items():
+        if not math.isfinite(value):
+            raise Diverged(f"{name} is {value}")
+    return figures
 
 
 class Clock(NamedTuple):

@@ -7,38 +7,57 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.config.loading import resolve_config
+from mappo_tf.config.resuming import amend
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
 from mappo_tf.envs.battle.maps import is_scenario_file
 from mappo_tf.runs.migrations import FORMAT, migrate
+from mappo_tf.runs.trust import code_in, code_of, require_trust
 
-CONFIG = "config.yaml"
+CONFIG, SUMMARY = "config.yaml", "summary.json"
 
 _ALWAYS_STORED = ("map", "algo", "seed", "ppo", "network", "smac")
 
 
-def load_config(file: str | os.PathLike[str] | None = None, /, **settings: Any) -> Config:
+def load_config(file: str | os.PathLike[str] | None = None, /, *, trust: bool = False, **settings: Any) -> Config:
     """Resolve the settings of a new run, as the command line does.
 
     Keywords are the flags' names, with a dict for a section: `load_config(map="8m", ppo={"epochs": 8})`.
+    `trust` accepts the code that someone else's run names, if `file` or `init_from` is of such a run.
     """
     written = {} if file is None else read_yaml(Path(file))
     with schema.naming_lines(written):
-        from_file = {} if file is None else _settings_in(written, Path(file))
         from_flags = schema.check(Config, settings)
-        return resolve_config(from_file, from_flags, _source(from_file | from_flags))
+        from_file = {} if file is None else _trusted_settings(written, Path(file), from_flags, trust)
+        return load_layers(from_file, from_flags, trust)
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """The settings that a file gives, and no others."""
-    return _settings_in(read_yaml(path), path)
+def load_layers(from_file: dict[str, Any], from_flags: dict[str, Any], trust: bool = False) -> Config:
+    """The same, from layers that `schema.check` has converted."""
+    chosen, source = from_file | from_flags, None
+    if (run := chosen.get("init_from")) is not None and (path := Path(run).expanduser() / CONFIG).is_file():
+        source = read_stored(path)
+        if source.algo_args and chosen.get("algo", "").strip() == source.algo:  # those arguments are taken over
+            require_trust(run, code_of(source, "algo"), trust)
+    return resolve_config(from_file, from_flags, source)
+
+
+def load_resumed(
+    run: Path, file: str | os.PathLike[str] | None, settings: Mapping[str, Any], trust: bool = False
+) -> Config:
+    """A run's own settings, with the changes that were given beside `--resume`."""
+    stored, from_flags = read_stored(run / CONFIG), schema.check(Config, settings)
+    from_file = {} if file is None else _trusted_settings(read_yaml(Path(file)), Path(file), from_flags, trust)
+    config = amend(stored, from_file, from_flags)
+    require_trust(run, [code for code in code_of(stored) if code in code_of(config)], trust)
+    return config
 
 
 def read_stored(path: Path) -> Config:
     """Read a run's own settings. No preset applies, since presets change between releases."""
-    values = read_settings(path)
+    values = _settings_in(read_yaml(path), path)
     if missing := [name for name in _ALWAYS_STORED if name not in values]:
         raise UserError(f"{path} is damaged: it lacks {missing[0]}. Restore it; TensorBoard's Text tab has a copy.")
     return schema.build(Config, values)
@@ -60,9 +79,15 @@ def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
     return settings
 
 
-def _source(chosen: Mapping[str, Any]) -> Config | None:
-    """The settings of the run `init_from`, if there is one."""
-    run = chosen.get("init_from")
-    if run is None or not (path := Path(run).expanduser() / CONFIG).is_file():
-        return None
-    return read_stored(path)
+def _trusted_settings(
+    written: Mapping[str, Any], path: Path, from_flags: Mapping[str, Any], trust: bool
+) -> dict[str, Any]:
+    """A file that the user wrote is as good as their flags. One from a run is not, wherever flags leave its code in."""
+    settings = _settings_in(written, path)
+    is_whole = all(name in settings for name in _ALWAYS_STORED)
+    if "format" in written or (path.name == CONFIG and (is_whole or path.with_name(SUMMARY).exists())):
+        flagged = schema.flatten(from_flags)
+        in_use = {code.setting for code in code_in(schema.merge(settings, from_flags))}
+        theirs = [code for code in code_in(settings) if code.arguments or code.setting not in flagged]
+        require_trust(path, [code for code in theirs if code.setting in in_use], trust)
+    return settings

@@ -32,6 +32,16 @@ class Events:
         """Show text as it is: indented, Markdown takes it for code."""
         self._write(step=step, summary=text_pb(tag, "".join(f"    {line}\n" for line in text.splitlines())))
 
+    def beyond(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
+        """What `rewind` would cut off, as files of whole events. TensorBoard passes over files of these names."""
+        tails = {}
+        for path in self._folder.glob(f"{PREFIX}*.mappo_tf"):
+            with path.open("rb") as file:
+                file.seek(sizes.get(path.name, 0))
+                if tail := file.read():
+                    tails[path.name.replace("tfevents.", "")] = tail
+        return tails
+
     def rewind(self, sizes: Mapping[str, int]) -> None:
         for path in self._folder.glob(f"{PREFIX}*.mappo_tf"):
             if path.name in sizes:

@@ -20,18 +20,21 @@ from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.redaction import redact
 from mappo_tf.core.state import Segment, State
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs.checkpoints import Checkpoints
-from mappo_tf.runs.config_files import CONFIG, read_stored, to_stored
+from mappo_tf.runs.config_files import CONFIG, SUMMARY, read_stored, to_stored
 from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
 from mappo_tf.runs.launches import this_launch
 from mappo_tf.runs.migrations import FORMAT, migrate
 from mappo_tf.runs.segments import Damaged
+from mappo_tf.runs.tables import Table
 
-SUMMARY, CHECKPOINTS = "summary.json", "checkpoints"
-_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, "train.csv", "eval.csv", "episodes.csv", f"{PREFIX}*.mappo_tf")
+CHECKPOINTS = "checkpoints"
+_TABLES = ("train.csv", "eval.csv", "episodes.csv")
+_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, *_TABLES, f"{PREFIX}*.mappo_tf")
 
 
 class SavedRun(NamedTuple):
@@ -112,9 +115,14 @@ class RunFolder:
     def read_to_resume(self) -> SavedRun | None:
         """The latest checkpoint that is whole. None if the run was killed before its first."""
         steps, faults = self.checkpoints.steps(), []
-        if not steps and not (self.path / "train.csv").exists():
+        if not steps:
+            if self._has_results():
+                raise UserError(
+                    f"There is no checkpoint in {self.checkpoints.folder}, and starting again would write over the "
+                    f"run's results. Restore one, or train in a new folder with --config {self.path / CONFIG}."
+                )
             return None
-        for step in reversed(steps or [self.checkpoints.find("last")]):
+        for step in reversed(steps):
             try:
                 saved = self.read(step)
                 for part in saved.checkpoint.values():
@@ -135,7 +143,7 @@ class RunFolder:
     def read(self, checkpoint: str | int) -> SavedRun:
         """The settings, and the checkpoint `best`, `last` or at a given step, which must belong to them."""
         config, step = self.read_config(), self.checkpoints.find(checkpoint)
-        state, settings = self.checkpoints.load(step), fixed_settings(config)
+        state, settings = self.checkpoints.load(step), redact(fixed_settings(config))
         for name, trained in state["settings"].items():
             if settings.get(name) != trained and name not in RATES:
                 raise UserError(
@@ -149,7 +157,7 @@ class RunFolder:
         self._write_config(config)
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             self._launches = list(self.read_summary()["launches"])
-        self._launches.append(this_launch(step))
+        self._launches.append(this_launch(step, config.secrets))
 
     def _write_config(self, config: Config) -> None:
         write_atomically(self.path / CONFIG, to_stored(config).encode())
@@ -163,6 +171,13 @@ class RunFolder:
         summary |= {"resumes": len(self._launches[1:]), "launches": self._launches}
         write_json(self.path / SUMMARY, summary)
         return summary
+
+    def _has_results(self) -> bool:
+        """Whether anything shows that it got beyond step 0."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            if self.read_summary()["env_steps"]:
+                return True
+        return any(Table(self.path / name, []).read().split(0)[1] for name in _TABLES)
 
     def _check_vacant(self) -> None:
         nearest = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))

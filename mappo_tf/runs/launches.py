@@ -7,14 +7,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from mappo_tf.core.redaction import redact_text
 
-def this_launch(step: int) -> dict[str, Any]:
+
+def this_launch(step: int, secrets: list[Any]) -> dict[str, Any]:
     """`commit` is that of the working folder, and `mappo_tf_commit` is ours if we run from a clone."""
     clone = Path(__file__).parents[2]
     return {
         "from_step": step,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": shlex.join(sys.orig_argv),
+        "command": shlex.join(redact_text(word, secrets) for word in sys.orig_argv),
         "commit": _commit(Path()),
         "mappo_tf_commit": _commit(clone) if (clone / ".git").exists() else None,
     }

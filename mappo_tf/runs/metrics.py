@@ -1,13 +1,15 @@
 """Where a run's figures go: CSV files, and TensorBoard against both steps and episodes."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from mappo_tf.core.state import State
+from mappo_tf.runs.aside import set_aside
 from mappo_tf.runs.events import Events
 from mappo_tf.runs.files import make_durable
-from mappo_tf.runs.tables import Table
+from mappo_tf.runs.tables import Table, to_csv
 from mappo_tf.runs.tracking import Mirror
 
 Figures = Mapping[str, float]
@@ -26,7 +28,8 @@ _FAMILIES = {
 
 
 def average(rows: Sequence[Figures]) -> dict[str, float]:
-    """The mean of each figure over the rows that have it. But an episode that reports no win is not a win."""
+    """The mean of each figure over the rows in which it is finite. But an episode that reports no win is not a win."""
+    rows = [{name: value for name, value in row.items() if math.isfinite(value)} for row in rows]
     if any("win_rate" in row for row in rows):
         rows = [{**row, "win_rate": row.get("win_rate", 0.0)} for row in rows]
     names = dict.fromkeys(name for row in rows for name in row)
@@ -35,7 +38,7 @@ def average(rows: Sequence[Figures]) -> dict[str, float]:
 
 class Metrics:
     def __init__(self, folder: Path, statistics: Iterable[str], episode_log: bool = False) -> None:
-        columns = ("return", "episode_length", *statistics)
+        columns = ("return", "episode_length", *map(_column, statistics))
         self._tables = {name: Table(folder / f"{name}.csv", (*COUNTERS, *columns)) for name in TABLES}
         if episode_log:
             self._tables["episodes"] = Table(folder / "episodes.csv", ("episode", "step", *columns))
@@ -45,12 +48,13 @@ class Metrics:
         self.mirror: Mirror | None = None
 
     def begin(self, settings: str) -> None:
-        """Also forgets a launch that was killed before its first checkpoint."""
-        self._events.rewind({})
+        """Also sets aside the files of a launch that was killed before its first checkpoint."""
+        self.rewind({"rows": {}, "event_sizes": {}, "last_episode": {}}, trained=-1, evaluated=-1)
         self._events.code("config", settings, step=0)
 
     def training(self, counters: Figures, episodes: Figures, learner: Figures) -> None:
         """One rollout: the means over the episodes that ended in it, if any did, and the learner's figures."""
+        episodes, learner = _as_columns(episodes), _as_columns(learner)
         self._append("train", {**counters, **episodes, **learner})
         self._plot("train", counters, _tagged(episodes))
         self._plot("grad", counters, {name: x for name, x in learner.items() if name.endswith("grad_norm")})
@@ -60,27 +64,40 @@ class Metrics:
         """Training episodes, which ended at these steps after `before` others."""
         if "episodes" in self._tables:
             ends = enumerate(zip(steps, episodes, strict=True), start=before + 1)
-            self._tables["episodes"].append(*({"episode": k, "step": step, **x} for k, (step, x) in ends))
+            self._tables["episodes"].append(*({"episode": k, "step": step, **_as_columns(x)} for k, (step, x) in ends))
 
     def evaluation(self, counters: Figures, episodes: Figures) -> None:
+        episodes = _as_columns(episodes)
         self._append("eval", {**counters, **episodes})
         self._plot("eval", counters, _tagged(episodes))
 
     def get_state(self) -> State:
-        make_durable(*self._folder.glob("*.csv"))  # a checkpoint is of no use without the rows that it counts
+        make_durable(*self._folder.glob("*.csv"))  # the rows must last as long as the checkpoint does
         return {
             "rows": {name: table.rows for name, table in self._tables.items()},
             "event_sizes": dict(self._events.sizes),
             "last_episode": dict(self._last_episode),
         }
 
-    def set_state(self, state: State) -> None:
-        """Forget what was written since. Nothing is changed unless all tables are in order."""
-        kept = {name: table.read(state["rows"][name]) for name, table in self._tables.items()}
+    def rewind(self, state: State, trained: int, evaluated: int) -> Path | None:
+        """Go back to `get_state`'s moment, at which training and evaluation had got to these steps.
+
+        What was logged since is set aside, and that folder returned. Nothing is changed unless all tables can be read.
+        """
+        contents = {name: table.read() for name, table in self._tables.items()}
+        kept, later = {}, self._events.beyond(state["event_sizes"])
+        for name, found in contents.items():
+            kept[name], dropped = found.split(evaluated if name == "eval" else trained)
+            if dropped:
+                later[f"{name}.csv"] = to_csv(found.columns, dropped)
+        folder = set_aside(self._folder, later) if later else None
         for name, table in self._tables.items():
-            table.rewind(kept[name])
+            table.warn_of_missing_rows(len(kept[name]), state["rows"].get(name, 0))
+            if table.path.exists():
+                table.replace(contents[name].columns, kept[name])
         self._events.rewind(state["event_sizes"])
-        self._last_episode = dict(state["last_episode"])
+        self._last_episode |= state["last_episode"]
+        return folder
 
     def _append(self, table: str, row: Figures) -> None:
         self._tables[table].append(row)
@@ -99,6 +116,17 @@ class Metrics:
         if episodes > self._last_episode[family]:  # this axis stands still while no episode ends
             self._events.scalars({f"{by_episode}/{name}": value for name, value in values.items()}, episodes)
             self._last_episode[family] = episodes
+
+
+def _as_columns(figures: Figures) -> Figures:
+    return {_column(name): value for name, value in figures.items()}
+
+
+def _column(name: str) -> str:
+    """A user's figure must not pass for one of our counters, or for a spreadsheet's formula."""
+    name = str(name).encode(errors="backslashreplace").decode()
+    is_taken = name.strip().lower() in (*COUNTERS, "episode")
+    return f"own/{name}" if is_taken or name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _tagged(episodes: Figures) -> Figures:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from mappo_tf.core.errors import UserError, newer_format
+from mappo_tf.core.redaction import redact
 
 Values = dict[str, Any]
 
@@ -24,12 +25,12 @@ class Migration(NamedTuple):
 
 
 def _checkpoint_from_1(state: Values) -> Values:
-    return state | {"progress": _progress_from_1(state["progress"])}
+    return state | {"progress": _progress_from_1(state["progress"]), "settings": redact(state["settings"])}
 
 
 def _progress_from_1(progress: Values) -> Values:
-    """Format 2 records changes of rates, which format 1 did not allow."""
-    return progress | {"rate_changes": []}
+    """Format 2 records changes of rates, which format 1 did not allow, and hides an environment's secret arguments."""
+    return progress | {"rate_changes": [], "environments": redact(progress["environments"])}
 
 
 MIGRATIONS = [Migration(checkpoint=_checkpoint_from_1, summary=_progress_from_1)]

@@ -58,10 +58,13 @@ class Mirror:
                 id=self._id,
                 resume="allow",
                 dir=self._folder,
-                config=json.loads(json.dumps(dataclasses.asdict(config))),
+                config=json.loads(json.dumps(dataclasses.asdict(config.redacted()))),
                 allow_val_change=True,
                 reinit="create_new",
-                settings=wandb.Settings(console="off", quiet=True, login_timeout=1),
+                # Its metadata has the command line.
+                settings=wandb.Settings(
+                    console="off", quiet=True, login_timeout=1, x_disable_meta=bool(config.secrets)
+                ),
             )
             # W&B drops a row whose own step goes back, as that of a resumed run or a parallel evaluation may.
             run.define_metric("*", step_metric="step")

@@ -106,7 +106,7 @@ class Collector:
         if "workers" in state:
             raise CannotResume("the number of workers has changed")
         if not state:
-            raise CannotResume("the environment had failed when the checkpoint was saved")
+            raise CannotResume("the checkpoint was saved as the run failed")
         self._env.set_state(unnest("env", state))
         self._observation = Observation(**unnest("observation", state))
         self._memory = unnest("memory", state)

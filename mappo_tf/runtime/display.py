@@ -3,9 +3,11 @@
 import contextlib
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from datetime import timedelta
 
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from mappo_tf.algorithms.base import Clock
@@ -79,7 +81,10 @@ class Bar(Lines):
     @contextlib.contextmanager
     def training(self, clock: Clock, config: Config) -> Iterator[None]:
         columns = BarColumn(bar_width=None), TextColumn("{task.percentage:3.0f}%  {task.description}")
-        with super().training(clock, config), Progress(*columns, refresh_per_second=2, expand=True) as self._bar:
+        # Whatever else is printed meanwhile passes through this console, and is not to be read as markup.
+        console = Console(markup=False, emoji=False, highlight=False)
+        self._bar = Progress(*columns, console=console, refresh_per_second=2, expand=True)
+        with super().training(clock, config), self._bar:
             self._task = self._bar.add_task("compiling", total=1)
             self._show(clock, "compiling", urgent=True)
             yield
@@ -88,5 +93,44 @@ class Bar(Lines):
         self._bar.update(self._task, completed=min(self._config.share_done(*clock), 1), description=status)
 
 
+class Guarded(Display):
+    """Training goes on if the display fails, with one warning."""
+
+    def __init__(self, display: Display) -> None:
+        self._display, self._has_warned = display, False
+
+    def say(self, text: str) -> None:
+        with self._guard():
+            self._display.say(text)
+
+    @contextlib.contextmanager
+    def training(self, clock: Clock, config: Config) -> Iterator[None]:
+        stack = contextlib.ExitStack()
+        try:
+            with self._guard():
+                stack.enter_context(self._display.training(clock, config))
+            yield
+        finally:
+            with self._guard():
+                stack.close()
+
+    def trained(self, clock: Clock, episodes: Figures) -> None:
+        with self._guard():
+            self._display.trained(clock, episodes)
+
+    def evaluated(self, clock: Clock, result: Figures) -> None:
+        with self._guard():
+            self._display.evaluated(clock, result)
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warnings.warn(f"The progress display failed, and training goes on: {error!r}", stacklevel=1)
+
+
 def terminal_display() -> Display:
-    return Bar() if sys.stdout.isatty() else Lines()
+    return Guarded(Bar() if sys.stdout.isatty() else Lines())

@@ -76,7 +76,7 @@ def env_identity(config: Config, env: VecEnv) -> Identity:
         case "hanabi":
             return {"env": config.env, "map": config.map, "players": config.hanabi.players}
         case "own" | "small":
-            return {"env": config.env, "env_args": config.env_args}
+            return {"env": config.env, "env_args": config.redacted().env_args}
     assert isinstance(env, Pool)
     return {
         "env": config.env,

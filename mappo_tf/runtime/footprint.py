@@ -1,10 +1,14 @@
-"""Refusing a run that cannot fit into memory, before anything is allocated. The estimates err on the low side."""
+"""Refusing a run that cannot fit into memory, and explaining one that did not. The estimates err on the low side."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 
 from mappo_tf.buffers.layout import Layout
 from mappo_tf.config.algorithms import MIXED, OFF_POLICY, PPO
 from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import TRAINER_GB, total_memory
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runtime.factory import processes_of
@@ -25,6 +29,30 @@ def check_memory(config: Config, spec: EnvSpec) -> None:
     if config.method in OFF_POLICY:
         processes = 0 if config.ray.address else processes_of(config, config.envs, config.eval.size)
         _check_replay(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
+
+
+def largest_size(config: Config, spec: EnvSpec | None) -> str:
+    """Advice on which size to lower. Without a `spec`, the environments themselves could not be made."""
+    if spec is None:
+        return "Lower envs or eval.envs"
+    needs = _needs(config, spec)
+    if config.method in OFF_POLICY:
+        needs["replay", "Lower replay.capacity"] = Layout(config, spec).row_bytes * config.replay.capacity
+    what, remedy = max(needs, key=needs.__getitem__)
+    return f"Most of it goes to {what}. {remedy}"
+
+
+@contextlib.contextmanager
+def explaining_lack_of_memory(advice: Callable[[], str]) -> Iterator[None]:
+    """Turn NumPy's or TensorFlow's failure to allocate into one paragraph."""
+    try:
+        yield
+    except Exception as error:
+        tf = sys.modules.get("tensorflow")
+        if not isinstance(error, MemoryError) and not (tf and isinstance(error, tf.errors.ResourceExhaustedError)):
+            raise
+        sentences = ["There is not enough memory.", f"{advice()}.", *getattr(error, "__notes__", ())]
+        raise RunError(" ".join(sentences)) from error
 
 
 def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:

@@ -9,14 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mappo_tf.algorithms.base import Algorithm, Clock
+import numpy as np
+
+from mappo_tf.algorithms.base import Algorithm, Clock, Diverged
 from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
+from mappo_tf.core.redaction import redact
 from mappo_tf.core.state import State, Stateful, nest, unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.envs.faults import CannotResume, EnvError
+from mappo_tf.envs.faults import CannotResume
 from mappo_tf.reports import draw_run
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import Metrics, average
@@ -24,42 +27,10 @@ from mappo_tf.runs.segments import Damaged
 from mappo_tf.runtime.collector import Source
 from mappo_tf.runtime.display import Display
 from mappo_tf.runtime.evaluator import Evaluator
-
-Evaluation = dict[str, float]
-"""The means over an evaluation's episodes, and the `step` of the weights that it measured."""
+from mappo_tf.runtime.progress import Evaluation, Progress
 
 MOST_WAITING = 8
 """Evaluations under way. Each keeps a checkpoint, in case it turns out to be the best."""
-
-
-@dataclass
-class Progress:
-    env_steps: int = 0
-    episodes: int = 0
-    restarts: int = 0
-    dropped_episodes: int = 0
-    seconds: float = 0.0
-    last: Evaluation | None = None
-    best: Evaluation | None = None
-    waiting: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    """The counters of each evaluation that has begun and has no result yet."""
-    environments: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    """What the run has trained on, each with the step at which that began: more than one if the rules changed."""
-    rate_changes: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    """Each rate or schedule that was changed on resuming."""
-
-    @property
-    def clock(self) -> Clock:
-        return Clock(self.env_steps, self.episodes)
-
-    @property
-    def contenders(self) -> set[int]:
-        """The steps whose checkpoint is the best, or may yet be."""
-        return {int(each["step"]) for each in (self.best, *self.waiting) if each}
-
-    @property
-    def is_evaluated(self) -> bool:
-        return any(each["step"] == self.env_steps for each in (self.last, *self.waiting) if each)
 
 
 @dataclass
@@ -76,22 +47,28 @@ class Loop:
     progress: Progress = dataclasses.field(default_factory=Progress)
 
     def run(self) -> dict[str, Any]:
-        """Train for the run's length, or until told to stop. Returns the summary."""
+        """Train for the run's length, or until told to stop. Returns the summary.
+
+        Whatever ends it early, it saves first, unless learning has diverged.
+        """
         self._started, self._earlier = time.perf_counter() - self.progress.seconds, dataclasses.replace(self.progress)
+        self._saved_at, self._is_between_rollouts = time.monotonic(), True
         try:
             return self._run()
-        except (EnvError, UserError) as error:
-            self._save(episodes=False)
-            self._summarise()
-            saved = f"The run is saved at step {self.progress.env_steps:,}. Continue with --resume {self.folder.path}"
-            raise type(error)(f"{error}\n{saved}") from error.__cause__
-        except OSError as error:
-            steps = self.folder.checkpoints.steps()
-            whole = f"The checkpoint at step {steps[-1]:,} is whole. " if steps else ""
-            raise RunError(f"{error}\n{whole}Put that right, then continue with --resume {self.folder.path}") from error
+        except Diverged as error:
+            raise RunError(
+                f"Training diverged at step {self.progress.env_steps:,}: {error}. "
+                f"The checkpoints in {self.folder.path} are from before that. Try a lower learning rate."
+            ) from None
+        except (UserError, RunError, OSError) as error:
+            kind = UserError if isinstance(error, UserError) else RunError
+            raise kind(f"{error}\n{self._save_after_failure()}") from error.__cause__
+        except BaseException as error:
+            error.add_note(self._save_after_failure())
+            raise
 
     def restore(self, state: State, same_env: bool = True) -> str | None:
-        """Carry on from a checkpoint, forgetting all that was logged since.
+        """Carry on from a checkpoint, setting aside all that was logged since.
 
         If the episodes in progress have to start anew, the reason is returned. In an environment that has changed they
         do, and so does the contest for the best checkpoint.
@@ -107,6 +84,9 @@ class Loop:
             reason = str(error)
         for name, part in self._parts().items():
             part.set_state(unnest(name, state))
+        evaluated = int(self.progress.last["step"]) if self.progress.last else -1
+        if aside := self.metrics.rewind(unnest("metrics", state), self.progress.env_steps, evaluated):
+            self.display.say(f"Set aside:   what was logged after this checkpoint, in {aside}")
         checkpoints, waiting, self.progress.waiting = self.folder.checkpoints, self.progress.waiting, []
         for counters in waiting:
             with contextlib.suppress(Damaged):  # or gone, if the run has fallen back to an older one
@@ -115,7 +95,7 @@ class Loop:
         return reason
 
     def _run(self) -> dict[str, Any]:
-        config, progress = self.config, self.progress
+        progress = self.progress
         self._summarise()
         if progress.last is None and not progress.waiting:
             self._evaluate(self._counters())
@@ -127,12 +107,11 @@ class Loop:
             if self._evaluation_is_due(before):
                 self._evaluate(self._counters())
             self._take_results()
-            due = _passed(config.checkpoint.interval, before.steps, progress.env_steps)
-            if due or progress.env_steps in progress.contenders:
+            if self._checkpoint_is_due(before):
                 self._save()
 
         # The last checkpoint is saved before the closing evaluation, which a longer run would not have made here.
-        # Resuming therefore forgets that evaluation, and the best checkpoint before it is still there.
+        # Resuming therefore sets aside that evaluation, and the best checkpoint before it is still there.
         self._save()
         if not progress.is_evaluated and self._is_long_enough:
             self._evaluate(self._counters())
@@ -146,20 +125,19 @@ class Loop:
 
     def _train(self) -> None:
         progress, algorithm = self.progress, self.algorithm
+        self._is_between_rollouts = False
         rollout = self.collector.collect(self.config.rollout, progress.clock)
         clock = Clock(progress.env_steps + rollout.steps, progress.episodes + len(rollout.episodes))
         self.metrics.episodes(progress.episodes, progress.env_steps + rollout.episode_ends, rollout.episodes)
         progress.env_steps, progress.episodes = clock
         algorithm.buffer.add(rollout)
-        figures = average([algorithm.learner.update(batch, clock) for batch in algorithm.buffer.batches()])
-        figures |= algorithm.figures(clock) | self.collector.figures()
-        if broken := [name for name, figure in figures.items() if not math.isfinite(figure)]:
-            raise RunError(
-                f"Training diverged at step {clock.steps:,}: {broken[0]} is {figures[broken[0]]}. "
-                f"The checkpoints in {self.folder.path} are from before that. Try a lower learning rate."
-            )
+        updates = [algorithm.learner.update(batch, clock) for batch in algorithm.buffer.batches()]
+        if not all(math.isfinite(value) for figures in updates for value in figures.values()):
+            _check_weights(algorithm.weights.get_state())  # a user's own metric may be NaN while learning is sound
+        figures = average(updates) | average([algorithm.figures(clock)]) | self.collector.figures()
         episodes = average(rollout.episodes)
         self.metrics.training(self._counters(), episodes, figures)
+        self._is_between_rollouts = True
         self.display.trained(clock, episodes)
 
     def _evaluate(self, counters: dict[str, Any], weights: State | None = None) -> None:
@@ -170,14 +148,15 @@ class Loop:
         """The later of two equal results counts as the better."""
         progress, checkpoints = self.progress, self.folder.checkpoints
         for episodes in self.evaluator.results(wait, self.should_stop):
-            counters, result = progress.waiting.pop(0), average(episodes)
+            counters, result = progress.waiting[0], average(episodes)
             self.metrics.evaluation(counters, result)
-            self.display.evaluated(progress.clock, result)
+            del progress.waiting[0]
             progress.last = {"step": counters["step"], **result}
             if progress.best is None or _merit(progress.last) >= _merit(progress.best):
                 progress.best = progress.last
                 if counters["step"] in checkpoints.steps():
                     checkpoints.mark_best(counters["step"])
+            self.display.evaluated(progress.clock, result)
             if counters["step"]:  # a single point makes no curve
                 draw_run(self.folder.path)
 
@@ -187,13 +166,30 @@ class Loop:
         if progress.env_steps in checkpoints.steps():
             return
         self._summarise()
-        state: State = {"settings": fixed_settings(self.config), "progress": dataclasses.asdict(progress)}
+        state: State = {"settings": redact(fixed_settings(self.config)), "progress": dataclasses.asdict(progress)}
         state["spec"] = self.spec.as_plain()
         for name, part in (self._parts() | ({"collector": self.collector} if episodes else {})).items():
             state |= nest(name, part.get_state())
-        checkpoints.save(progress.env_steps, state)
+        _check_weights(unnest("weights", state))
+        checkpoints.save(progress.env_steps, state | nest("metrics", self.metrics.get_state()))
+        self._saved_at = time.monotonic()
         self._mark_best()
         checkpoints.prune(self.config.checkpoint.keep, progress.contenders)
+
+    def _save_after_failure(self) -> str:
+        """Save as much as can still be had, and return a sentence that says where the run stands.
+
+        Within a rollout or an update the environments are out of step with the learner, so their episodes are left out.
+        """
+        for episodes in (True, False) if self._is_between_rollouts else (False,):
+            with contextlib.suppress(Exception):
+                self._save(episodes)
+                self._summarise()
+                break
+        steps, resume = self.folder.checkpoints.steps(), f"Continue with --resume {self.folder.path}"
+        if self.progress.env_steps in steps:
+            return f"The run is saved at step {self.progress.env_steps:,}. {resume}"
+        return f"The checkpoint at step {steps[-1]:,} is whole. {resume}" if steps else resume
 
     def _mark_best(self) -> None:
         """If the best has been deleted since the checkpoint that names it, the title is open again."""
@@ -225,12 +221,19 @@ class Loop:
             "learner": self.algorithm.learner,
             "briefing": self.algorithm.briefing,
             "buffer": self.algorithm.buffer,
-            "metrics": self.metrics,  # last, as restoring it is the first thing to touch the folder
         }
 
     @property
     def _is_long_enough(self) -> bool:
         return self.config.share_done(*self.progress.clock) >= 1
+
+    def _checkpoint_is_due(self, before: Clock) -> bool:
+        settings, progress = self.config.checkpoint, self.progress
+        return (
+            _passed(settings.interval, before.steps, progress.env_steps)
+            or 0 < settings.seconds <= time.monotonic() - self._saved_at
+            or progress.env_steps in progress.contenders
+        )
 
     def _evaluation_is_due(self, before: Clock) -> bool:
         settings, progress = self.config.eval, self.progress
@@ -261,6 +264,12 @@ class Loop:
 def training_seed(config: Config, env_steps: int) -> int:
     """For episodes that begin with a launch. A resumed run must not play its first ones again."""
     return derive_seed(config.seed, "training", env_steps)
+
+
+def _check_weights(weights: State) -> None:
+    for name, value in weights.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
+            raise Diverged(f"{name} is nan")
 
 
 def _passed(interval: int, before: int, now: int) -> bool:

@@ -13,6 +13,7 @@ from mappo_tf.envs import spaces
 from mappo_tf.envs.base import Observation
 from mappo_tf.envs.rows import Rows
 from mappo_tf.runs.folder import RunFolder, SavedRun
+from mappo_tf.runs.trust import code_of, require_trust
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.devices import Device, share_gpus
 
@@ -81,6 +82,11 @@ class Policy:
         return {i: item for i, item in enumerate(team) if item is not None}
 
 
-def load_policy(run: str | os.PathLike[str], checkpoint: str | int = "best") -> Policy:
-    """Load the checkpoint `best`, `last`, or at a given step. It takes the run's folder alone, and imports no env."""
-    return Policy(RunFolder.existing(run).read(checkpoint))
+def load_policy(run: str | os.PathLike[str], checkpoint: str | int = "last", *, trust: bool = False) -> Policy:
+    """Load the checkpoint `last`, `best`, or at a given step. It takes the run's folder alone, and imports no env.
+
+    `trust` accepts the algorithm that someone else's run names, if it is not a built-in one.
+    """
+    folder = RunFolder.existing(run)
+    require_trust(run, code_of(folder.read_config(), "algo"), trust)
+    return Policy(folder.read(checkpoint))

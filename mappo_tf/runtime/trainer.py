@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,24 +10,26 @@ from typing import Any, Self
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.algorithms import check_spec
-from mappo_tf.config.resuming import amend, rate_changes
+from mappo_tf.config.resuming import rate_changes
 from mappo_tf.config.settings import Config
-from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.output import forgiving_output
 from mappo_tf.core.state import unnest
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs import tracking
-from mappo_tf.runs.config_files import load_config, read_settings, to_stored
+from mappo_tf.runs.config_files import load_config, load_resumed, to_stored
 from mappo_tf.runs.files import write_atomically
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.healers import has_wrong_healers, with_right_healers
 from mappo_tf.runs.metrics import Metrics
+from mappo_tf.runs.trust import code_of, remember
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.announcing import describe_rates, describe_training
 from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.display import Display, terminal_display
-from mappo_tf.runtime.footprint import check_memory
+from mappo_tf.runtime.footprint import check_memory, explaining_lack_of_memory, largest_size
 from mappo_tf.runtime.loop import Loop, training_seed
+from mappo_tf.runtime.signals import stopping_on_signals
 from mappo_tf.runtime.site import open_site
 
 
@@ -35,6 +38,7 @@ class Trainer:
 
     _source: SavedRun | None = None
     _saved: SavedRun | None = None
+    _spec: EnvSpec | None = None
     _known: list[int]
     """The checkpoints that there were when `_saved` was chosen."""
     _stop = _has_run = _resuming = False
@@ -46,16 +50,24 @@ class Trainer:
 
     @classmethod
     def resume(
-        cls, run: str | os.PathLike[str], file: str | os.PathLike[str] | None = None, /, **settings: Any
+        cls,
+        run: str | os.PathLike[str],
+        file: str | os.PathLike[str] | None = None,
+        /,
+        *,
+        trust: bool = False,
+        **settings: Any,
     ) -> Self:
-        """Carry on from a run's last checkpoint. `steps` is the new total. Rates may change, but no network can."""
-        trainer = cls.__new__(cls)
-        trainer._folder, trainer._resuming = (folder := RunFolder.existing(run)), True
+        """Carry on from a run's last checkpoint. `steps` is the new total. Rates may change, but no network can.
+
+        `trust` accepts the code that someone else's run names.
+        """
+        trainer, folder = cls.__new__(cls), RunFolder.existing(run)
+        trainer._folder, trainer._resuming = folder, True
         with folder.lock():
+            trainer.config = config = load_resumed(folder.path, file, settings, trust)
             trainer._saved = saved = folder.read_to_resume()
             trainer._known = folder.checkpoints.steps()
-        from_file = {} if file is None else read_settings(Path(file))
-        trainer.config = config = amend(folder.read_config(), from_file, schema.check(Config, settings))
         if saved is None:
             trainer._read_source()
             return trainer
@@ -77,10 +89,27 @@ class Trainer:
         return self._folder.path
 
     def run(self, *, quiet: bool = False) -> dict[str, Any]:
-        """Train, and return what `summary.json` then holds."""
+        """Train, and return what `summary.json` then holds.
+
+        A signal that would end the program, such as Ctrl-C, does so once the run is saved.
+        """
         if self._has_run:
             raise UserError(f"This trainer has run. Continue with Trainer.resume({str(self.folder)!r}, steps=...).")
-        display = Display() if quiet else terminal_display()
+        with (
+            stopping_on_signals(self.stop) as signals,
+            forgiving_output(),
+            explaining_lack_of_memory(lambda: largest_size(self.config, self._spec)),
+        ):
+            summary = self._train(Display() if quiet else terminal_display())
+        if signals:
+            signal.raise_signal(signals[0])
+        return summary
+
+    def stop(self) -> None:
+        """Have `run` save and return after its current update. Safe in a signal handler or another thread."""
+        self._stop = True
+
+    def _train(self, display: Display) -> dict[str, Any]:
         with self._loop(display) as loop:
             self._has_run = True
             display.say(f"Run folder:  {self.folder}")
@@ -89,10 +118,6 @@ class Trainer:
             if self.config.smac.save_replay and (replay := loop.evaluator.replay()):
                 write_atomically(self.folder / f"evaluations-{loop.progress.env_steps}.SC2Replay", replay)
             return summary
-
-    def stop(self) -> None:
-        """Have `run` save and return after its current update. Safe in a signal handler or another thread."""
-        self._stop = True
 
     @contextlib.contextmanager
     def _loop(self, display: Display) -> Iterator[Loop]:
@@ -121,12 +146,13 @@ class Trainer:
             parts = site.employ(algorithm)
             if not self._resuming:
                 stack.enter_context(folder.created(config))
+            remember(code_of(config))
             metrics = Metrics(self.folder, spec.statistics, config.episode_log)
             loop = Loop(config, spec, *parts, folder, metrics, display, lambda: self._stop)
             if saved:
                 self._carry_on(loop, saved, identity)
             else:
-                metrics.begin(to_stored(config))
+                metrics.begin(to_stored(config.redacted()))
                 loop.progress.environments.append({"from_step": 0, **identity})
             display.say(describe_rates(config, loop.progress.clock))
             folder.note_launch(config, loop.progress.env_steps)
@@ -135,7 +161,7 @@ class Trainer:
             yield loop
 
     def _check(self, spec: EnvSpec) -> None:
-        config = self.config
+        config, self._spec = self.config, spec
         if self._saved and (misfit := spec.misfit(self._saved.spec)):
             raise UserError(f"The environment has changed since the checkpoint: {misfit}. Change it back.")
         if config.algo == config.method or config.method != "mappo":  # an algorithm of one's own may be like none

@@ -7,6 +7,7 @@ import sys
 import pytest
 import tensorflow as tf
 
+from mappo_tf import load_config
 from mappo_tf.__main__ import main
 from mappo_tf.runs.migrations import FORMAT
 from mappo_tf.runtime import factory
@@ -41,6 +42,10 @@ def refused(capsys, tmp_path, monkeypatch):
         ("train --lr 0.1", "Did you mean --ppo.lr or --td.lr or --actor.lr?"),
         ("train --algo dqn", "one of mappo, ippo"),
         ("train --steps lots", "steps must be a whole number, not 'lots'"),
+        ("train --steps 500.000", "Write 500000 or 500."),
+        ("train --algo vdn --ppo.clip 0.2", "ppo.clip does not apply to --algo vdn"),
+        ("train --algo vdn --ppo.clip 0.2 --print-config", "ppo.clip does not apply to --algo vdn"),
+        ("train --commnet.rounds 2", "commnet.rounds does not apply to --comm none"),
         ("train --steps", "expected one argument"),
         ("train --envs 0", "envs must be at least 1"),
         ("train --rollout 30", "Set ppo.chunk_length to one of 5, 6, 10, 15"),
@@ -62,6 +67,23 @@ def refused(capsys, tmp_path, monkeypatch):
 )
 def test_a_mistake_gets_its_fix(refused, words, advice):
     assert advice in refused(*words.split())
+
+
+def test_print_config_gives_a_file_for_the_same_run_and_starts_nothing(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    before = contents(tmp_path)
+    for words, expected in (
+        (
+            ["--algo", "vdn", "--env", "mine:make", "--steps", "5M"],
+            load_config(algo="vdn", env="mine:make", steps="5M"),
+        ),
+        (["--resume", str(run), "--steps", "704"], tiny(steps=704)),
+    ):
+        assert main(["train", *words, "--print-config"]) == 0
+        assert contents(tmp_path) == before
+        (file := tmp_path / "printed.yaml").write_text(capsys.readouterr().out)
+        assert load_config(file) == expected
+        file.unlink()
 
 
 def test_an_occupied_out_is_left_alone(refused, run):

@@ -114,7 +114,7 @@ def test_a_full_disk_takes_no_room_and_is_explained(run, monkeypatch):
 
     before = contents(run / "checkpoints")
     monkeypatch.setattr(checkpoints, "write_atomically", full)
-    with pytest.raises(RunError, match="continue with --resume"):
+    with pytest.raises(RunError, match="Continue with --resume"):
         Trainer.resume(run, steps=704).run(quiet=True)
     assert contents(run / "checkpoints").keys() == before.keys()
 

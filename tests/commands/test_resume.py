@@ -13,6 +13,7 @@ from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime import factory
 from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.loop import Loop
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
 from tests.own.examples import EVERY_KIND
 
@@ -58,16 +59,22 @@ def assert_same_run(ours, theirs):
     assert summaries[0] == summaries[1]
 
 
-def crash_at(monkeypatch, step, error):
+class Killed(BaseException):
+    pass
+
+
+def kill_at(monkeypatch, step):
+    """As SIGKILL would, at the end of that rollout: nothing more is saved."""
     collect = Collector.collect
 
-    def crashing(self, length, clock):
+    def killing(self, length, clock):
         rollout = collect(self, length, clock)
         if clock.steps + rollout.steps == step:
-            raise error
+            monkeypatch.setattr(Loop, "_save_after_failure", lambda _: "")
+            raise Killed
         return rollout
 
-    monkeypatch.setattr(Collector, "collect", crashing)
+    monkeypatch.setattr(Collector, "collect", killing)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +86,8 @@ def test_a_run_that_ended_and_then_crashed_resumes_into_the_uninterrupted_one(na
     first_leg = train(tmp_path / "first", steps=192, **settings)  # ends between evaluations and between checkpoints
     resumed = first_leg.rename(tmp_path / "moved")
     with monkeypatch.context() as patch:
-        crash_at(patch, 512, MemoryError)
-        with pytest.raises(MemoryError):
+        kill_at(patch, 512)
+        with pytest.raises(Killed):
             Trainer.resume(resumed, steps=640).run(quiet=True)
     assert int(rows(resumed, "train")[-1]["step"]) > checkpoint(resumed)["progress"]["env_steps"]
     Trainer.resume(resumed).run(quiet=True)
@@ -153,14 +160,6 @@ def test_resuming_refuses_what_would_make_another_run(run, settings, message):
     before = contents(run)
     with pytest.raises(UserError, match=message):
         Trainer.resume(run, **settings)
-    assert contents(run) == before
-
-
-def test_resuming_refuses_a_table_that_lost_rows(run):
-    (run / "eval.csv").write_text("step\n0\n")
-    before = contents(run)
-    with pytest.raises(UserError, match=r"eval\.csv is missing or damaged"):
-        Trainer.resume(run, steps=704).run(quiet=True)
     assert contents(run) == before
 
 

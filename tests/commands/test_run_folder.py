@@ -1,14 +1,15 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mappo_tf import Trainer, UserError, envs, load_config, load_policy
+from mappo_tf.__main__ import main
 from mappo_tf.config.loading import moved
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runs.tables import Table
 from mappo_tf.runtime import assessment, evaluator
 from tests.helpers import checkpoint, rows, scalars, tiny, train
 
@@ -50,7 +51,7 @@ def test_stored_settings_give_the_same_run_again(finished_run):
     assert load_config(finished_run / "config.yaml") == RunFolder(finished_run).read_config() == tiny(steps=640)
 
 
-def test_the_best_checkpoint_outlives_the_retention_limit(tmp_path, monkeypatch):
+def test_the_best_checkpoint_outlives_the_retention_limit_but_the_last_is_the_default(tmp_path, monkeypatch, capsys):
     results = iter([(0, 5), (0.9, 1), (0.5, 20), (0.1, 20)])
     monkeypatch.setattr(
         evaluator, "play", lambda *_, **__: [dict(zip(("win_rate", "return"), next(results), strict=True))]
@@ -59,6 +60,17 @@ def test_the_best_checkpoint_outlives_the_retention_limit(tmp_path, monkeypatch)
     assert checkpoints.steps() == [256, 640, 704]
     assert [checkpoints.find(which) for which in ("best", "last", "640")] == [256, 704, 640]
 
+    def output_of(*words):
+        assert main([*words, str(tmp_path)]) == 0
+        return capsys.readouterr().out
+
+    monkeypatch.undo()
+    assert re.search(r"checkpoint +last\n(?s:.*)step +704\n", output_of("evaluate"))
+    assert re.search(r"checkpoint +best\n(?s:.*)step +256\n", output_of("evaluate", "--checkpoint", "best"))
+    assert "the last checkpoint, at step 704" in output_of("export", "--format", "savedmodel")
+    monkeypatch.setattr("mappo_tf.runtime.policy.Policy", lambda run: run.step)
+    assert load_policy(tmp_path) == 704
+
 
 def test_a_run_goes_to_summaries_under_its_name_and_date(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -66,16 +78,6 @@ def test_a_run_goes_to_summaries_under_its_name_and_date(tmp_path, monkeypatch):
     with first.created(tiny()):
         assert first.path.match("summaries/my idea-20??????-??????")
     assert Trainer(tiny(name="my idea")).folder != first.path
-
-
-def test_a_table_gains_columns_and_survives_a_spreadsheet(tmp_path):
-    table = Table(tmp_path / "table.csv", ["step"])
-    for row in ({"step": 1}, {"step": 2, "loss": 0.5}, {"step": 3}):
-        table.append(row)
-    assert (tmp_path / "table.csv").read_text() == "step,loss\n1,\n2,0.5\n3,\n"
-    (tmp_path / "table.csv").write_bytes(b"\xef\xbb\xbfstep,loss\r\n1,\r\n2,0.5\r\n3,\r\n")
-    table.rewind(table.read(2))
-    assert (tmp_path / "table.csv").read_text() == "step,loss\n1,\n2,0.5\n"
 
 
 def test_load_policy_plays_a_moved_run_as_evaluate_does(tmp_path):

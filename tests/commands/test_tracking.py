@@ -9,7 +9,7 @@ import pytest
 
 from mappo_tf import Trainer
 from mappo_tf.runs import tracking
-from tests.helpers import TINY_FLAGS, arrays, checkpoint, python, rows
+from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, python, rows
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +37,7 @@ def records(path):
 @pytest.mark.slow
 def test_metrics_and_settings_are_mirrored_and_a_resumed_run_is_the_same_there(tmp_path):
     names = ["--wandb", "--wandb-project", "study", "--wandb-entity", "lab", "--wandb-name", "first try"]
+    names += ["--env", "tests.own.examples:Mischievous", "--env-args", "api_key=hunter2", "--network.cell", "none"]
     for words in ([*TINY_FLAGS, *names, "--out", tmp_path / "run"], ["--resume", tmp_path / "run", "--steps", 192]):
         result = python("-m", "mappo_tf.train", *words)
         assert (result.returncode, "warning:" in result.stderr) == (0, False), result.stderr
@@ -49,7 +50,8 @@ def test_metrics_and_settings_are_mirrored_and_a_resumed_run_is_the_same_there(t
     history = [{item.key or item.nested_key[0]: item.value_json for item in x.history.item} for x in logged]
     mirrored = {row["step"]: float(row["train/entropy"]) for row in history if "train/entropy" in row}
     assert mirrored == {row["step"]: float(row["entropy"]) for row in rows(tmp_path / "run", "train")}
-    assert any("eval/win_rate" in row for row in history)
+    assert any("eval/return" in row for row in history)
+    assert [name for name, data in contents(tmp_path / "run").items() if b"hunter2" in data] == ["config.yaml"]
 
 
 @pytest.mark.parametrize(("fault", "warning"), [("fails", "training goes on without it: no key"), ("hangs", "behind")])

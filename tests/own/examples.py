@@ -255,6 +255,24 @@ class Faulty(Pair):
         return 1 / 0
 
 
+class Mischievous(Pair):
+    """Does whatever a test has put into `act`, at every step, and adds `info` to its own."""
+
+    act = staticmethod(lambda: None)
+    info = None
+
+    def __init__(self, prints=None, **secrets):
+        super().__init__()
+        self.prints = prints
+
+    def step(self, actions):
+        self.act()
+        if self.prints:
+            print(self.prints, end="", flush=True)
+        *rest, info = super().step(actions)
+        return *rest, info | (self.info or {})
+
+
 HERE = "tests.own.examples"
 EVERY_KIND = {
     "battle": {"map": "MMM"},

@@ -92,7 +92,7 @@ def test_an_exception_arrives_with_its_traceback_and_the_run_is_saved(tmp_path, 
     with pytest.raises(RunError, match=r"(?s)in divide_by_nothing.*ZeroDivisionError.*saved at step 192"):
         train(run, **settings, steps=256)
     assert not descendants(os.getpid())[1:]  # but for ps
-    with pytest.warns(UserWarning, match="episodes in progress restart, since the environment had failed"):
+    with pytest.warns(UserWarning, match="in progress restart, since the checkpoint was saved as the run failed"):
         Trainer.resume(run).run(quiet=True)
     assert [row["step"] for row in rows(run, "train")] == ["64", "128", "192", "256"]
     assert evaluate(run, capsys)["info/tensorflow"] == (processes == 0)

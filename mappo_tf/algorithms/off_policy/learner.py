@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from mappo_tf.algorithms import replicas
-from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.base import Clock, check_finite
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.optimiser import Adam, Optimiser, RmsProp
@@ -40,7 +40,7 @@ class ReplayLearner(LearnerState):
         self.updates += 1
         figures = self._graph(batch, self._variant())(batch, np.float32(decay), np.float32(move), seed)
         logged = {name: float(figures[name].numpy()) for name in sorted(figures)}
-        return logged | {"learning_rate": decay * self._logged_rate}
+        return check_finite(logged) | {"learning_rate": decay * self._logged_rate}
 
     def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
         """`decay` scales the learning rates, and `seed` is for stateless noise. Returns figures to log."""

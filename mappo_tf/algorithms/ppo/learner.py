@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from mappo_tf.algorithms import losses, replicas, returns
-from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.base import Clock, check_finite
 from mappo_tf.algorithms.compiled import Compiled
 from mappo_tf.algorithms.learner_state import LearnerState
 from mappo_tf.algorithms.normaliser import ValueNormaliser
@@ -68,7 +68,7 @@ class PpoLearner(LearnerState):
 
         mask, target = targets["critic_mask"], targets["return"]
         return {
-            **{name: float(np.mean([each[name] for each in figures])) for name in sorted(figures[0])},
+            **check_finite({name: float(np.mean([each[name] for each in figures])) for name in sorted(figures[0])}),
             "explained_variance": returns.explained_variance(targets["estimate"][mask], target[mask]),
             "learning_rate": decay * ppo.lr,
         }

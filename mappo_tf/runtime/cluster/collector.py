@@ -80,7 +80,7 @@ class RayCollector:
 
     def set_state(self, state: State) -> None:
         if state.get("workers") != len(self._shares):
-            failed = "the environment had failed when the checkpoint was saved"
+            failed = "the checkpoint was saved as the run failed"
             raise CannotResume("the number of workers has changed" if state else failed)
         self._states = [unnest(f"worker {w}", state) for w in self._crew.everyone]
         for w, theirs in enumerate(self._states):
