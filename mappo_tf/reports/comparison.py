@@ -10,8 +10,8 @@ from mappo_tf.reports import references
 from mappo_tf.reports.curves import shared_metrics
 from mappo_tf.reports.groups import Group, differing, group_runs
 from mappo_tf.reports.references import Reference
-from mappo_tf.reports.results import read_runs
-from mappo_tf.reports.statistics import interquartile_mean, score
+from mappo_tf.reports.results import LENGTH, read_runs
+from mappo_tf.reports.statistics import interquartile_mean
 from mappo_tf.reports.tasks import Environment, Task
 from mappo_tf.reports.words import spelled
 
@@ -42,7 +42,7 @@ class AcrossMaps:
 
     @property
     def interquartile_mean(self) -> float:
-        return interquartile_mean([[score(x, "win_rate") for x in group.curves.values()] for group in self.groups])
+        return interquartile_mean([list(group.scores("win_rate").values()) for group in self.groups])
 
     @property
     def varying(self) -> list[str]:
@@ -67,7 +67,7 @@ def compare(paths: Sequence[str | os.PathLike[str]]) -> Comparison:
     notes: list[str] = []
     groups = group_runs(read_runs(paths, notes), notes)
     contests = [_contest(task, list(members)) for task, members in itertools.groupby(groups, lambda x: x.task)]
-    across_maps = _across_maps(contests)
+    across_maps = _across_maps(contests, notes)
     notes += [note for contest in contests for note in _contest_notes(contest)]
     notes += _environment_notes(contests, across_maps)
     return Comparison(contests, across_maps, notes)
@@ -78,13 +78,21 @@ def _contest(task: Task, groups: list[Group]) -> Contest:
     return Contest(task, groups, {algorithm: reference for algorithm, reference in found.items() if reference})
 
 
-def _across_maps(contests: Sequence[Contest]) -> list[AcrossMaps]:
-    """Groups belong together if the same settings set each apart on its map."""
-    alike = defaultdict(list)
+def _across_maps(contests: Sequence[Contest], notes: list[str]) -> list[AcrossMaps]:
+    """Groups belong together if the same settings set each apart on its map. Of several lengths the longest counts."""
+    alike: dict[tuple[Environment, str], list[Group]] = defaultdict(list)
     for group in (group for contest in contests if "win_rate" in contest.metrics for group in contest.groups):
-        label = f"{group.algorithm} ({spelled(group.distinction)})" if group.distinction else group.algorithm
+        distinction = {name: value for name, value in group.distinction.items() if name not in LENGTH}
+        label = f"{group.algorithm} ({spelled(distinction)})" if distinction else group.algorithm
         alike[group.task.environment, label].append(group)
-    return [AcrossMaps(*key, alike[key]) for key in sorted(alike) if len(alike[key]) > 1]
+    rows = []
+    for (environment, label), groups in sorted(alike.items()):
+        longest = {group.task: group for group in sorted(groups, key=lambda group: (group.task, group.end))}
+        if len(longest) > 1:
+            rows.append(AcrossMaps(environment, label, list(longest.values())))
+            shorter = [group for group in groups if group is not longest[group.task]]
+            notes += [f"{group.title} is left out of the mean across maps, for a longer one." for group in shorter]
+    return rows
 
 
 def _contest_notes(contest: Contest) -> Iterator[str]:

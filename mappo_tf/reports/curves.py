@@ -73,6 +73,7 @@ def read_curve(path: Path, gaps: Collection[str] = ()) -> tuple[Curve, bool]:
         lines.pop()
 
     columns: dict[str, list[float]] = {name: [] for name in places}
+    line_of_step: dict[float, int] = {}
     for line, cells in lines:
         if len(cells) > len(header) or (len(cells) < len(header) and cells is not unended):
             raise _damaged(path, f"line {line} has {len(cells)} cells, and the header {len(header)}")
@@ -81,9 +82,11 @@ def read_curve(path: Path, gaps: Collection[str] = ()) -> tuple[Curve, bool]:
             if math.isnan(value := _number(cell, *_RANGES[name])) and (cell or name not in gaps):
                 raise _damaged(path, f"line {line} has {cell[:40]!r} as its {name}")
             columns[name].append(value)
-        if len(steps := columns["step"]) > 1 and steps[-1] <= steps[-2]:
-            raise _damaged(path, f"line {line} has step {steps[-1]:.0f} after step {steps[-2]:.0f}")
-    return Curve({name: np.array(column) for name, column in columns.items()}), torn
+        step = columns["step"][-1]
+        if line_of_step.setdefault(step, line) != line:
+            raise _damaged(path, f"line {line} has step {step:.0f}, as line {line_of_step[step]} does")
+    curve = Curve({name: np.array(column) for name, column in columns.items()})
+    return curve.take(np.argsort(curve["step"])), torn  # a spreadsheet may have sorted it by another column
 
 
 def _number(cell: str, least: float, most: float) -> float:

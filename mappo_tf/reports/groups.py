@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mappo_tf.config.schedules import SCALED
 from mappo_tf.reports.curves import Curve
 from mappo_tf.reports.results import Run
+from mappo_tf.reports.statistics import score
 from mappo_tf.reports.tasks import Task
 from mappo_tf.reports.words import spelled
 
@@ -33,6 +35,8 @@ class Group:
     runs: list[Run]
     curves: dict[Run, Curve]
     """The runs that count, with equally many evaluations: the k-th of each was made at about the same time."""
+    finals: dict[Run, Curve]
+    """The same runs, with all their evaluations in the last tenth of training."""
 
     @property
     def title(self) -> str:
@@ -41,6 +45,9 @@ class Group:
     @property
     def end(self) -> int:
         return round(np.mean([curve.end for curve in self.curves.values()]))
+
+    def scores(self, metric: str) -> dict[Run, float]:
+        return {run: score(final, metric) for run, final in self.finals.items()}
 
 
 def group_runs(runs: Sequence[Run], notes: list[str]) -> list[Group]:
@@ -58,8 +65,10 @@ def group_runs(runs: Sequence[Run], notes: list[str]) -> list[Group]:
             if distinction and len(label) > _LONGEST_LABEL:
                 label = f"{algorithm} #{number}"
                 notes.append(f"{label} on {task.name} has {spelled(distinction)}.")
-            curves = _aligned(members, f"{label} on {task.name}", notes)
-            groups.append(Group(task, algorithm, label, members[0].settings, distinction, members, curves))
+            title, clock = f"{label} on {task.name}", "episodes" if all(x.counts_episodes for x in members) else "step"
+            curves, finals = _cut(members, clock, title, notes)
+            curves = _aligned(curves, clock, title, notes)
+            groups.append(Group(task, algorithm, label, members[0].settings, distinction, members, curves, finals))
     return groups
 
 
@@ -83,35 +92,38 @@ def _distinction(run: Run, on_task: Sequence[Run]) -> dict[str, Any]:
     preset = run.settings["preset"]
     siblings = [x for x in on_task if (x.algorithm, x.settings["preset"]) == (run.algorithm, preset)]
     names = [name for name, usual in _ORIGIN.items() if run.settings[name] != usual]
-    names += differing([sibling.settings for sibling in siblings])
+    settings = [sibling.settings for sibling in siblings]
+    names += [name for name in differing(settings) if not _follows_the_length(name, settings)]
     names += [name for name in differing([other.settings for other in on_task]) if name.startswith(_TASK_SETTINGS)]
     return {name: run.settings[name] for name in names if name in run.settings}
 
 
-def _aligned(runs: Sequence[Run], title: str, notes: list[str]) -> dict[Run, Curve]:
-    """Compare over the same amount of training, at the pace of the run that was evaluated least often."""
-    clock = "episodes" if all(run.counts_episodes for run in runs) else "step"
-    curves = _cut(runs, clock, title, notes)
-    if len({tuple(curve["step"]) if clock == "step" else len(curve) for curve in curves.values()}) == 1:
-        return curves
-    notes.append(
-        f"The seeds of {title} were evaluated at different steps. "
-        "Each gives the evaluations nearest to those of the seed that has fewest."
-    )
-    pace = min(curves.values(), key=len)[clock]
-    return {run: curve.nearest(pace, clock) for run, curve in curves.items()}
+def _follows_the_length(name: str, settings: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether this is a schedule that takes the same share of runs of different lengths, but for rounding."""
+    if name not in SCALED:
+        return False
+    pairs = {(each["steps"] or each["episodes"], each[name] or 0) for each in settings}
+    longest, schedule = max(pairs)
+    is_proportional = all(abs(other - schedule * length / longest) <= 1 for length, other in pairs)
+    return is_proportional and len(dict(pairs)) == len(pairs)
 
 
-def _cut(runs: Sequence[Run], clock: str, title: str, notes: list[str]) -> dict[Run, Curve]:
-    """Up to the end of the shortest finished run. One that has only just started must not cut the others short."""
+def _cut(runs: Sequence[Run], clock: str, title: str, notes: list[str]) -> tuple[dict[Run, Curve], dict[Run, Curve]]:
+    """The curves of the runs that count, and the last tenth of each.
+
+    If any run has finished, those that lag behind are left out. Otherwise all end where the shortest has got to.
+    """
     shortest = min([run for run in runs if run.finished] or runs, key=lambda run: run.curve[clock][-1])
-    limit, curves = shortest.curve[clock][-1], {}
+    end = shortest.curve[clock][-1]
+    # From the planned length, since algorithms overshoot it by rollouts of different sizes.
+    planned = shortest.settings["steps" if clock == "step" else "episodes"] or end
+    start = 9 * min(planned, end) / 10
+    curves, finals = {}, {}
     for run in runs:
-        times = run.curve[clock]
-        if run.finished and run.length == shortest.length:
-            curves[run] = run.curve  # whole, though it may overshoot that length by a few more episodes
-        elif times[-1] >= limit:
-            curves[run] = run.curve.take(times <= max(limit, times[0]))
+        curve = run.curve if run.finished else run.curve.take(run.curve[clock] <= end)
+        final = curve.take((curve[clock] >= start) & (curve["step"] > 0))
+        if len(final) and run.curve[clock][-1] >= end:
+            curves[run], finals[run] = curve, final
         if not run.finished:
             fate = "" if run in curves else " It is drawn, but left out of the figures."
             notes.append(f"{run.name} is unfinished, at step {run.curve.end:,}.{fate}")
@@ -120,4 +132,16 @@ def _cut(runs: Sequence[Run], clock: str, title: str, notes: list[str]) -> dict[
             f"{title} is scored no further than step {shortest.curve.end:,}, where {shortest.name} ends. "
             f"These went on: {', '.join(longer)}."
         )
-    return curves
+    return curves, finals
+
+
+def _aligned(curves: dict[Run, Curve], clock: str, title: str, notes: list[str]) -> dict[Run, Curve]:
+    """For drawing: at the pace of the run that was evaluated least often."""
+    if len({tuple(curve["step"]) if clock == "step" else len(curve) for curve in curves.values()}) == 1:
+        return curves
+    notes.append(
+        f"The seeds of {title} were evaluated at different steps. "
+        "Each is drawn with the evaluations nearest to those of the seed that has fewest."
+    )
+    pace = min(curves.values(), key=len)[clock]
+    return {run: curve.nearest(pace, clock) for run, curve in curves.items()}

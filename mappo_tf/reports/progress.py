@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mappo_tf.core.errors import UserError
 from mappo_tf.reports import references
 from mappo_tf.reports.curves import METRICS, Curve, read_curve
 from mappo_tf.reports.figures import Series, draw
-from mappo_tf.reports.results import read_evaluations, read_summary, settings_of
+from mappo_tf.reports.results import SecretLabels, read_evaluations, read_summary, settings_of
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import counted
 from mappo_tf.runs.config_files import CONFIG, read_stored
@@ -23,11 +22,11 @@ _MOST_POINTS = 100
 
 
 def draw_run(folder: Path) -> None:
-    """Write or refresh a run's `progress.png`. A picture is not worth the run, so a fault in its files only warns."""
+    """Write or refresh a run's `progress.png`. A picture is not worth the run, so any fault only warns."""
     try:
         with _freed_afterwards():
             write_atomically(folder / PICTURE, _picture(folder))
-    except (UserError, OSError) as error:
+    except Exception as error:
         warnings.warn(f"{PICTURE} was not refreshed. {error}", stacklevel=2)
 
 
@@ -45,7 +44,7 @@ def _freed_afterwards() -> Iterator[None]:
 
 
 def _picture(folder: Path) -> bytes:
-    config = read_stored(folder / CONFIG)
+    config = read_stored(folder / CONFIG).redacted(SecretLabels())
     settings = settings_of(config)
     task, algorithm = Task.of(settings, read_summary(folder).versions), algorithm_of(settings)
 

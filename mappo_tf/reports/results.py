@@ -1,6 +1,7 @@
 """Finding run folders, and reading what a report needs from each."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,12 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.reports.curves import Curve, read_curve
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import printable
-from mappo_tf.runs.config_files import CONFIG, read_stored
-from mappo_tf.runs.folder import CHECKPOINTS, SUMMARY, RunFolder
+from mappo_tf.runs.config_files import CONFIG, SUMMARY, read_stored
+from mappo_tf.runs.folder import CHECKPOINTS, RunFolder
 
 EVALUATIONS = "eval.csv"
+LENGTH = ("steps", "episodes")
+"""The settings that say how long a run was planned to be."""
 _LOGGING = ("episode_log", "wandb")
 
 
@@ -30,8 +33,6 @@ class Run:
     seed: int
     curve: Curve
     finished: bool
-    length: tuple[int | None, int | None]
-    """The steps and the episodes that it was asked to train for."""
 
     @property
     def algorithm(self) -> str:
@@ -39,13 +40,27 @@ class Run:
 
     @property
     def counts_episodes(self) -> bool:
-        return self.length[0] is None and "episodes" in self.curve.columns
+        return self.settings["steps"] is None and "episodes" in self.curve.columns
 
 
 class Summary(NamedTuple):
     versions: tuple[str, ...]
     finished: bool
     last_evaluated: int
+    rate_changes: str
+    """Empty unless rates were changed on resuming."""
+
+
+class SecretLabels:
+    """Tells runs with different secret arguments apart without showing any. The first value met is left out."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, list[Any]] = defaultdict(list)
+
+    def __call__(self, name: str, secret: Any) -> str | None:
+        if secret not in (seen := self._seen[name]):
+            seen.append(secret)
+        return f"hidden value {seen.index(secret) + 1}" if seen.index(secret) else None
 
 
 def read_runs(paths: Sequence[str | os.PathLike[str]], notes: list[str]) -> list[Run]:
@@ -61,10 +76,10 @@ def read_runs(paths: Sequence[str | os.PathLike[str]], notes: list[str]) -> list
         for folder in found:
             folders.setdefault(folder.resolve(), folder)
 
-    runs, failures = [], []
+    runs, failures, secrets = [], [], SecretLabels()
     for (real, folder), name in zip(folders.items(), _short_names(list(folders.values())), strict=True):
         try:
-            runs.append(read_run(folder, name, notes))
+            runs.append(read_run(folder, name, notes, secrets))
         except UserError as error:
             if real in named:
                 raise
@@ -72,11 +87,14 @@ def read_runs(paths: Sequence[str | os.PathLike[str]], notes: list[str]) -> list
             notes.append(printable(f"{name} is left out. {error}"))
     if not runs:
         raise failures[0]
-    return runs
+    notes += [f"{run.name} is left out: it has no evaluation after step 0." for run in runs if not run.curve.end]
+    if not (trained := [run for run in runs if run.curve.end]):
+        raise UserError(f"{runs[0].name} has no evaluation after step 0, and so no score. Train it further.")
+    return trained
 
 
-def read_run(folder: Path, name: str, notes: list[str]) -> Run:
-    config = read_stored(folder / CONFIG)
+def read_run(folder: Path, name: str, notes: list[str], secrets: SecretLabels | None = None) -> Run:
+    config = read_stored(folder / CONFIG).redacted(secrets or SecretLabels())
     name = printable(name if config.name is None or config.name in name else f"{config.name} ({name})")
     curve, torn = read_evaluations(folder, config)
     summary, settings = read_summary(folder), settings_of(config)
@@ -85,13 +103,16 @@ def read_run(folder: Path, name: str, notes: list[str]) -> Run:
     elif curve.end < summary.last_evaluated:
         notes.append(f"{name}: {EVALUATIONS} lacks the evaluation at step {summary.last_evaluated:,} of {SUMMARY}.")
     finished = summary.finished and curve.end == summary.last_evaluated
-    length = config.steps, config.episodes
-    return Run(name, Task.of(settings, summary.versions), settings, config.seed, curve, finished, length)
+    if summary.rate_changes:
+        settings["changed"] = summary.rate_changes
+    return Run(name, Task.of(settings, summary.versions), settings, config.seed, curve, finished)
 
 
 def settings_of(config: Config) -> dict[str, Any]:
-    """A head start or a lag makes another experiment, so these count here though they do not on resuming."""
+    """Another length, a head start or a lag makes another experiment, though none of them is fixed on resuming."""
     settings = fixed_settings(config) | {
+        "steps": config.steps,
+        "episodes": config.episodes,
         "preset": config.preset,
         "init_from": config.init_from,
         "ray.lag": config.ray.lag,
@@ -114,7 +135,8 @@ def read_summary(folder: Path) -> Summary:
         versions = [x for each in stored["environments"] for key, x in each.items() if key.endswith("_version")]
         last = stored["last_evaluation"] or {"step": 0}
         finished = stored["finished"] and last["step"] == stored["env_steps"]
-        return Summary(tuple(printable(str(version)) for version in versions), finished, int(last["step"]))
+        changes = "; ".join("{setting} from {was} at step {from_step}".format(**x) for x in stored["rate_changes"])
+        return Summary(tuple(printable(str(version)) for version in versions), finished, int(last["step"]), changes)
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

@@ -9,8 +9,6 @@ from scipy.special import stdtrit  # scipy.stats takes three times as long to im
 
 from mappo_tf.reports.curves import Curve
 
-WINDOW = 10
-
 
 class Spread(NamedTuple):
     median: float
@@ -21,14 +19,9 @@ class Spread(NamedTuple):
     """Of the mean's 95% interval. One seed has none."""
 
 
-def final_evaluations(curve: Curve) -> Curve:
-    """The last ten. That of the untrained team counts only if there is no other."""
-    trained = np.flatnonzero(curve["step"] > 0)
-    return curve.take(trained[-WINDOW:]) if trained.size else curve
-
-
-def score(curve: Curve, metric: str) -> float:
-    return float(np.median(final_evaluations(curve)[metric]))
+def score(final: Curve, metric: str) -> float:
+    """`final` has a run's evaluations in the last tenth of training."""
+    return float(np.median(final[metric]))
 
 
 def spread(scores: Sequence[float]) -> Spread:

@@ -11,12 +11,12 @@ import numpy as np
 from mappo_tf.reports.comparison import AcrossMaps, Comparison, Contest
 from mappo_tf.reports.curves import METRICS
 from mappo_tf.reports.groups import Group
-from mappo_tf.reports.statistics import Spread, final_evaluations, score, spread
+from mappo_tf.reports.statistics import Spread, spread
 from mappo_tf.reports.tasks import Environment
 from mappo_tf.reports.words import spelled
 
 LEGEND = (
-    "A seed's score is the median of its last ten evaluations after step 0, or of as many as Evaluations says. "
+    "A seed's score is the median of its evaluations in the last tenth of training; Evaluations says how many. "
     "Median, quartiles and mean are over those scores, and the mean's 95% interval is Student's. "
     "Last is the median over seeds of the last evaluation alone."
 )
@@ -72,10 +72,10 @@ def csv_files(comparison: Comparison) -> dict[str, bytes]:
 
 
 def _figures(group: Group, metric: str) -> tuple[int, Spread, float]:
-    """How many evaluations make a score, the spread of the scores, and the median last evaluation."""
+    """The fewest evaluations that make a score, the spread of the scores, and the median last evaluation."""
     curves = list(group.curves.values())
     last = float(np.median([curve[metric][-1] for curve in curves]))
-    return len(final_evaluations(curves[0])), spread([score(curve, metric) for curve in curves]), last
+    return min(map(len, group.finals.values())), spread(list(group.scores(metric).values())), last
 
 
 def _rounded_row(group: Group, metric: str) -> list[str]:
@@ -113,7 +113,7 @@ def _run_records(contests: Sequence[Contest]) -> Iterator[dict[str, Any]]:
         for group in contest.groups:
             for run in group.runs:
                 state = {"seed": run.seed, "finished": run.finished, "steps": run.curve.end}
-                figure = score(group.curves[run], metric) if run in group.curves else None
+                figure = group.scores(metric).get(run)
                 figures = {"metric": metric, "score": figure, "last": float(run.curve[metric][-1])}
                 yield {"run": run.name, **_place(group), **state, **figures}
 

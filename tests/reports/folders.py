@@ -8,7 +8,6 @@ from mappo_tf import load_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.reports.comparison import compare
-from mappo_tf.reports.statistics import score
 
 OWN = "no_such_module:make"
 
@@ -28,12 +27,13 @@ def _brief(config):
 def write_run(folder, scores, seed=0, *, at=None, counts=None, finished=True, version=None, **settings):
     """Evaluations at the steps `at`, by default 1000, 2000 and so on, and after `counts` episodes.
 
+    Unless `steps` says otherwise, it was planned to end with the last.
     The return is twenty times the score. A user's env has no win rate.
     """
     at = at or [1000 * k for k in range(1, len(scores) + 1)]
     config = dataclasses.replace(_config(json.dumps(settings)), seed=seed)
-    if config.steps is not None:
-        config = dataclasses.replace(config, steps=at[-1] if finished else 10**6)
+    if config.steps is not None and "steps" not in settings:
+        config = dataclasses.replace(config, steps=max(at[-1], 1))
     lines = [["step", "episodes", "return", "win_rate", "episode_length"]]
     lines += [[step, count, 20 * x, x, 25] for step, count, x in zip(at, counts or at, scores, strict=True)]
     if config.backend == "own":
@@ -63,7 +63,7 @@ def scores_in(*paths):
     """Each group's scores by its label, and the notes as one text."""
     comparison = compare(paths)
     scores = [
-        (group.label, [score(curve, contest.metrics[0]) for curve in group.curves.values()])
+        (group.label, list(group.scores(contest.metrics[0]).values()))
         for contest in comparison.contests
         for group in contest.groups
     ]

@@ -88,7 +88,7 @@ def test_marl_evals_json(report):
 
 def test_marl_eval_gets_steps_in_order_and_no_commas_and_its_objections_are_foreseen(tmp_path):
     write_run(tmp_path / "a", [0.5] * 11)
-    write_run(tmp_path / "b", [0.5] * 2, ppo={"lr": 0.1, "clip": 0.3})
+    write_run(tmp_path / "b", [0.5] * 2, at=[1000, 11_000], ppo={"lr": 0.1, "clip": 0.3})
     comparison = compare([tmp_path])
     algorithms = json.loads(marl_eval.to_json(comparison))["battle-v1"]["3m"]
     steps = algorithms["mappo (ppo.clip=0.2; ppo.lr=0.003)"]["run_1"]

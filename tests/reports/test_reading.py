@@ -18,6 +18,7 @@ def read(tmp_path, text):
 def test_a_file_that_a_spreadsheet_saved_reads_the_same(tmp_path):
     text = '\ufeff"Win rate", step ,return,x\r\n0.25,0,1,\r\n\r\n"5E-01",1.0E+03, 2,\r\n,,,\r\n'
     assert read(tmp_path, text) == ([0.25, 0.5], False)
+    assert read(tmp_path, f"{HEADER}20,9,0.5,3\n10,1,0.25,3\n") == ([0.25, 0.5], False)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_a_last_row_without_a_line_end_counts_only_if_its_scores_are_whole(tmp_p
         (f"{HEADER}1,nan,1,0\n", "line 2 has 'nan' as its return"),
         (f"{HEADER}1,2,,0\n", "line 2 has '' as its win_rate"),
         (f"{HEADER}1,2,85,0\n", "line 2 has '85' as its win_rate"),
-        (f"{HEADER}5,2,1,0\n\n5,2,1,0\n", "line 4 has step 5 after step 5"),
+        (f"{HEADER}5,2,1,0\n\n5,2,1,0\n", "line 4 has step 5, as line 2 does"),
     ],
 )
 def test_damage_is_named(tmp_path, text, reason):
@@ -103,5 +104,5 @@ def test_a_run_counts_once_however_it_is_reached(tmp_path):
 
 def test_an_env_that_reports_only_its_wins_has_none_where_the_cell_is_empty(tmp_path):
     run = write_run(tmp_path / "run", [0, 0], env=OWN)
-    (run / "eval.csv").write_text("step,return,win_rate\n1000,7,\n2000,7,0.5\n")
+    (run / "eval.csv").write_text("step,return,win_rate\n1900,7,\n2000,7,0.5\n")
     assert scores_in(run)[0] == [("mappo", [0.25])]

@@ -1,12 +1,6 @@
-import numpy as np
 import pytest
 
-from mappo_tf.reports.curves import Curve
-from mappo_tf.reports.statistics import interquartile_mean, score, spread
-
-
-def curve(returns):
-    return Curve({"step": 100 * np.arange(len(returns)), "return": np.array(returns)})
+from mappo_tf.reports.statistics import interquartile_mean, spread
 
 
 def test_three_seeds_get_students_interval():
@@ -17,16 +11,6 @@ def test_three_seeds_get_students_interval():
 def test_one_seed_has_no_interval_and_equal_seeds_have_no_width():
     assert spread([0.4]) == (0.4, 0.4, 0.4, 0.4, None)
     assert spread([1.0, 1.0]).half_width == 0
-
-
-def test_a_score_is_the_median_of_the_last_ten_evaluations():
-    # Of the last ten the median is 5.5. Nine would give 6, eleven 5, and their mean is 14.5.
-    assert score(curve([0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 100]), "return") == 5.5
-
-
-def test_the_untrained_team_counts_only_if_there_is_no_other():
-    assert score(curve([-50, 4]), "return") == 4
-    assert score(curve([-50]), "return") == -50
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():

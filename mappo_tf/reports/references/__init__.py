@@ -11,7 +11,7 @@ import numpy as np
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import newer_format
 from mappo_tf.reports.curves import Curve
-from mappo_tf.reports.results import Run, settings_of
+from mappo_tf.reports.results import LENGTH, Run, settings_of
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import slug
 from mappo_tf.runs.files import write_atomically
@@ -37,8 +37,9 @@ class Reference:
         return [curve.nearest(pace) for curve in self.curves.values()]
 
     def departures(self, settings: Mapping[str, Any]) -> list[str]:
-        """The names of the settings that are not the reference's."""
-        return sorted(name for name in {*settings, *self.settings} if settings.get(name) != self.settings.get(name))
+        """The names of the settings that are not the reference's. Its length shows in its curve."""
+        names = {*settings, *self.settings} - set(LENGTH)
+        return sorted(name for name in names if settings.get(name) != self.settings.get(name))
 
 
 def find(task: Task, algorithm: str) -> Reference | None:
