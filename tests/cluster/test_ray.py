@@ -45,16 +45,16 @@ def weights(run):
     return np.concatenate([x.ravel() for _, x in sorted(unnest("weights", checkpoint(run)).items())])
 
 
-def test_a_private_ray_stays_on_loopback_saves_on_sigterm_and_leaves_no_process(tmp_path, finished_run):
+def test_a_private_ray_stays_on_loopback_saves_on_sigterm_to_its_group_and_leaves_no_process(tmp_path, finished_run):
     command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "1M", "--workers", "1"]
-    with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.PIPE, text=True, process_group=0) as process:
         try:
             wait_until(lambda: (tmp_path / "train.csv").exists() and len(rows(tmp_path, "train")) > 10, 200)
             family = [process.pid, *descendants(process.pid)]
             hosts = {
                 each.laddr.ip for pid in family if is_running(pid) for each in psutil.Process(pid).net_connections()
             }
-            process.send_signal(signal.SIGTERM)
+            os.killpg(process.pid, signal.SIGTERM)
             output, _ = process.communicate(timeout=60)
         finally:
             process.kill()

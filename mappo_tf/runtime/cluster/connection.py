@@ -1,6 +1,7 @@
 """Starting a private Ray, or joining a cluster."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -31,7 +32,7 @@ def connected(options: RayConfig, cpus: int, modules: Sequence[str] = ()) -> Ite
         return
     with _keeping_sigterm() if threading.current_thread() is threading.main_thread() else contextlib.nullcontext():
         if options.address is None:
-            with loopback_only():
+            with loopback_only(), _in_sessions_of_their_own():
                 ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
         else:
             _join(options, modules)
@@ -57,6 +58,15 @@ def loopback_only() -> Iterator[None]:
         mock.patch.object(ray._private.node.Node, "start_api_server"),
     ):
         yield
+
+
+def _in_sessions_of_their_own() -> contextlib.AbstractContextManager[Any]:
+    """A terminal or a scheduler signals a whole process group, and Ray's processes must last until the run has saved.
+
+    On Linux they still die with this process. Elsewhere Ray ends them through the group, so they stay in it.
+    """
+    start = functools.partial(ray._private.services.ConsolePopen, start_new_session=sys.platform == "linux")
+    return mock.patch.object(ray._private.services, "ConsolePopen", start)
 
 
 def _join(options: RayConfig, modules: Sequence[str]) -> None:
