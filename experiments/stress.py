@@ -1,24 +1,35 @@
-"""Kill runs at random moments, and check that each still ends as the uninterrupted run does.
+"""End runs at random moments, and check that each still ends as the uninterrupted run does.
 
-Most kills fall in training, in which every other rollout is saved and evaluated. Every fifth falls in the start-up.
+The endings are SIGKILL, every signal that a run catches, and a closed pipe with Ctrl-C, as when `tee` dies of it.
+Most fall in training, in which every other rollout is saved. Every fifth falls in the start-up.
 """
 
 import argparse
 import csv
+import itertools
 import random
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from experiments import results
 from mappo_tf.core.state import digest_of, unnest
 from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.tables import Table
+from mappo_tf.runtime.signals import ENDING_SIGNALS
 
 FLAGS = "--map 3m --threads 1 --envs 16 --rollout 16 --checkpoint.interval 512 --eval.interval 2048 --eval.episodes 8"
-STEPS = {"mappo": "80k", "qmix": "50k"}
+STEPS = {"mappo": "200k", "qmix": "130k"}
+
+CLOSED_PIPE = 0
+ENDINGS = (*[signal.SIGKILL, CLOSED_PIPE] * 10, *ENDING_SIGNALS)
+"""The first two have the most to break, and so come more often."""
 
 
 def launch(run: Path, algo: str) -> subprocess.Popen[bytes]:
@@ -27,7 +38,23 @@ def launch(run: Path, algo: str) -> subprocess.Popen[bytes]:
         command += ["--resume", str(run)]
     else:
         command += [*FLAGS.split(), "--algo", algo, "--steps", STEPS[algo], "--out", str(run)]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+
+def end(process: subprocess.Popen[bytes], ending: int) -> int:
+    """Returns the signal that it was sent."""
+    if ending == CLOSED_PIPE:
+        assert process.stdout
+        process.stdout.close()
+    process.send_signal(number := ending or signal.SIGINT)
+    process.wait()
+    return number
+
+
+def lost_steps(run: Path) -> int:
+    """Those that were trained and logged, and are in no checkpoint."""
+    trained = Table(run / "train.csv", []).read().rows
+    return int(trained[-1]["step"]) - RunFolder(run).checkpoints.steps()[-1]
 
 
 def await_progress(process: subprocess.Popen[bytes], run: Path) -> None:
@@ -49,37 +76,50 @@ def outcome(run: Path) -> tuple[object, ...]:
     return *(digest_of(unnest("weights", folder.read(which).checkpoint)) for which in ("last", "best")), tables
 
 
-def stress(algo: str, kills: int, folder: Path, chance: random.Random) -> results.Row:
-    straight, tried = folder / f"{algo}-straight", folder / f"{algo}-killed"
+def stress(algo: str, endings: int, folder: Path, chance: random.Random) -> results.Row:
+    straight, tried = folder / f"{algo}-straight", folder / f"{algo}-ended"
     began = time.monotonic()
     with launch(straight, algo) as process:
         await_progress(process, straight)
         start_up = time.monotonic() - began
-    training, killed, in_saves = time.monotonic() - began - start_up, 0, 0
-    for k in range(kills):
+        process.communicate()
+    training, ended, unsaved, in_saves = time.monotonic() - began - start_up, 0, 0, 0
+    kinds = itertools.cycle(chance.sample(ENDINGS, len(ENDINGS)))
+    for k in range(endings):
+        in_training = bool(k % 5)
         with launch(tried, algo) as process:
-            if k % 5:
+            if in_training:
                 await_progress(process, tried)
-            time.sleep(chance.uniform(0, 1.5 * training / kills if k % 5 else start_up))
-            process.kill()
-        if process.returncode not in (0, -9):
-            raise SystemExit(f"{algo} could not resume after {killed} kills.")
-        killed += process.returncode == -9
+            time.sleep(chance.uniform(0, training / endings if in_training else start_up))
+            number = end(process, next(kinds) if in_training else chance.choice(ENDINGS))
+        if process.returncode not in (0, -number, 128 + number):
+            raise SystemExit(f"{algo} exited with {process.returncode} on signal {number}, after {ended} endings.")
+        ended += process.returncode != 0
+        unsaved += in_training and number != signal.SIGKILL and lost_steps(tried) > 0
         in_saves += any(tried.glob("**/*.partial")) or any(tried.glob("checkpoints/.discarded"))
-    same = launch(tried, algo).wait() == 0 and outcome(tried) == outcome(straight)
-    return {"algo": algo, "kills": killed, "left_a_half_written_file": in_saves, "same_as_uninterrupted": same}
+    with launch(tried, algo) as process:
+        process.communicate()
+    return {
+        "algo": algo,
+        "endings": ended,
+        "caught_but_not_saved": unsaved,
+        "left_a_half_written_file": in_saves,
+        "same_as_uninterrupted": process.returncode == 0 and outcome(tried) == outcome(straight),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.stress", description=__doc__)
-    parser.add_argument("--kills", type=int, default=30, help="For each algorithm.")
+    parser.add_argument("--endings", type=int, default=100, help="For each algorithm.")
     parser.add_argument("--seed", type=int, default=0)
     results.add_save_flag(parser)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [stress(algo, arguments.kills, Path(folder), random.Random(arguments.seed)) for algo in STEPS]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some signals dump core if they come before their handler
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        chances = {algo: random.Random(f"{algo} {arguments.seed}") for algo in STEPS}
+        rows = list(pool.map(lambda algo: stress(algo, arguments.endings, Path(folder), chances[algo]), STEPS))
     results.report("stress", rows, arguments.save)
-    sys.exit(not all(row["same_as_uninterrupted"] for row in rows))
+    sys.exit(any(row["caught_but_not_saved"] or not row["same_as_uninterrupted"] for row in rows))
 
 
 if __name__ == "__main__":
