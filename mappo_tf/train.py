@@ -56,7 +56,8 @@ def _train(argv: Sequence[str] | None) -> int:
         try:
             summary = trainer.run()
         except SystemExit as error:
-            notes = getattr(error, "__notes__", ())
+            if not (notes := getattr(error, "__notes__", ())):  # training had not begun
+                raise
             raise RunError(" ".join([f"Your own code called sys.exit({error.code!r}).", *notes])) from error
 
     python, run = shlex.quote(_python()), shlex.quote(str(trainer.folder))

@@ -4,6 +4,8 @@ from unittest import mock
 
 import pytest
 
+from mappo_tf.reports import draw_run
+from mappo_tf.runtime import loop
 from mappo_tf.runtime.devices import load_tensorflow
 from tests.helpers import SHARED, train
 
@@ -15,6 +17,18 @@ def own_record_of_trust(tmp_path_factory):
     """What the tests train with must not become trusted by whoever runs them."""
     with mock.patch.dict(os.environ, XDG_DATA_HOME=str(tmp_path_factory.mktemp("data"))):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_pictures():
+    """Drawing a run's picture takes longer than the rest of a tiny run does. A test that needs it takes `pictures`."""
+    with mock.patch.object(loop, "draw_run"):
+        yield
+
+
+@pytest.fixture
+def pictures(monkeypatch):
+    monkeypatch.setattr(loop, "draw_run", draw_run)
 
 
 @pytest.fixture(scope="session")

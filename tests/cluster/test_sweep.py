@@ -3,8 +3,9 @@ import json
 import pytest
 
 from experiments import sweep
-from mappo_tf import UserError
-from tests.helpers import TINY, checkpoint, train
+from mappo_tf import Trainer, UserError
+from mappo_tf.core import schema
+from tests.helpers import TINY, checkpoint
 
 
 @pytest.fixture
@@ -18,7 +19,9 @@ def file(tmp_path):
 
 
 def test_finished_runs_are_skipped_unless_they_are_to_be_longer(file, tmp_path):
-    train(tmp_path / "3m-mappo-1", seed=1, network={"cell": "none"})
+    Trainer(schema.merge(TINY, {"seed": 1, "network": {"cell": "none"}, "out": tmp_path / "3m-mappo-1"})).run(
+        quiet=True
+    )
     axes = {"maps": ["3M", "8m"], "algos": ["MAPPO", "ippo+commnet"], "seeds": [1]}
     others = ["3m-ippo-commnet-1", "8m-mappo-1", "8m-ippo-commnet-1"]
     assert [job.run.name for job in sweep.plan(file(**axes))] == others

@@ -154,10 +154,10 @@ def test_evaluate_prints_one_object_and_leaves_the_run_alone(run, capsys):
         assert main(["evaluate", str(run), "--json", "--episodes", "5", *words]) == 0
         return json.loads(capsys.readouterr().out)
 
-    before, result = contents(run), evaluate("--checkpoint", "last")
+    before, result = contents(run), evaluate()
     assert (result["episodes"], result["step"], result["env"]) == (5, 640, "battle")
     assert {"return", "episode_length", "win_rate", "dead_allies", "dead_enemies", "rules_version"} <= set(result)
-    assert evaluate("--checkpoint", "640") == result
+    assert evaluate("--checkpoint", "640") == result | {"checkpoint": "640"}
     assert evaluate("--heuristic")["return"] != evaluate("--heuristic", "--seed", "1")["return"]
     assert contents(run) == before
 

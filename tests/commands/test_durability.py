@@ -55,7 +55,7 @@ def test_with_nothing_to_fall_back_on_the_run_is_left_alone(text, message, run):
     assert contents(run) == before
 
 
-def test_a_run_that_was_killed_before_its_first_checkpoint_resumes(tmp_path, monkeypatch, finished_run):
+def test_a_run_that_was_killed_before_its_first_checkpoint_resumes(tmp_path, monkeypatch, finished_run, pictures):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints.Checkpoints, "save", lambda *_: sys.exit())
         with pytest.raises(SystemExit):

@@ -169,13 +169,14 @@ def test_weights_that_a_users_update_has_spoiled_are_never_saved(figures, tmp_pa
     assert saved(tmp_path) == 0
 
 
-def test_a_display_that_fails_does_not_stop_training(tmp_path, monkeypatch):
+def test_a_display_that_fails_does_not_stop_training(tmp_path, monkeypatch, pictures):
     updating(monkeypatch, lambda *_: None)
     monkeypatch.setattr(display.Lines, "_report", lambda *_: 1 / 0)
     monkeypatch.setattr("mappo_tf.reports.progress.draw", lambda *_: 1 / 0)
     with pytest.warns(UserWarning, match="display failed|not refreshed") as warned:
         assert Trainer(tiny(**SETTINGS, out=tmp_path)).run()["finished"]
     assert sum("display failed" in str(each.message) for each in warned) == 1
+    assert any("not refreshed" in str(each.message) for each in warned)
 
 
 PRINTING = [sys.executable, "-m", "mappo_tf.train", *FLAGS, "--env-args", "prints='loading [/data/maps] :smile:'"]

@@ -60,7 +60,7 @@ def unflatten(space, row):
 
 def story_of(run):
     """What teams see as they play, with a reset in the middle, and what `load_policy` does then."""
-    saved = RunFolder.existing(run).read("best")
+    saved = RunFolder.existing(run).read("last")
     env, actor, spec = make_env(saved.config, TEAMS), restore_actor(saved), saved.spec
     seen, memory, rows = None, actor.initial_memory(TEAMS), []
     for t in range(STEPS):

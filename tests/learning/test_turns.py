@@ -1,9 +1,11 @@
 """Credit where agents take turns, or leave before the episode ends."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
-from mappo_tf import Trainer
+from mappo_tf import Trainer, load_config
 from tests.learning.session import session_of
 from tests.own.examples import HERE
 
@@ -99,6 +101,7 @@ def test_the_first_player_learns_from_what_the_second_is_paid():
 
 @pytest.mark.slow
 def test_the_defaults_teach_discrete_continuous_and_multi_discrete_agents_at_once(tmp_path):
-    """At best the three earn 1, 2 and 4."""
-    summary = Trainer({"env": f"{HERE}:Crew", "steps": 50_000, "out": tmp_path}).run(quiet=True)
+    """In the first twentieth of the default run. At best the three earn 1, 2 and 4."""
+    config = dataclasses.replace(load_config(env=f"{HERE}:Crew", out=tmp_path), steps=50_000)
+    summary = Trainer(config).run(quiet=True)
     assert summary["last_evaluation"]["return"] > 0.95 * 7 / 3

@@ -48,9 +48,8 @@ def test_a_module_in_the_current_folder_trains_evaluates_and_loads_without_itsel
     assert rows(run, "eval")[0]["info/=time"] == "2.0"
     assert "Perf_Step/Info/=time" in scalars(run)
     assert "win_rate" not in rows(run, "train")[0]
-    best = max(rows(run, "eval"), key=lambda row: (float(row["return"]), int(row["step"])))
     result = evaluate(run, capsys, "--episodes", 1)
-    assert (result["step"], result["episode_length"], "win_rate" in result) == (int(best["step"]), 3, False)
+    assert (result["step"], result["episode_length"], "win_rate" in result) == (64, 3, False)
     assert evaluate(run, capsys, "--env-args.length", 5)["episode_length"] == 5
 
     with pytest.raises(UserError, match="Add --env my_crew:make"):
@@ -102,8 +101,8 @@ def test_an_environment_that_fails_at_once_leaves_a_run_that_resumes(tmp_path):
     (trigger := tmp_path / "trigger").touch()
     with pytest.raises(RunError, match="saved at step 0"):
         train(tmp_path / "run", env=f"{HERE}:Faulty", env_args={"trigger": trigger}, **FLAT)
-    with pytest.warns(UserWarning, match="restart"):
-        Trainer.resume(tmp_path / "run").run(quiet=True)
+    assert "collector/first" in checkpoint(tmp_path / "run")  # it was an evaluation that failed
+    Trainer.resume(tmp_path / "run").run(quiet=True)
     assert [row["step"] for row in rows(tmp_path / "run", "eval")] == ["0", "64"]
 
 
@@ -158,7 +157,7 @@ def test_arguments_keep_their_types_from_flags_files_and_the_stored_run(tmp_path
     assert config.policies == {"a": [0, "b"], "c": 2}
     (tmp_path / "stored.yaml").write_text(to_stored(config))
     assert repr(read_stored(tmp_path / "stored.yaml")) == repr(config)
-    assert load_config(tmp_path / "stored.yaml", policies={"z": [0]}).policies == {"z": [0]}
+    assert load_config(tmp_path / "stored.yaml", trust=True, policies={"z": [0]}).policies == {"z": [0]}
 
 
 @pytest.mark.parametrize(
