@@ -11,8 +11,9 @@ from pathlib import Path
 
 from experiments import learning, results
 from mappo_tf import UserError, load_config
-from mappo_tf.runtime import factory
-from mappo_tf.runtime.devices import choose_device
+from mappo_tf.envs.registry import make_env
+from mappo_tf.runtime.building import make_algorithm
+from mappo_tf.runtime.process_setup import choose_device
 
 
 def misplaced_weights(device_kind: str) -> list[str]:
@@ -20,7 +21,7 @@ def misplaced_weights(device_kind: str) -> list[str]:
     device = choose_device(config)
     print(f"Checking: {device.description}")
     with device.scope():
-        weights = factory.make_algorithm(config, factory.make_env(config, 1).spec, xla=True).weights
+        weights = make_algorithm(config, make_env(config.environment, 1).spec, xla=True).weights
     variables = weights.variables  # type: ignore[attr-defined]
     return [name for name, variable in variables.items() if device_kind.upper() not in variable.device]
 

@@ -17,11 +17,12 @@ from mappo_tf.algorithms.base import Clock
 from mappo_tf.buffers.layout import Layout
 from mappo_tf.buffers.replay import Replay
 from mappo_tf.config.algorithms import OFF_POLICY
+from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.checkpoints import Checkpoints
-from mappo_tf.runtime import factory
+from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.evaluator import Bystander
+from mappo_tf.runtime.process_setup import choose_device
 
 UPDATES = 30
 REPLAY_BYTES = 2e9
@@ -31,8 +32,8 @@ def update_speed(map_name: str, algo: str) -> results.Row:
     """On episodes of random play. The first two updates pay for compiling."""
     config = load_config(map=map_name, algo=algo)
     choose_device(config)
-    with contextlib.closing(factory.make_env(config, config.envs)) as env:
-        algorithm = factory.make_algorithm(config, env.spec)
+    with contextlib.closing(make_env(config.environment, config.envs)) as env:
+        algorithm = make_algorithm(config, env.spec)
         algorithm.buffer.add(Collector(env, env.reset(0), algorithm.actor, 0).collect(600, Clock(0, 0)))
     batches, seconds, traces = list(itertools.islice(algorithm.buffer.batches(), UPDATES + 2)), [], 0
     for count, batch in enumerate(batches):
@@ -54,7 +55,7 @@ def update_speed(map_name: str, algo: str) -> results.Row:
 def full_replay(map_name: str) -> results.Row:
     """How far the process's peak memory rises while replay is filled one and a half times, and saved."""
     config = load_config(map=map_name, algo="qmix", envs=8)
-    env = factory.make_env(config, config.envs)
+    env = make_env(config.environment, config.envs)
     row = Layout(config, env.spec).row_bytes
     config = dataclasses.replace(config, replay=dataclasses.replace(config.replay, capacity=int(REPLAY_BYTES / row)))
     collector, replay = Collector(env, env.reset(0), Bystander(), 0), Replay(config, env.spec)

@@ -19,7 +19,14 @@ import numpy as np
 from mappo_tf import Trainer, load_config
 from mappo_tf.runs.folder import RunFolder
 
-COMMON = {"envs": 4, "rollout": 16, "threads": 1, "network.width": 16, "eval.episodes": 2, "eval.interval": 0}
+COMMON: dict[str, Any] = {
+    "envs": 4,
+    "rollout": 16,
+    "threads": 1,
+    "network.width": 16,
+    "eval.episodes": 2,
+    "eval.interval": 0,
+}
 PPO = {"ppo.epochs": 2, "ppo.minibatches": 2, "ppo.chunk_length": 4}
 REPLAY = {"replay.capacity": 600, "replay.batch": 3, "replay.warmup": 2, "replay.updates_per_episode": 0.5}
 PG = {"pg.episodes": 2}

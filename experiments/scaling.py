@@ -16,10 +16,11 @@ from mappo_tf.algorithms.base import Clock
 from mappo_tf.envs import Step
 from mappo_tf.envs.battle.maps import find_map
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
-from mappo_tf.runtime import factory
+from mappo_tf.envs.registry import make_env
+from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.devices import choose_device
-from mappo_tf.runtime.site import open_site
+from mappo_tf.runtime.launcher import open_site
+from mappo_tf.runtime.process_setup import choose_device
 
 WAIT, ROLLOUT = 0.02, 128
 
@@ -40,7 +41,7 @@ def collection_speed(workers: int) -> float:
     )
     with open_site(config) as site:
         site.start(0)
-        algorithm, collector, _ = site.employ(factory.make_algorithm(config, site.spec))
+        algorithm, collector, _ = site.employ(make_algorithm(config, site.spec))
 
         def collect() -> None:
             algorithm.learner.updates += 1  # type: ignore[misc]
@@ -53,7 +54,7 @@ class Counterpart:
     """A worker's side of the traffic, without its environment."""
 
     def __init__(self, config: Any, rollout: Any) -> None:
-        self._weights, self._rollout = factory.make_algorithm(config, factory.make_env(config, 1).spec).weights, rollout
+        self._weights, self._rollout = make_algorithm(config, make_env(config.environment, 1).spec).weights, rollout
 
     def take(self, weights: Any) -> None:
         self._weights.set_state(weights)
@@ -67,8 +68,8 @@ def costs(map_name: str) -> results.Row:
     import ray
 
     config = load_config(map=map_name, preset="paper", envs=1)
-    env = factory.make_env(config, 1)
-    algorithm = factory.make_algorithm(config, env.spec)
+    env = make_env(config.environment, 1)
+    algorithm = make_algorithm(config, env.spec)
     rollout = Collector(env, env.reset(0), algorithm.actor, 0).collect(config.rollout, Clock(0, 0))
     worker: Any = ray.remote(Counterpart).remote(config, rollout)
     eight = type(rollout).join([rollout] * 8)

@@ -13,9 +13,10 @@ from experiments.gauges import median_seconds, peak_gb
 from experiments.timeline import spread
 from mappo_tf import load_config
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.runtime import factory
+from mappo_tf.envs.registry import make_env
+from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.devices import choose_device, load_tensorflow
+from mappo_tf.runtime.process_setup import choose_device, load_tensorflow
 
 ROLLOUTS = {("3m", "mappo"): 14, ("5m_vs_6m", "mappo"): 18, ("MMM2", "mappo"): 12, ("2s3z", "qmix"): 32}
 
@@ -89,8 +90,8 @@ def arithmetic() -> list[results.Row]:
     for map_name in ("3m", "5m_vs_6m", "MMM2"):
         config = load_config(map=map_name, network={"unit_width": 0})
         choose_device(config)
-        env = factory.make_env(config, config.envs)
-        algorithm = factory.make_algorithm(config, env.spec)
+        env = make_env(config.environment, config.envs)
+        algorithm = make_algorithm(config, env.spec)
         collector = Collector(env, env.reset(0), algorithm.actor, 0)
         rollout = [collector.collect(config.rollout, Clock(0, 0)) for _ in range(3)][-1]
         counts = {"actor": int(rollout.observation.alive[:-1].sum()), "critic": rollout.steps}

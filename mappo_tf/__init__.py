@@ -10,18 +10,18 @@ from mappo_tf import envs
 from mappo_tf.core.errors import RunError, UserError
 
 if TYPE_CHECKING:
-    from mappo_tf.envs.own.checking import check_env
+    from mappo_tf.envs.adapters.checking import check_env
+    from mappo_tf.inference.policy import load_policy
     from mappo_tf.runs.config_files import load_config
-    from mappo_tf.runtime.policy import load_policy
     from mappo_tf.runtime.trainer import Trainer
 
 __version__ = "0.1.0"
 __all__ = ["RunError", "Trainer", "UserError", "check_env", "envs", "load_config", "load_policy"]
 
 _LAZY = {
-    "check_env": "envs.own.checking",
+    "check_env": "envs.adapters.checking",
     "load_config": "runs.config_files",
-    "load_policy": "runtime.policy",
+    "load_policy": "inference.policy",
     "Trainer": "runtime.trainer",
 }
 

@@ -13,15 +13,11 @@ from shutil import which
 
 from mappo_tf import __version__
 from mappo_tf.command import Parser, run_command
-from mappo_tf.config.backends import STARCRAFT
 from mappo_tf.config.flags import EnvFlags, add_flags
-from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import available_cores, total_memory
-from mappo_tf.envs import hanabi
-from mappo_tf.envs.battle.maps import built_in_maps
-from mappo_tf.envs.starcraft import install
-from mappo_tf.envs.starcraft.scenarios import V2_MAPS
+from mappo_tf.envs.registry import BACKENDS, backend_of, make_env
+from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.runs.config_files import load_config
 
 
@@ -34,26 +30,18 @@ def _doctor(argv: Sequence[str] | None) -> int:
     add_flags(parser, EnvFlags)
     given = parser.parse(argv)
     config = load_config(**given)
-    backend, game = config.backend, config.backend in STARCRAFT
-
-    def maps(env: str, names: Sequence[str]) -> Callable[[], str]:
-        return lambda: install.check_maps(env, [str(config.map)] if backend == env else names)
-
+    environment = config.environment
+    needed = config.backend.install_checks(environment)
     checks: list[tuple[str, Callable[[], str], bool]] = [
         ("mappo_tf", _machine, True),
         ("TensorFlow", _tensorflow, True),
         ("GPU", _gpu, False),
-        ("StarCraft II", install.check_game, game),
-        ("pysc2", install.check_pysc2, game),
-        ("smac", lambda: install.check_package("smac"), backend == "smac"),
-        ("SMAC's maps", maps("smac", list(built_in_maps())), backend == "smac"),
-        ("smacv2", lambda: install.check_package("smacv2"), backend == "smacv2"),
-        ("SMACv2's map", maps("smacv2", list(V2_MAPS)), backend == "smacv2"),
-        ("Hanabi", hanabi.check_package, backend == "hanabi"),
     ]
+    installs = {name: check for backend in BACKENDS for name, check in backend.install_checks(environment).items()}
+    checks += [(name, check, name in needed) for name, check in installs.items()]
     healthy = all([_report(*check) for check in checks])  # noqa: C419, since every check is to be reported
     if healthy and given:
-        healthy = _report("A trial", lambda: _trial(config), needed=True)
+        healthy = _report("A trial", lambda: _trial(environment), needed=True)
     print(f"\n{'Ready' if healthy else 'Not ready'} for --env {config.env}.")
     return 0 if healthy else 1
 
@@ -63,7 +51,7 @@ def _report(name: str, check: Callable[[], str], needed: bool) -> bool:
         status, text = "ok", check()
     except (UserError, RunError) as error:
         status, text = "FAILED" if needed else "absent", str(error)
-    print(f"{status:8}{name:14}{textwrap.indent(text, ' ' * 22).lstrip()}", flush=True)
+    print(f"{status:8}{name:15}{textwrap.indent(text, ' ' * 23).lstrip()}", flush=True)
     return status != "FAILED"
 
 
@@ -84,7 +72,7 @@ def _tensorflow() -> str:
 
 
 def _gpu() -> str:
-    from mappo_tf.runtime.devices import load_tensorflow
+    from mappo_tf.runtime.process_setup import load_tensorflow
 
     try:
         tf = load_tensorflow()
@@ -100,17 +88,17 @@ def _gpu() -> str:
     raise UserError("Training will use the CPU. A GPU needs NVIDIA's driver and: pip install 'tensorflow[and-cuda]'")
 
 
-def _trial(config: Config) -> str:
-    from mappo_tf.envs.own.checking import check_batch
-    from mappo_tf.runtime import factory
+def _trial(config: EnvConfig) -> str:
+    from mappo_tf.envs.adapters.checking import check_batch
     from mappo_tf.runtime.evaluator import Bystander, play
 
-    with contextlib.closing(factory.make_env(config, 1)) as env:
-        if config.backend == "own":
+    backend = backend_of(config.env)
+    with contextlib.closing(make_env(config, 1)) as env:
+        if backend.runs_user_code:
             check_batch(env)
         else:
             play(env, Bystander(), episodes=1, seed=0)
-        return factory.describe_env(factory.env_identity(config, env), env.spec)
+        return backend.describe(backend.identity(config, env), env.spec)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import EnvFlags, add_flags
-from mappo_tf.config.loading import moved
+from mappo_tf.config.loading import eval_config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
@@ -54,18 +54,20 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     checkpoint, record = settings.pop("checkpoint", Flags.checkpoint), settings.pop("record", None)
     settings["eval"] = {name: settings.pop(name) for name in ("episodes", "envs") if name in settings}
 
+    from mappo_tf.inference import assessment
     from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
-    from mappo_tf.runtime import assessment
     from mappo_tf.runtime.footprint import explaining_lack_of_memory
 
     # What an environment prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr), explaining_lack_of_memory(lambda: "Lower --envs"):
         if plain or restricted:
-            config = load_config(**settings) if run is None else moved(RunFolder.existing(run).read_config(), settings)
+            config = (
+                load_config(**settings) if run is None else eval_config(RunFolder.existing(run).read_config(), settings)
+            )
             result = assessment.of_heuristic(config, "restricted" if restricted else "plain", record, per_episode)
         else:
             folder = RunFolder.existing(run)
-            config = moved(trained := folder.read_config(), settings)
+            config = eval_config(trained := folder.read_config(), settings)
             imported = ("algo", "env") if config.env == trained.env.strip() else ("algo",)
             require_trust(run, code_of(trained, *imported), trust)
             result = assessment.of_run(folder.read(checkpoint), config, record, per_episode)

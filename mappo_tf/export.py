@@ -22,9 +22,9 @@ def _export(argv: Sequence[str] | None) -> int:
     parser.add_trust_flag()
     given = parser.parse(argv)
 
+    from mappo_tf.inference.export import export
     from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
     from mappo_tf.runs.trust import code_of, require_trust
-    from mappo_tf.runtime.exporting import export
 
     folder = RunFolder.existing(given["run"])
     require_trust(given["run"], code_of(folder.read_config(), "algo"), given["trust"])

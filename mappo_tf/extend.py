@@ -1,7 +1,7 @@
 """All that an algorithm of your own needs: `--algo package.module:builder`. Importing this loads TensorFlow."""
 
 # ruff: noqa: E402
-from mappo_tf.runtime.devices import load_tensorflow
+from mappo_tf.runtime.process_setup import load_tensorflow
 
 load_tensorflow()
 

@@ -6,7 +6,7 @@ import pytest
 
 from mappo_tf.reports import draw_run
 from mappo_tf.runtime import loop
-from mappo_tf.runtime.devices import load_tensorflow
+from mappo_tf.runtime.process_setup import load_tensorflow
 from tests.helpers import SHARED, train
 
 load_tensorflow()  # as the commands do, so that their runs equal those made here bit for bit

@@ -7,8 +7,8 @@ import numpy as np
 from experiments.fidelity.policies import PymarlAgent
 from experiments.results import Row
 from mappo_tf.envs.battle.maps import built_in_maps
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
+from mappo_tf.envs.smac.options import SmacOptions
 
 REPLAYS = {
     "8m-1": "8m_qmix_2025",

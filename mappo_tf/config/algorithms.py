@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeVar
 from gymnasium.spaces import Box
 
 from mappo_tf.config.cooperation import Comm
-from mappo_tf.config.policies import spaces_of
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable, is_import_path
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.policies import spaces_of
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 

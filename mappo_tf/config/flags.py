@@ -5,14 +5,14 @@ import typing
 from dataclasses import dataclass, field
 from typing import Any
 
-from mappo_tf.config.backends import ENV_HELP
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
 from mappo_tf.core.yaml_files import Bare, parse_yaml
 from mappo_tf.envs.hanabi import HanabiOptions
-from mappo_tf.envs.pool import PoolOptions
+from mappo_tf.envs.registry import ENV_HELP
 from mappo_tf.envs.starcraft.options import Difficulty
+from mappo_tf.envs.vector.subproc import PoolOptions
 
 _METAVARS = {bool: "BOOL", int: "N", float: "X", str: "TEXT"}
 

@@ -1,22 +1,21 @@
 """Resolving settings: flags beat the file, which beats the map's preset, which beats the defaults."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from mappo_tf.config import algorithms, presets, schedules
 from mappo_tf.config.algorithms import Method
-from mappo_tf.config.backends import STARCRAFT, backend_of, resolve
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
-from mappo_tf.envs.battle.options import SmacOptions
-from mappo_tf.envs.pool import PoolOptions
+from mappo_tf.envs.registry import SIMULATOR, backend_of, resolve_env
+from mappo_tf.envs.smac.options import SmacOptions
+from mappo_tf.envs.vector.subproc import PoolOptions
 
-_SHAPE_OF_INPUTS = ("observation", "state", "death_masking", "add_", "obs_")
 _UNITS = {"steps": "episodes", "eval.interval": "eval.interval_episodes", **schedules.LENGTHS}
 """Each setting that counts steps, and its twin that counts episodes."""
-_SAME_MAPS = {"battle", "smac"}
 
 
 def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source: Config | None = None) -> Config:
@@ -28,7 +27,7 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     chosen = schema.merge(completed(from_file), completed(from_flags))
     if source:
         _check_source(source, chosen)
-    chosen |= resolve(chosen)
+    chosen |= resolve_env(chosen)
     if source:
         chosen = schema.merge(_inherited(source.as_layer(), chosen), chosen)
     chosen |= algorithms.resolve(chosen)
@@ -37,25 +36,23 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     values = presets.find(preset, method, comm, chosen["env"], chosen.get("map"))
     if preset != "paper":  # a paper's schedules are part of its protocol, whatever share of it is run
         values = schema.merge(values, _fitted_schedules(values, chosen, method))
-    values = schema.merge(values, _giving_way(values, chosen), chosen)
-    if chosen["env"] in STARCRAFT and "envs" not in chosen and chosen.get("workers"):
-        values["envs"] = -(-values["envs"] // chosen["workers"]) * chosen["workers"]
-    elif chosen["env"] in STARCRAFT and "envs" not in chosen:
-        room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
-        values["envs"] = min(values["envs"], max(room, 1))
+    values = schema.merge(values, _preset_overrides(values, chosen), chosen)
+    if backend_of(chosen["env"]).has_process_per_env and "envs" not in chosen:
+        values["envs"] = _fitted_envs(values)
     config = schema.build(Config, values)
     config.refuse_ignored(from_flags)
     return config
 
 
-def moved(trained: Config, settings: Mapping[str, Any]) -> Config:
+def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
     """The settings of an environment in which to try a trained team: its own, but for those given."""
     given, before = schema.check(Config, settings), trained.as_layer()
-    env = resolve({"env": given.get("env", trained.env)})["env"]
-    if env == trained.env or backend_of(env) == trained.backend:
+    env = resolve_env({"env": given.get("env", trained.env)})["env"]
+    backend = backend_of(env)
+    if backend is trained.backend:
         kept = {name: before[name] for name in ("map", "scenario", "env_args", "team_reward", "episode_limit")}
         kept |= {name: before[name] for name in ("smac", "hanabi", "pool", "eval")}
-    elif {env, trained.env} == _SAME_MAPS:
+    elif backend.game and backend.game == trained.backend.game:
         shared = {name: before["smac"][name] for name in schema.fields_of(SmacOptions)}
         kept = {"map": trained.map, "smac": shared, "eval": {"episodes": trained.eval.episodes}}
     else:
@@ -67,13 +64,21 @@ def moved(trained: Config, settings: Mapping[str, Any]) -> Config:
     return resolve_config(kept, given | {"env": env})
 
 
+def _fitted_envs(values: Mapping[str, Any]) -> int:
+    """A preset's number of games, made to divide among the workers or else to fit into this machine's memory."""
+    if workers := values.get("workers"):
+        return math.ceil(values["envs"] / workers) * workers
+    room = schema.build(PoolOptions, values["pool"]).most_processes() - values["eval"]["envs"]
+    return min(values["envs"], max(room, 1))
+
+
 def _fitted_schedules(preset: Mapping[str, Any], chosen: Mapping[str, Any], method: Method) -> dict[str, Any]:
     planned = schema.flatten(Config().as_layer()) | schema.flatten(preset)
     lengths = schedules.fit_to_length(planned, chosen.get("steps"), chosen.get("episodes"))
     return schema.check(Config, {name: length for name, length in lengths.items() if algorithms.reads(method, name)})
 
 
-def _giving_way(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+def _preset_overrides(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Changes to a preset where it would undo or forbid what the user chose."""
     ours, theirs, changes = schema.flatten(preset), schema.flatten(chosen), dict[str, Any]()
     if theirs.get("inputs.frames", 1) > 1 or theirs.get("inputs.normalise"):
@@ -109,7 +114,7 @@ def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
 def _check_source(source: Config, chosen: Mapping[str, Any]) -> None:
     """What names code is never taken over from the run `init_from`."""
     run = chosen["init_from"]
-    if "env" not in chosen and source.env not in _SAME_MAPS:
+    if "env" not in chosen and source.backend.game != SIMULATOR.game:
         raise UserError(f"{run} was trained on {source.env}, not in the simulator. Add --env {source.env}.")
     if "algo" not in chosen and source.algo not in algorithms.METHODS:
         raise UserError(f"{run} was trained by an algorithm of its own. Add --algo {source.algo}.")
@@ -130,7 +135,8 @@ def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str
             "weighted": {"width": source["weighted"]["width"]},
             "pg": {"critic_width": source["pg"]["critic_width"]},
         }
-    envs = {source["env"], chosen["env"]}
-    if envs <= _SAME_MAPS or envs == {"smacv2"}:
-        inherited["smac"] = {name: x for name, x in source["smac"].items() if name.startswith(_SHAPE_OF_INPUTS)}
-    return inherited | ({"hanabi": source["hanabi"]} if envs == {"hanabi"} else {})
+    backend = backend_of(chosen["env"])
+    if backend.game == backend_of(source["env"]).game:
+        inputs = {name: x for name, x in schema.flatten(source).items() if name.startswith(backend.input_settings)}
+        inherited |= schema.check(Config, inputs)
+    return inherited

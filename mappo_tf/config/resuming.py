@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from mappo_tf.config import algorithms
-from mappo_tf.config.backends import resolve
 from mappo_tf.config.cluster import RayConfig
 from mappo_tf.config.loading import completed
 from mappo_tf.config.schedules import RATES
@@ -14,22 +13,23 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import is_secret
+from mappo_tf.envs.registry import resolve_env
 
 _DEVICE = ("device", "threads", "xla", "deterministic", "workers", "learners", "ray.")
 _FREE_ON_RESUME = ("steps", "episodes", *_DEVICE, "eval.", "checkpoint.", "pool.", "smac.save_replay", "wandb")
 _LABELS = ("name", "out", "preset", "init_from")
 
 
-def amend(stored: Config, from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> Config:
+def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> Config:
     """Apply settings given with `--resume`. Those that would make it a different run are refused."""
     given = schema.merge(completed(from_file), completed(from_flags))
     given.pop("out", None)
     if "algo" in given:
         given["algo"] = algorithms.proper_name(given["algo"])
     if "env" in given:
-        given["env"] = resolve({"env": given["env"]})["env"]
+        given["env"] = resolve_env({"env": given["env"]})["env"]
     if given.get("map") is not None:
-        given |= resolve({"env": stored.env, **given})
+        given |= resolve_env({"env": stored.env, **given})
     before = stored.as_layer()
     if given.get("workers") == 0:
         before["ray"] = dataclasses.asdict(RayConfig())

@@ -13,9 +13,7 @@ from typing import Any, Literal, Self
 
 from mappo_tf.config import algorithms, cooperation, off_policy
 from mappo_tf.config.algorithms import METHODS, PPO, Method
-from mappo_tf.config.backends import ENV_HELP, Backend, backend_of
 from mappo_tf.config.cluster import RayConfig
-from mappo_tf.config.policies import Grouping
 from mappo_tf.config.schedules import Schedule
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -23,21 +21,24 @@ from mappo_tf.core.redaction import hide, redact, secrets_in
 from mappo_tf.core.schema import setting
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.hanabi import HanabiOptions
-from mappo_tf.envs.pool import PoolOptions
-from mappo_tf.envs.small import GAMES
+from mappo_tf.envs.policies import Grouping
+from mappo_tf.envs.registry import BACKENDS, ENV_HELP, SIMULATOR, Backend, backend_of
+from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.starcraft.options import GameOptions
+from mappo_tf.envs.vector.subproc import PoolOptions
 
-_ONLY_FOR: dict[str, tuple[Backend, ...]] = {
-    "map": ("battle", "smac", "smacv2", "hanabi"),
-    "scenario": ("battle",),
-    "smac": ("battle", "smac", "smacv2"),
-    "hanabi": ("hanabi",),
-    "pool.processes": ("hanabi", "own"),
-    "pool": ("smac", "smacv2", "hanabi", "own"),
-    "episode_limit": ("own",),
-    **dict.fromkeys(("env_args", "team_reward"), ("own", "small")),
-}
-_BACKEND_NAMES = {"own": "your own env", "small": " or ".join(GAMES)}
+_BACKEND_SETTINGS = (
+    "map",
+    "scenario",
+    "smac",
+    "hanabi",
+    "pool.processes",
+    "pool",
+    "episode_limit",
+    "env_args",
+    "team_reward",
+)
+"""Those that only some back ends read."""
 _OFF_BY_DEFAULT = {"comm", "learners", "network.unit_width", "smac.state"}
 """At its default each of these asks to do without a feature, so a run that lacks the feature does as it says."""
 
@@ -119,7 +120,7 @@ class CheckpointConfig:
 @dataclass(frozen=True)
 class Config:
     map: str | None = setting(None, "A SMAC map (3m by default), a line-up such as 12m_vs_14m, or a .yaml scenario.")
-    env: str = setting("battle", ENV_HELP)
+    env: str = setting(SIMULATOR.name, ENV_HELP)
     env_args: dict[str, Any] = field(
         default_factory=dict, metadata={"help": "Keywords for your own env's factory, or a small game's rules."}
     )
@@ -200,6 +201,10 @@ class Config:
         return backend_of(self.env)
 
     @property
+    def environment(self) -> EnvConfig:
+        return EnvConfig(**{each.name: getattr(self, each.name) for each in fields(EnvConfig)})
+
+    @property
     def method(self) -> Method:
         """The built-in algorithm that `algo` is, or is like."""
         return next((method for method in METHODS if method == self.algo), self.algo_like or "mappo")
@@ -277,12 +282,11 @@ class Config:
 
     def _check_backend(self) -> None:
         """Refuse what the back end would ignore."""
-        for name, backends in _ONLY_FOR.items():
-            if self.backend not in backends and (changed := _changed(self, name)):
-                envs = " or ".join(_BACKEND_NAMES.get(backend, backend) for backend in backends)
+        for name in _BACKEND_SETTINGS:
+            if not self.backend.reads(name) and (changed := _changed(self, name)):
+                envs = " or ".join(backend.label for backend in BACKENDS if backend.reads(name))
                 raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
-        if self.backend in _ONLY_FOR["smac"]:
-            self.smac.check_for(self.backend)
+        self.backend.check_settings(self.environment)
 
     def _check_algorithm(self, given: Collection[str] = ()) -> None:
         """Refuse what the algorithm would ignore, if it is not at its default or is among those `given`."""

@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mappo_tf.envs.adapters.checking import check_env
     from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
     from mappo_tf.envs.battle.smac_env import BattleEnv
-    from mappo_tf.envs.own.checking import check_env
 
 __all__ = ["BattleEnv", "EnvSpec", "Observation", "Step", "VecEnv", "check_env"]
 
-_LAZY = {**dict.fromkeys(__all__, "base"), "BattleEnv": "battle.smac_env", "check_env": "own.checking"}
+_LAZY = {**dict.fromkeys(__all__, "base"), "BattleEnv": "battle.smac_env", "check_env": "adapters.checking"}
 
 
 def __getattr__(name: str) -> Any:

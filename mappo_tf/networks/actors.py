@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.policies import assign
 from mappo_tf.networks.communication import CHANNEL, channel_for
 from mappo_tf.networks.inputs import LocalInputs, Tensors
 from mappo_tf.networks.layers import dims

@@ -122,7 +122,7 @@ def settings_of(config: Config) -> dict[str, Any]:
 
 def read_evaluations(folder: Path, config: Config) -> tuple[Curve, bool]:
     """As `read_curve`. A user's env may report its wins alone, which leaves the cell empty if there were none."""
-    curve, torn = read_curve(folder / EVALUATIONS, gaps=["win_rate"] if config.backend == "own" else [])
+    curve, torn = read_curve(folder / EVALUATIONS, gaps=["win_rate"] if config.backend.runs_user_code else [])
     if not len(curve):
         raise UserError(f"{folder / EVALUATIONS} holds no evaluation yet. Wait for one, or leave this run out.")
     return Curve({name: np.nan_to_num(x) for name, x in curve.columns.items() if not np.isnan(x).all()}), torn

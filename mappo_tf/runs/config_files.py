@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.config.loading import resolve_config
-from mappo_tf.config.resuming import amend
+from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -50,7 +50,7 @@ def load_resumed(
     """A run's own settings, with the changes that were given beside `--resume`."""
     stored, from_flags = read_stored(run / CONFIG), schema.check(Config, settings)
     from_file = {} if file is None else _trusted_settings(read_yaml(Path(file)), Path(file), from_flags, trust)
-    config = amend(stored, from_file, from_flags)
+    config = resume_config(stored, from_file, from_flags)
     require_trust(run, [code for code in code_of(stored) if code in code_of(config)], trust)
     return config
 

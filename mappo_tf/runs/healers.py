@@ -8,9 +8,9 @@ import re
 
 import numpy as np
 
-from mappo_tf.config.policies import assign
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.policies import assign
 from mappo_tf.runs.folder import SavedRun
 
 

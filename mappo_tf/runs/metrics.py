@@ -10,7 +10,7 @@ from mappo_tf.runs.aside import set_aside
 from mappo_tf.runs.events import Events
 from mappo_tf.runs.files import make_durable
 from mappo_tf.runs.tables import Table, to_csv
-from mappo_tf.runs.tracking import Mirror
+from mappo_tf.runs.tracking import WandbLogger
 
 Figures = Mapping[str, float]
 
@@ -45,7 +45,7 @@ class Metrics:
         self._events = Events(folder)
         self._last_episode = dict.fromkeys(_FAMILIES, -1)
         self._folder = folder
-        self.mirror: Mirror | None = None
+        self.mirror: WandbLogger | None = None
 
     def begin(self, settings: str) -> None:
         """Also sets aside the files of a launch that was killed before its first checkpoint."""

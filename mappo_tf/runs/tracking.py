@@ -27,7 +27,7 @@ def check_package() -> None:
         raise UserError("wandb is not installed. Run pip install '.[wandb]', or leave --wandb out.")
 
 
-class Mirror:
+class WandbLogger:
     def __init__(self, config: Config, folder: Path) -> None:
         self._config, self._folder, self._id = config, folder.absolute(), _run_id(folder / RECORD)
         self._rows: queue.Queue[Mapping[str, float] | None] = queue.Queue(MOST_QUEUED)

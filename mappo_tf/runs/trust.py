@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from mappo_tf.config.algorithms import METHODS
-from mappo_tf.config.backends import backend_of
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
+from mappo_tf.envs.registry import backend_of
 
 
 class Code(NamedTuple):
@@ -45,7 +45,7 @@ def code_of(config: Config, *settings: str) -> list[Code]:
 
 def code_in(layer: Mapping[str, Any]) -> list[Code]:
     found = []
-    if backend_of(env := layer.get("env", Config.env)) == "own":
+    if backend_of(env := layer.get("env", Config.env)).runs_user_code:
         found.append(Code("env", env, layer.get("env_args", {})))
     if (algo := layer.get("algo", Config.algo)) not in METHODS:
         found.append(Code("algo", algo, layer.get("algo_args", {})))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.config.algorithms import reads
-from mappo_tf.config.policies import assign
 from mappo_tf.config.schedules import Schedule
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.runtime.devices import Device
+from mappo_tf.envs.policies import assign
+from mappo_tf.runtime.process_setup import Device
 
 _NETWORKS = {"lstm": "an LSTM", "gru": "a GRU", "none": "no recurrent cell"}
 

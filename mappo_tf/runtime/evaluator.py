@@ -11,7 +11,7 @@ from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Episode, Observation, VecEnv
-from mappo_tf.envs.pool import Pool
+from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
 
 
 class Evaluator(Protocol):
@@ -60,7 +60,7 @@ class LocalEvaluator:
 
 
 def replay_of(env: VecEnv) -> bytes | None:
-    return env.ask("replay") if isinstance(env, Pool) else None
+    return env.replay() if isinstance(env, StarCraftVecEnv) else None
 
 
 def play(

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from mappo_tf.buffers.layout import Layout
 from mappo_tf.config.algorithms import MIXED, OFF_POLICY, PPO
-from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import TRAINER_GB, total_memory
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.runtime.factory import processes_of
+from mappo_tf.envs.policies import assign
+from mappo_tf.envs.registry import count_processes
 
 _GATES = {"lstm": 4, "gru": 3, "none": 0}
 _SHORT_BATTLE = 20
@@ -27,7 +27,7 @@ def check_memory(config: Config, spec: EnvSpec) -> None:
             f"and this machine has {memory / 1e9:.1f} GB. {remedy}."
         )
     if config.method in OFF_POLICY:
-        processes = 0 if config.ray.address else processes_of(config, config.envs, config.eval.size)
+        processes = 0 if config.ray.address else count_processes(config.environment, config.envs, config.eval.size)
         _check_replay(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
 
 

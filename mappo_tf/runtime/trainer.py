@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from mappo_tf.algorithms.base import Algorithm
-from mappo_tf.config.algorithms import check_spec
 from mappo_tf.config.resuming import rate_changes
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.output import forgiving_output
 from mappo_tf.core.state import unnest
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.registry import Identity, make_env, version_change
 from mappo_tf.runs import tracking
 from mappo_tf.runs.config_files import load_config, load_resumed, to_stored
 from mappo_tf.runs.files import write_atomically
@@ -23,14 +23,14 @@ from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.healers import has_wrong_healers, with_right_healers
 from mappo_tf.runs.metrics import Metrics
 from mappo_tf.runs.trust import code_of, remember
-from mappo_tf.runtime import factory
 from mappo_tf.runtime.announcing import describe_rates, describe_training
-from mappo_tf.runtime.devices import choose_device
+from mappo_tf.runtime.building import check_algorithm, make_algorithm
 from mappo_tf.runtime.display import Display, terminal_display
 from mappo_tf.runtime.footprint import check_memory, explaining_lack_of_memory, largest_size
+from mappo_tf.runtime.launcher import open_site
 from mappo_tf.runtime.loop import Loop, training_seed
+from mappo_tf.runtime.process_setup import choose_device
 from mappo_tf.runtime.signals import stopping_on_signals
-from mappo_tf.runtime.site import open_site
 
 
 class Trainer:
@@ -125,8 +125,8 @@ class Trainer:
         config, saved, folder = self.config, self._saved, self._folder
         if config.wandb:
             tracking.check_package()
-        if config.backend in ("battle", "small"):  # their batches are allocated at once
-            with contextlib.closing(factory.make_env(config, 1)) as env:
+        if config.backend.allocates_batch_at_once:
+            with contextlib.closing(make_env(config.environment, 1)) as env:
                 self._check(env.spec)
         with contextlib.ExitStack() as stack:
             if self._resuming:
@@ -136,12 +136,12 @@ class Trainer:
             site = stack.enter_context(open_site(config))
             self._check(spec := site.spec)
             identity = site.start(training_seed(config, saved.step if saved else 0))
-            display.say(f"Environment: {factory.describe_env(identity, spec)}")
+            display.say(f"Environment: {config.backend.describe(identity, spec)}")
             device = choose_device(config)
             for line in describe_training(config, spec, device):
                 display.say(line)
             stack.enter_context(device.scope())
-            algorithm = factory.make_algorithm(config, spec, device.xla)
+            algorithm = make_algorithm(config, spec, device.xla)
             self._take_weights(algorithm)
             parts = site.employ(algorithm)
             if not self._resuming:
@@ -157,15 +157,14 @@ class Trainer:
             display.say(describe_rates(config, loop.progress.clock))
             folder.note_launch(config, loop.progress.env_steps)
             if config.wandb:
-                metrics.mirror = stack.enter_context(contextlib.closing(tracking.Mirror(config, self.folder)))
+                metrics.mirror = stack.enter_context(contextlib.closing(tracking.WandbLogger(config, self.folder)))
             yield loop
 
     def _check(self, spec: EnvSpec) -> None:
         config, self._spec = self.config, spec
         if self._saved and (misfit := spec.misfit(self._saved.spec)):
             raise UserError(f"The environment has changed since the checkpoint: {misfit}. Change it back.")
-        if config.algo == config.method or config.method != "mappo":  # an algorithm of one's own may be like none
-            check_spec(config.method, config.comm, spec)
+        check_algorithm(config, spec)
         check_memory(config, spec)
 
     def _read_source(self) -> None:
@@ -182,7 +181,7 @@ class Trainer:
             other = f"{self.config.init_from} was trained by {theirs}, not {ours}. "
             raise UserError(f"{other * (theirs != ours)}{error}") from None
 
-    def _carry_on(self, loop: Loop, saved: SavedRun, identity: factory.Identity) -> None:
+    def _carry_on(self, loop: Loop, saved: SavedRun, identity: Identity) -> None:
         checkpoint = saved.checkpoint
         if has_wrong_healers(saved, loop.spec):
             checkpoint = with_right_healers(saved, loop.spec)
@@ -191,7 +190,7 @@ class Trainer:
                 "the wrong units. It goes on with the right one, but train anew for a result to report.",
                 stacklevel=1,
             )
-        change = factory.env_change(checkpoint, identity)
+        change = version_change(checkpoint["progress"]["environments"][-1], identity)
         reason = loop.restore(checkpoint, same_env=not change)
         step = loop.progress.env_steps
         self._folder.checkpoints.set_aside_after(step)

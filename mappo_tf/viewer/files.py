@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from mappo_tf.config.backends import STARCRAFT, Backend
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import Episode, VecEnv
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
-from mappo_tf.envs.pool import Pool
+from mappo_tf.envs.registry import Backend
+from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
 from mappo_tf.runs.files import write_atomically
 from mappo_tf.viewer.animation import to_gif
 from mappo_tf.viewer.recording import COLOURS, Recorder, Recording, of_game
@@ -29,12 +29,13 @@ _REPLAY = ".sc2replay"
 
 
 def check_destination(file: str, backend: Backend) -> None:
-    path, is_game = Path(file).expanduser(), backend in STARCRAFT
-    if not is_game and backend != "battle":
+    path, formats = Path(file).expanduser(), [ending.lower() for ending in backend.recording_formats]
+    if not formats:
         raise UserError("Only battles can be recorded. Leave --record out, and play the episode with load_policy.")
-    if path.suffix.lower() not in [*_FORMATS, *[_REPLAY] * is_game]:
-        replay = " or .SC2Replay" if is_game else "; an .SC2Replay needs --env smac"
-        raise UserError(f"Cannot record to {file}. Give a name that ends in {' or '.join(_FORMATS)}{replay}.")
+    if path.suffix.lower() not in formats:
+        endings = " or ".join(backend.recording_formats)
+        hint = "" if _REPLAY in formats else "; an .SC2Replay needs --env smac"
+        raise UserError(f"Cannot record to {file}. Give a name that ends in {endings}{hint}.")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise UserError(f"Cannot record to {file}. Name a file in a folder that exists and can be written to.")
 
@@ -45,18 +46,18 @@ def start_recording(env: VecEnv, title: str, file: str) -> Callable[[Episode], N
     if isinstance(env, BattleVecEnv):
         recorder = Recorder(env.simulator)
         return lambda episode: save(recorder.recording(title, episode), file)
-    assert isinstance(env, Pool)
+    assert isinstance(env, StarCraftVecEnv)
     if path.suffix.lower() == _REPLAY:
-        return lambda _: write_atomically(path, env.ask("replay"))
+        return lambda _: write_atomically(path, env.replay() or b"")
 
     def save_film(episode: Episode) -> None:
-        walkable, film = env.ask("film")
+        walkable, film = env.film()
         if film:
             save(of_game(title, episode, walkable, film), file)
         else:
             warnings.warn(f"{file} was not written, as the recording was lost with a crashed game.", stacklevel=1)
 
-    env.ask("start_filming")
+    env.start_filming()
     return save_film
 
 

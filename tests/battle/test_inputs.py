@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from mappo_tf.envs.battle.encoding import Encoder
-from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.smac.options import SmacOptions
 from tests.battle.arena import Arena
 
 ADDITIONS = [name for name in SmacOptions.__dataclass_fields__ if name.startswith("add_")]

@@ -5,10 +5,10 @@ import pytest
 
 from mappo_tf.envs.battle import threads
 from mappo_tf.envs.battle.maps import built_in_maps, find_map
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.records import NO_OP
 from mappo_tf.envs.battle.terrain import passable_cells
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
+from mappo_tf.envs.smac.options import SmacOptions
 from tests.helpers import random_actions, train
 
 SIZES = {

@@ -15,14 +15,14 @@ from mappo_tf import RunError, Trainer, UserError
 from mappo_tf.config.cluster import RayConfig
 from mappo_tf.core.state import unnest
 from mappo_tf.core.streams import derive_seed
-from mappo_tf.envs.worker import Worker
+from mappo_tf.envs.registry import make_env
+from mappo_tf.envs.vector.worker import Worker
+from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime.cluster.connection import connected
 from mappo_tf.runtime.display import Display
 from mappo_tf.runtime.evaluator import play
-from mappo_tf.runtime.factory import make_env
-from mappo_tf.runtime.policy import restore_actor
 from tests.cluster.conftest import NODE
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, rows, train
 from tests.processes import descendants, is_running, wait_until
@@ -104,7 +104,7 @@ def test_an_asynchronous_run_keeps_its_lag_resumes_exactly_and_saves_the_weights
 
     best, results = RunFolder(resumed).read("best"), {int(row["step"]): row for row in rows(resumed, "eval")}
     assert list(results) == [0, 192, 384, 576, 768]
-    again = play(make_env(best.config, 3), restore_actor(best), 3, derive_seed(0, "evaluation", best.step))
+    again = play(make_env(best.config.environment, 3), restore_actor(best), 3, derive_seed(0, "evaluation", best.step))
     assert average(again)["return"] == max(float(row["return"]) for row in results.values())
 
 

@@ -11,8 +11,9 @@ from mappo_tf import UserError, load_config
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.buffers.rollout import Rollout
 from mappo_tf.core.machine import shares_of
+from mappo_tf.envs.registry import make_env
+from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.factory import make_algorithm, make_env
 from tests.helpers import ROOT, TINY_FLAGS, python, tiny, train
 from tests.own.examples import EVERY_KIND
 
@@ -28,10 +29,10 @@ def assert_same_rollout(ours, theirs):
 @pytest.mark.parametrize("settings", [{}, EVERY_KIND["pettingzoo parallel"], EVERY_KIND["gold-miner"] | ADVICE])
 def test_shares_of_the_environments_collect_the_rollout_of_the_whole(settings):
     config = tiny(**{**settings, "envs": 6, "rollout": 40, "network": {"cell": "none", "head_gain": 1}})
-    actor = make_algorithm(config, make_env(config, 1).spec).actor
+    actor = make_algorithm(config, make_env(config.environment, 1).spec).actor
 
     def collect(share):
-        env = make_env(config, share)
+        env = make_env(config.environment, share)
         return Collector(env, env.reset(5), actor, 0, share, 6).collect(40, Clock(240, 0))
 
     assert_same_rollout(Rollout.join(list(map(collect, shares_of(6, 2)))), collect(range(6)))

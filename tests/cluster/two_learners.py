@@ -4,8 +4,9 @@ import numpy as np
 
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.core.schema import merge
-from mappo_tf.runtime.devices import choose_device
-from mappo_tf.runtime.factory import make_algorithm, make_env
+from mappo_tf.envs.registry import make_env
+from mappo_tf.runtime.building import make_algorithm
+from mappo_tf.runtime.process_setup import choose_device
 from tests.helpers import tiny
 from tests.learning.session import session_of
 
@@ -27,7 +28,7 @@ def compare(device, settings):
         assert dead[:, 0::2].sum() != dead[:, 1::2].sum()
     expected = [one.learner.update(batch, Clock(320, 0)) for batch in batches]
     with device.scope():
-        two = make_algorithm(one.config, make_env(one.config, 1).spec)
+        two = make_algorithm(one.config, make_env(one.config.environment, 1).spec)
         for batch, figures in zip(batches, expected, strict=True):
             for name, figure in two.learner.update(batch, Clock(320, 0)).items():
                 np.testing.assert_allclose(figure, figures[name], 1e-3, 1e-5, err_msg=name)

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from mappo_tf import load_config
 from mappo_tf.__main__ import main
+from mappo_tf.envs import battle
 from mappo_tf.runs.migrations import FORMAT
-from mappo_tf.runtime import factory
-from mappo_tf.runtime.devices import choose_device
+from mappo_tf.runtime.process_setup import choose_device
 from tests.helpers import TINY_FLAGS, contents, python, tiny
 
 
@@ -163,7 +163,7 @@ def test_evaluate_prints_one_object_and_leaves_the_run_alone(run, capsys):
 
 
 def test_evaluating_under_other_rules_says_so(run, capsys, monkeypatch):
-    monkeypatch.setattr(factory, "RULES_VERSION", 99)
+    monkeypatch.setattr(battle, "RULES_VERSION", 99)
     assert main(["evaluate", str(run), "--json"]) == 0
     output = capsys.readouterr()
     assert json.loads(output.out)["rules_version"] == 99

@@ -134,7 +134,7 @@ def test_an_ending_within_an_update_saves_and_gets_one_paragraph(error, message,
 
 
 def test_an_evaluation_that_runs_out_of_memory_names_its_size(monkeypatch, capsys):
-    monkeypatch.setattr("mappo_tf.runtime.assessment.play", lambda *_, **__: np.empty(2**60, bool))
+    monkeypatch.setattr("mappo_tf.inference.assessment.play", lambda *_, **__: np.empty(2**60, bool))
     assert main(["evaluate", "--heuristic", "--map", "3m"]) == 1
     assert capsys.readouterr().err == "error: There is not enough memory. Lower --envs.\n"
 

@@ -8,10 +8,10 @@ from gymnasium import spaces
 from mappo_tf import load_policy
 from mappo_tf.__main__ import main
 from mappo_tf.core.schema import merge
+from mappo_tf.envs.registry import make_env
 from mappo_tf.envs.spaces import mask_size
+from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime.factory import make_env
-from mappo_tf.runtime.policy import restore_actor
 from tests.helpers import contents, python, train
 from tests.own.examples import EVERY_KIND
 
@@ -61,7 +61,7 @@ def unflatten(space, row):
 def story_of(run):
     """What teams see as they play, with a reset in the middle, and what `load_policy` does then."""
     saved = RunFolder.existing(run).read("last")
-    env, actor, spec = make_env(saved.config, TEAMS), restore_actor(saved), saved.spec
+    env, actor, spec = make_env(saved.config.environment, TEAMS), restore_actor(saved), saved.spec
     seen, memory, rows = None, actor.initial_memory(TEAMS), []
     for t in range(STEPS):
         if t in (0, RESET):

@@ -8,10 +8,10 @@ import pytest
 
 from mappo_tf import Trainer, load_config, load_policy
 from mappo_tf.__main__ import main
+from mappo_tf.envs.registry import make_env
 from mappo_tf.runs import migrations
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.healers import with_right_healers
-from mappo_tf.runtime.factory import make_env
 from tests.helpers import ROOT, checkpoint, rows
 
 FORMATS = ROOT / "tests/formats"
@@ -64,7 +64,7 @@ def test_a_run_that_had_the_wrong_healer_goes_on_with_the_right_one(tmp_path):
     """It is on 1v2m, and took the first marine for the medivac. The marines' policy thus aimed at both sides."""
     run = shutil.copytree(FORMATS / "1/units", tmp_path / "run")
     saved = RunFolder(run).read("last")
-    spec = make_env(saved.config, 1).spec
+    spec = make_env(saved.config.environment, 1).spec
     assert (saved.spec.units.healers, spec.units.healers) == ((0,), (2,))
     before, after = saved.checkpoint, with_right_healers(saved, spec)
     marines, medivac = (f"weights/{policy}/actor/head/kernel" for policy in ("marine", "medivac"))

@@ -9,9 +9,9 @@ import pytest
 
 from mappo_tf import RunError, Trainer, UserError
 from mappo_tf.config.algorithms import METHODS
+from mappo_tf.envs import battle
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime import factory
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.loop import Loop
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
@@ -164,8 +164,8 @@ def test_resuming_refuses_what_would_make_another_run(run, settings, message):
 
 
 def test_resuming_under_other_rules_says_so_and_records_both(run, monkeypatch):
-    version = factory.RULES_VERSION
-    monkeypatch.setattr(factory, "RULES_VERSION", version + 1)
+    version = battle.RULES_VERSION
+    monkeypatch.setattr(battle, "RULES_VERSION", version + 1)
     with pytest.warns(UserWarning, match=f"trained under version {version} of the simulator's rules"):
         summary = Trainer.resume(run, steps=704).run(quiet=True)
     history = [(entry["from_step"], entry["rules_version"]) for entry in summary["environments"]]

@@ -9,8 +9,8 @@ from mappo_tf import Trainer, UserError, envs, load_config, load_policy
 from mappo_tf.__main__ import main
 from mappo_tf.config.loading import moved
 from mappo_tf.core.streams import derive_seed
+from mappo_tf.inference import assessment, evaluator
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime import assessment, evaluator
 from tests.helpers import checkpoint, rows, scalars, tiny, train
 
 
@@ -68,7 +68,7 @@ def test_the_best_checkpoint_outlives_the_retention_limit_but_the_last_is_the_de
     assert re.search(r"checkpoint +last\n(?s:.*)step +704\n", output_of("evaluate"))
     assert re.search(r"checkpoint +best\n(?s:.*)step +256\n", output_of("evaluate", "--checkpoint", "best"))
     assert "the last checkpoint, at step 704" in output_of("export", "--format", "savedmodel")
-    monkeypatch.setattr("mappo_tf.runtime.policy.Policy", lambda run: run.step)
+    monkeypatch.setattr("mappo_tf.inference.policy.Policy", lambda run: run.step)
     assert load_policy(tmp_path) == 704
 
 

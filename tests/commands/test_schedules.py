@@ -5,7 +5,7 @@ import pytest
 from mappo_tf import Trainer, load_config
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.config.algorithms import METHODS, reads
-from mappo_tf.config.resuming import amend
+from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.schedules import LENGTHS
 from mappo_tf.core import schema
 from mappo_tf.runtime.announcing import describe_rates
@@ -63,7 +63,7 @@ def test_a_papers_schedules_are_kept():
 
 def test_a_rate_of_zero_stays_zero_unless_its_end_is_given_too():
     assert load_config(map="3m").ppo.entropy_final < 0
-    for config in (load_config(ppo={"entropy": 0}), amend(load_config(), {}, {"ppo": {"entropy": 0}})):
+    for config in (load_config(ppo={"entropy": 0}), resume_config(load_config(), {}, {"ppo": {"entropy": 0}})):
         assert [config.ppo.entropy_schedule.at(step, 0) for step in (0, 10**5, 10**9)] == [0, 0, 0]
     assert load_config(algo="qmix", epsilon={"start": 0}).epsilon.final == 0
     assert load_config(ppo={"entropy": 0, "entropy_final": -1}).ppo.entropy_final == -1
@@ -73,7 +73,7 @@ def test_the_rates_of_the_remaining_steps_are_described():
     def rates(config, step):
         return " ".join(describe_rates(config, Clock(step, 0)).split()[1:])
 
-    longer = amend(load_config(map="3m"), {}, {"steps": 5_000_000})
+    longer = resume_config(load_config(map="3m"), {}, {"steps": 5_000_000})
     assert rates(longer, 303_104) == "ppo.lr 0.0003 throughout ppo.entropy -0.005 throughout"
     assert rates(longer, 150_000).startswith("ppo.lr 0.00165 to 0.0003 by step 300,000 ppo.entropy 0.001 to -0.005")
     cut_short = load_config(algo="qmix", preset="paper", steps=25_600)

@@ -6,7 +6,7 @@ import pytest
 from mappo_tf import UserError, load_config
 from mappo_tf.config import presets
 from mappo_tf.config.algorithms import METHODS, PPO, reads
-from mappo_tf.config.resuming import amend
+from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.yaml_files import read_yaml
@@ -94,7 +94,7 @@ def test_a_keyword_that_the_algorithm_ignores_is_refused_even_at_its_default(alg
             with pytest.raises(UserError, match=f"^{name} does not apply to --algo {algo}"):
                 config.refuse_ignored(schema.check(Config, {name: value}))
     name = "td.gamma" if algo in PPO else "ppo.clip"
-    for give in (lambda x: load_config(algo=algo, **x), lambda x: amend(config, {}, schema.check(Config, x))):
+    for give in (lambda x: load_config(algo=algo, **x), lambda x: resume_config(config, {}, schema.check(Config, x))):
         with pytest.raises(UserError, match=f"{name} does not apply"):
             give({name: defaults[name]})
     assert load_config(algo=algo, **{name: ignored[name] for name in obeyed if name in ignored}) == config

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mappo_tf import load_config
+from mappo_tf.envs.registry import make_env
 from mappo_tf.envs.small import GAMES, rules_of
-from mappo_tf.runtime.factory import make_env
 from tests.own.contract import play
 
 STAY, DOWN, LEFT, UP, RIGHT = range(5)
@@ -13,7 +13,7 @@ STAY, DOWN, LEFT, UP, RIGHT = range(5)
 
 def mine(agents, sites):
     """The first site is the mine."""
-    env = make_env(load_config(env="gold-miner"), 1)
+    env = make_env(load_config(env="gold-miner").environment, 1)
     env.reset(0)
     env.board["agents"][0], env.board["sites"][0] = agents, sites
     return env
@@ -44,14 +44,14 @@ def test_a_miner_sees_three_rows_by_five_columns():
 
 
 def test_random_play_earns_0_672_in_the_lever_game():
-    env = make_env(load_config(env="Lever_Game"), 500)
+    env = make_env(load_config(env="Lever_Game").environment, 500)
     steps = play(env, env.reset(0), 8)
     assert np.mean([step.reward for step in steps]) == pytest.approx(1 - 0.8**5, abs=0.01)
     assert all((step.observation.state.sum(axis=1) == 5).all() for step in steps)
 
 
 def test_a_silent_team_that_gives_each_lever_a_fifth_of_the_identities_earns_0_674():
-    env = make_env(load_config(env="lever"), 5**5)
+    env = make_env(load_config(env="lever").environment, 5**5)
     env.reset(0)
     pulls = np.array(list(itertools.product(range(5), repeat=5)))
     ways = [np.prod([100 - (row[:i] == lever).sum() for i, lever in enumerate(row)]) for row in pulls]
@@ -59,7 +59,7 @@ def test_a_silent_team_that_gives_each_lever_a_fifth_of_the_identities_earns_0_6
 
 
 def test_no_silent_team_earns_more_than_0_8_in_the_small_lever_game():
-    env = make_env(load_config(env="lever", env_args={"levers": 3, "identities": 6}), 20)
+    env = make_env(load_config(env="lever", env_args={"levers": 3, "identities": 6}).environment, 20)
     env.reset(0)
     teams = np.array(list(itertools.combinations(range(6), 3)))
     tables = itertools.product(range(3), repeat=6)

@@ -7,11 +7,11 @@ import tensorflow as tf
 import mappo_tf
 from mappo_tf.config.cooperation import CommNetConfig, G2aNetConfig
 from mappo_tf.core.schema import merge
+from mappo_tf.envs.registry import make_env
+from mappo_tf.inference.policy import restore_actor
 from mappo_tf.networks.communication import CommNet, G2aNet
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime.factory import make_env
-from mappo_tf.runtime.policy import restore_actor
 from tests.cooperation.games import CRITIC_FIRST, PrivateBit
 from tests.helpers import tiny
 from tests.learning.session import Session, session_of
@@ -127,7 +127,7 @@ def test_a_loaded_policy_silences_the_dead_as_evaluation_does(algo, comm, tmp_pa
     policy, actor = mappo_tf.load_policy(tmp_path, "last"), restore_actor(RunFolder(tmp_path).read("last"))
     told, exploit = [], policy._actor.exploit
     policy._actor.exploit = lambda seen, *rest: told.append(seen.alive) or exploit(seen, *rest)
-    env, random = make_env(config, 1), np.random.default_rng(0)
+    env, random = make_env(config.environment, 1), np.random.default_rng(0)
     seen, first, memory = env.reset(0), np.ones(1, bool), actor.initial_memory(1)
     for _ in range(120):
         action, memory, _ = actor.exploit(seen, first, memory)

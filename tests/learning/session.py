@@ -1,9 +1,10 @@
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.core.streams import Streams, stream_states
+from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.metrics import average
+from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.evaluator import play
-from mappo_tf.runtime.factory import make_algorithm, make_env
 from tests.helpers import tiny
 
 
@@ -55,4 +56,4 @@ class Session:
 
 def session_of(**settings):
     config = tiny(**settings)
-    return Session(lambda size: make_env(config, size), **settings)
+    return Session(lambda size: make_env(config.environment, size), **settings)

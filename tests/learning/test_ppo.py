@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.runtime.factory import make_env
+from mappo_tf.envs.registry import make_env
 from tests.helpers import tiny
 from tests.learning.games import Cue, Timer
 from tests.learning.session import Session
@@ -14,7 +14,7 @@ from tests.learning.session import Session
 def on_3m(xla=False, **settings):
     config = tiny(smac=settings.get("smac", {}))
     settings = {"rollout": 40, "ppo": {"chunk_length": 5}, "network": {"head_gain": 1}, **settings}
-    return Session(lambda size: make_env(config, size), xla, **settings)
+    return Session(lambda size: make_env(config.environment, size), xla, **settings)
 
 
 def gradients(session, loss_of, steps, memory, xla=None):

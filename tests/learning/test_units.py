@@ -7,10 +7,10 @@ import tensorflow as tf
 from mappo_tf import UserError, load_policy
 from mappo_tf.envs import EnvSpec
 from mappo_tf.envs.battle.records import FIRST_TARGET
+from mappo_tf.envs.registry import make_env
 from mappo_tf.envs.units import Block
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.units import Aiming, UnitPool
-from mappo_tf.runtime.factory import make_env
 from tests.helpers import random_actions, tiny, train
 from tests.learning.session import session_of
 from tests.off_policy.batches import shake
@@ -24,7 +24,7 @@ def columns(x, block):
 
 
 def in_a_fight(**settings):
-    env, random = make_env(tiny(**settings), 8), np.random.default_rng(0)
+    env, random = make_env(tiny(**settings).environment, 8), np.random.default_rng(0)
     seen = env.reset(0)
     for _ in range(8):
         seen = env.step(random_actions(random, seen.action_mask)).observation
@@ -33,7 +33,7 @@ def in_a_fight(**settings):
 
 @pytest.mark.parametrize("order", ["".join(groups) for groups in itertools.permutations(["2m", "1v", "1s", "2z"])])
 def test_the_healers_are_the_agents_that_heal_however_the_line_up_is_written(order):
-    env = make_env(tiny(map=order), 1)
+    env = make_env(tiny(map=order).environment, 1)
     env.reset(0)
     assert env.spec.units.healers == tuple(np.flatnonzero(env.simulator.units["heal_rate"][0, :6])) == (2,)
 

@@ -10,8 +10,9 @@ from mappo_tf.algorithms.base import Clock
 from mappo_tf.buffers import ring
 from mappo_tf.buffers.layout import Layout
 from mappo_tf.buffers.replay import Replay
+from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.checkpoints import Checkpoints
-from mappo_tf.runtime import factory, footprint
+from mappo_tf.runtime import footprint
 from mappo_tf.runtime.collector import Collector
 from mappo_tf.runtime.evaluator import Bystander
 from tests.helpers import contents, tiny, train
@@ -119,7 +120,7 @@ def test_every_episode_is_as_likely_as_any_other_whatever_its_length():
 @pytest.mark.parametrize(("half", "tolerance"), [(False, 0), (True, 2**-11)])
 def test_a_battle_comes_back_as_it_was_in_the_room_that_was_worked_out(half, tolerance):
     config = tiny(algo="qmix", map="8m", envs=1, replay={"half_precision": half})
-    env = factory.make_env(config, 1)
+    env = make_env(config.environment, 1)
     rollout = Collector(env, env.reset(0), Bystander(), 0).collect(130, Clock(0, 0))
     (replay := Replay(config, env.spec)).add(rollout)
     episode = replay.episodes([0])
@@ -149,7 +150,7 @@ def test_a_replay_that_will_not_fit_is_refused_with_a_capacity_that_does(tmp_pat
         Trainer({**settings, "replay": {"capacity": "1M"}}).run(quiet=True)
     assert not (tmp_path / "run").exists()
     config = load_config(**settings, replay={"capacity": 160_000})
-    footprint.check_memory(config, factory.make_env(config, 1).spec)
+    footprint.check_memory(config, make_env(config.environment, 1).spec)
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mappo_tf.envs import spaces
+from mappo_tf.envs.adapters.checking import random_actions
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.envs.own.batched import Batched
-from mappo_tf.envs.own.checking import random_actions
+from mappo_tf.envs.vector.checked import CheckedVecEnv
 
 
 def play(env, observation, count, seed=0):
@@ -21,8 +21,8 @@ def as_bytes(steps):
 
 
 def check_contract(env, count=150):
-    """`Batched` refuses any array whose shape is not the spec's, or that is not finite."""
-    spec, checked = env.spec, Batched(env, range(env.size), team_reward=False)
+    """`CheckedVecEnv` refuses any array whose shape is not the spec's, or that is not finite."""
+    spec, checked = env.spec, CheckedVecEnv(env, range(env.size), team_reward=False)
     assert EnvSpec.from_plain(spec.as_plain()).misfit(spec) is None
     first = env.reset(0)
     before = first.obs.copy()

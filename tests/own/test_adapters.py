@@ -7,10 +7,10 @@ from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 from pettingzoo.utils import OrderEnforcingWrapper
 
 from mappo_tf import UserError, check_env, load_config
+from mappo_tf.envs.adapters.loading import Recipe
 from mappo_tf.envs.faults import CannotResume
-from mappo_tf.envs.own.loading import Recipe
+from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.metrics import average
-from mappo_tf.runtime.factory import make_env
 from tests.own import examples
 from tests.own.contract import play
 from tests.own.examples import EVERY_KIND, HERE, Crew, Cues, Matrix, Pair
@@ -19,12 +19,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def steps_of(kind, count, **more):
-    env = make_env(load_config(**{**EVERY_KIND[kind], **more}), 1)
+    env = make_env(load_config(**{**EVERY_KIND[kind], **more}).environment, 1)
     return env.spec, play(env, env.reset(0), count)
 
 
 def test_unequal_agents_are_padded_and_without_a_state_their_observations_are_joined():
-    env = make_env(load_config(env=f"{HERE}:Crew"), 1)
+    env = make_env(load_config(env=f"{HERE}:Crew").environment, 1)
     seen = env.reset(0).take(0)
     cue = int(seen.obs[0, 1])
     scout, pilot, gunner = [1 - cue, cue], [900 + 100 * cue], [cue] * 4 + [1] + [0] * 8
@@ -96,7 +96,7 @@ def test_an_episode_that_reports_no_win_is_a_loss():
 
 
 def test_a_factory_that_takes_a_seed_gets_one_for_each_environment_but_cannot_resume():
-    env = make_env(load_config(env=f"{HERE}:battle"), 2)
+    env = make_env(load_config(env=f"{HERE}:battle").environment, 2)
     assert len({seat.env._env.seed() for seat in env._seats.values()}) == 2
     play(env, env.reset(0), 80)
     with pytest.raises(CannotResume, match="did not repeat itself"):

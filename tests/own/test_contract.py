@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mappo_tf import load_config
-from mappo_tf.runtime.factory import make_env
+from mappo_tf.envs.registry import make_env
 from tests.own.contract import as_bytes, check_contract, play
 from tests.own.examples import EVERY_KIND
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def made(kind, size, **more):
-    return contextlib.closing(make_env(load_config(**{**EVERY_KIND[kind], **more}), size))
+    return contextlib.closing(make_env(load_config(**{**EVERY_KIND[kind], **more}).environment, size))
 
 
 @pytest.mark.parametrize("kind", EVERY_KIND)

@@ -3,7 +3,7 @@ import pytest
 
 from mappo_tf import UserError, load_config
 from mappo_tf.envs.hanabi import VARIANTS, Hanabi, HanabiOptions
-from mappo_tf.runtime.factory import make_env
+from mappo_tf.envs.registry import make_env
 from tests.own.contract import play
 
 
@@ -15,7 +15,7 @@ def test_two_players_have_the_published_number_of_actions(variant, actions):
 @pytest.mark.parametrize("players", [2, 3, 4, 5])
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_players_move_in_turn_and_know_whose_it_is(variant, players):
-    env = make_env(load_config(env="hanabi", map=variant.lower(), hanabi={"players": players}), 1)
+    env = make_env(load_config(env="hanabi", map=variant.lower(), hanabi={"players": players}).environment, 1)
     mover = 0
     for step in play(env, env.reset(0), 40):
         mover = 0 if step.done[0] else (mover + 1) % players

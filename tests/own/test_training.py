@@ -11,10 +11,10 @@ from gymnasium.spaces import Tuple
 
 from mappo_tf import RunError, Trainer, UserError, load_config, load_policy
 from mappo_tf.__main__ import main
-from mappo_tf.config.policies import assign
 from mappo_tf.core.streams import derive_seed, small_seed
+from mappo_tf.envs.policies import assign
+from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.config_files import read_stored, to_stored
-from mappo_tf.runtime.factory import make_env
 from tests.helpers import ROOT, TINY_FLAGS, checkpoint, contents, rows, scalars, train
 from tests.own.contract import play
 from tests.own.examples import EVERY_KIND, HERE, Crew, Pair, Script
@@ -110,7 +110,9 @@ def test_an_environment_that_fails_at_once_leaves_a_run_that_resumes(tmp_path):
 @pytest.mark.parametrize("fault", ["exit", "hang"])
 def test_a_worker_that_dies_or_hangs_is_replaced_a_bounded_number_of_times(tmp_path, fault):
     pool, trigger = {"processes": 1, "timeout": 2, "restarts": 1}, tmp_path / "trigger"
-    env = make_env(load_config(env=f"{HERE}:Faulty", env_args={"trigger": trigger, "fault": fault}, pool=pool), 2)
+    env = make_env(
+        load_config(env=f"{HERE}:Faulty", env_args={"trigger": trigger, "fault": fault}, pool=pool).environment, 2
+    )
     try:
         seen = env.reset(0)
         trigger.touch()
@@ -179,7 +181,7 @@ def test_mistakes(settings, advice):
 
 def policies(setting, **env):
     config = load_config(**env, policies=setting)
-    return assign(config.policies, make_env(config, 1).spec)
+    return assign(config.policies, make_env(config.environment, 1).spec)
 
 
 def test_ways_to_share_weights():

@@ -36,7 +36,7 @@ def write_run(folder, scores, seed=0, *, at=None, counts=None, finished=True, ve
         config = dataclasses.replace(config, steps=max(at[-1], 1))
     lines = [["step", "episodes", "return", "win_rate", "episode_length"]]
     lines += [[step, count, 20 * x, x, 25] for step, count, x in zip(at, counts or at, scores, strict=True)]
-    if config.backend == "own":
+    if config.backend.runs_user_code:
         lines = [[*line[:3], line[4]] for line in lines]
     versions = {"battle": {"rules_version": version or 1}, "smac": {"game_version": version or "4.10"}}
     summary = {

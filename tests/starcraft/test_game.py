@@ -15,8 +15,8 @@ from PIL import Image
 from mappo_tf import RunError, Trainer, UserError, load_config
 from mappo_tf.__main__ import main
 from mappo_tf.envs.battle.heuristic import scripted_actions
+from mappo_tf.envs.registry import make_env
 from mappo_tf.envs.starcraft.game import _RESET_LOOPS, MATCH_LOOPS
-from mappo_tf.runtime import factory
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, random_actions, rows, tiny, train
 from tests.own.contract import check_contract
 from tests.processes import descendants, is_running, wait_until
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.slow
 
 
 def start(size=1, **settings):
-    return contextlib.closing(factory.make_env(load_config(**{"env": "smac", **settings}), size))
+    return contextlib.closing(make_env(load_config(**{"env": "smac", **settings}).environment, size))
 
 
 def pids(game):
@@ -36,7 +36,7 @@ def pids(game):
 
 def simulator_like(env, **settings):
     """The simulator on the seed that the game was given, and with the game's preset."""
-    twin = factory.make_env(load_config(preset="paper", **settings), 1)
+    twin = make_env(load_config(preset="paper", **settings).environment, 1)
     return twin, twin.reset(json.loads(env.ask("replay"))["seed"])
 
 

@@ -8,19 +8,19 @@ import pytest
 
 from mappo_tf import Trainer, UserError, load_config
 from mappo_tf.__main__ import main
-from mappo_tf.config.loading import moved
-from mappo_tf.envs import pool
+from mappo_tf.config.loading import eval_config
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.spawning import line_up
 from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.scenarios import V2_MAPS, expected_enemy_health
+from mappo_tf.envs.vector import subproc
 from tests.starcraft.stand_in import BINARY
 
 
 @pytest.fixture
 def memory(monkeypatch):
-    return lambda gb: monkeypatch.setattr(pool, "total_memory", lambda: gb * 1e9)
+    return lambda gb: monkeypatch.setattr(subproc, "total_memory", lambda: gb * 1e9)
 
 
 def test_the_games_preset_is_the_papers_with_an_lstm_and_as_many_of_8_games_as_fit(memory):
@@ -68,10 +68,10 @@ def test_settings_that_a_back_end_would_ignore_are_refused(settings, advice):
 
 def test_a_moved_team_keeps_what_it_sees_and_sheds_what_only_the_game_has():
     trained = load_config(env="smac", map="8m", smac={"difficulty": "a", "obs_last_action": True})
-    there = moved(trained, {"env": "battle"})
+    there = eval_config(trained, {"env": "battle"})
     assert (there.map, there.smac.observation, there.smac.obs_last_action) == ("8m", "paper", True)
     assert (trained.smac.difficulty, there.smac.difficulty) == ("A", "7")
-    assert moved(load_config(map="8m"), {"env": "smac"}).eval.envs == 1
+    assert eval_config(load_config(map="8m"), {"env": "smac"}).eval.envs == 1
 
 
 @pytest.mark.parametrize("name", built_in_maps())

@@ -13,7 +13,7 @@ from mappo_tf.algorithms.losses import masked_mean
 from mappo_tf.algorithms.off_policy import episodes
 from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.off_policy.learner import ReplayLearner, td_figures
-from mappo_tf.config.policies import assign
+from mappo_tf.envs.policies import assign
 from mappo_tf.networks.actions import Choices
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.layers import dims

@@ -3,9 +3,9 @@
 from mappo_tf.algorithms.advice.actor import AdvisedActor
 from mappo_tf.algorithms.advice.ledger import Ledger, LedgeredBuffer
 from mappo_tf.algorithms.base import Algorithm
-from mappo_tf.config.policies import assign
 from mappo_tf.config.settings import Config
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.policies import assign
 
 
 def advised(iql: Algorithm, config: Config, spec: EnvSpec) -> Algorithm:

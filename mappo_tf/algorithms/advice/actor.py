@@ -6,10 +6,10 @@ from mappo_tf.algorithms.advice import rules
 from mappo_tf.algorithms.advice.ledger import BUDGETS, Ledger
 from mappo_tf.algorithms.base import Actor, Clock, Decision
 from mappo_tf.buffers.rollout import Arrays
-from mappo_tf.config.policies import Policies
 from mappo_tf.config.settings import Config
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
+from mappo_tf.envs.policies import Policies
 
 RECENT, RECALL = "advice.recent", 128
 """An observation is new to an episode unless it is among this many before it."""

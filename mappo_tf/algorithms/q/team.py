@@ -7,8 +7,8 @@ import tensorflow as tf
 from mappo_tf.algorithms.off_policy.agents import Blueprint
 from mappo_tf.algorithms.q.agents import QAgents, ScoringAgents
 from mappo_tf.config.algorithms import STATELESS
-from mappo_tf.config.policies import assign
 from mappo_tf.envs import spaces
+from mappo_tf.envs.policies import assign
 from mappo_tf.networks.inputs import Tensors
 from mappo_tf.networks.layers import RunningNorm, dims
 from mappo_tf.networks.mixers import MakeMixer

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.config.algorithms import ACTOR_CRITICS, PPO, VALUE_LEARNERS, Method
-from mappo_tf.config.backends import Backend, backend_of
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.envs.registry import backend_of
 
 FOLDER = Path(__file__).parent
 
-_FILES: dict[str, dict[tuple[Backend, str], list[str]]] = {
+_FILES: dict[str, dict[tuple[str, str], list[str]]] = {
     "ppo": {
         ("battle", "default"): ["ppo-battle"],
         ("battle", "paper"): ["ppo-smac-paper"],
@@ -65,7 +65,7 @@ _FAMILIES = {**dict.fromkeys(PPO, "ppo"), **dict.fromkeys(VALUE_LEARNERS, "q"), 
 
 def find(preset: str, method: Method, comm: str, env: str, map_name: str | None) -> dict[str, Any]:
     """Later files win, and later blocks within a file. A user's env goes by its module's name, less any version."""
-    backend, map_name = backend_of(env), map_name or re.sub(r"(_v\d+)?:.*", "", env)
+    backend, map_name = backend_of(env).name, map_name or re.sub(r"(_v\d+)?:.*", "", env)
     files = _FILES[_FAMILIES.get(method, "pg")]
     if (backend, preset) not in files:
         known = [backend.replace("small", "the small games") for backend, name in files if name == preset]

@@ -7,11 +7,11 @@ from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.battle import features
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.features import MOVES
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.records import FIRST_TARGET, WALK, type_order
 from mappo_tf.envs.battle.scenario import BORDER, SIZE, Scenario
 from mappo_tf.envs.battle.terrain import passable_cells
 from mappo_tf.envs.battle.threads import Threads
+from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.units import Block, UnitLayout
 
 STATISTICS = ("win_rate", "timeout_rate", "dead_allies", "dead_enemies")

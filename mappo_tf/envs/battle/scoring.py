@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, kernel, rule
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.scenario import Scenario
+from mappo_tf.envs.smac.options import SmacOptions
 
 LIFE, DEAD, FIGHTERS = range(3)
 """What is counted of a side: health plus shields, dead units, and living units other than healers."""

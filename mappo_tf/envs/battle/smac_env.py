@@ -12,10 +12,10 @@ from mappo_tf.envs.base import Observation
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.features import MOVES, SHOOT_RANGE, SIGHT_RANGE
 from mappo_tf.envs.battle.maps import find_map
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.records import FIRST_TARGET
 from mappo_tf.envs.battle.scenario import BORDER, SIZE
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
+from mappo_tf.envs.smac.options import SmacOptions
 
 _GAME_ONLY: dict[str, tuple[Any, str]] = {
     "difficulty": ("7", "the simulator models difficulty 7 alone"),

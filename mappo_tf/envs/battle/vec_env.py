@@ -11,11 +11,11 @@ from mappo_tf.envs.battle.compiled import kernel
 from mappo_tf.envs.battle.encoding import Encoder
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.heuristic import scripted_actions
-from mappo_tf.envs.battle.options import SmacOptions
 from mappo_tf.envs.battle.records import take_rows
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.battle.scoring import Outcome, Referee, tally
 from mappo_tf.envs.battle.threads import Threads
+from mappo_tf.envs.smac.options import SmacOptions
 
 Heuristic = Literal["plain", "restricted"]
 

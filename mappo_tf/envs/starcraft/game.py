@@ -14,7 +14,6 @@ from gymnasium.spaces import Discrete
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import EnvSpec, Observation
-from mappo_tf.envs.batch import SingleEnv, Transition
 from mappo_tf.envs.battle.encoding import STATISTICS, Encoder
 from mappo_tf.envs.faults import Crash, MatchOver
 from mappo_tf.envs.spaces import vector
@@ -22,7 +21,8 @@ from mappo_tf.envs.starcraft import install
 from mappo_tf.envs.starcraft.options import GameOptions
 from mappo_tf.envs.starcraft.scenarios import cast_of, expected_enemy_health, map_keywords
 from mappo_tf.envs.starcraft.units import Units
-from mappo_tf.envs.worker import announce_launch
+from mappo_tf.envs.vector.sync import SingleEnv, Transition
+from mappo_tf.envs.vector.worker import announce_launch
 
 Film = list[tuple[int, np.ndarray]]
 """The game loop and the units of each step."""

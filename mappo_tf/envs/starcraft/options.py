@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
-from mappo_tf.envs.battle.options import SmacOptions
+from mappo_tf.envs.smac.options import SmacOptions
 
 Difficulty = Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"]
 

@@ -13,7 +13,7 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.faults import CannotResume
-from mappo_tf.runtime.cluster.crew import Crew
+from mappo_tf.runtime.cluster.actor_pool import Crew
 from mappo_tf.runtime.cluster.workers import Parcel
 
 Answer = tuple[Rollout, State, int]

@@ -10,7 +10,7 @@ from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import EvalConfig
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import Episode
-from mappo_tf.runtime.cluster.crew import Crew
+from mappo_tf.runtime.cluster.actor_pool import Crew
 from mappo_tf.runtime.cluster.workers import Parcel
 
 

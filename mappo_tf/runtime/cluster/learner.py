@@ -8,7 +8,7 @@ from mappo_tf.algorithms.base import Algorithm, Clock
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.faults import Crash
-from mappo_tf.runtime.cluster.crew import Crew
+from mappo_tf.runtime.cluster.actor_pool import Crew
 
 
 class RayLearner:

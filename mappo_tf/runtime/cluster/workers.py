@@ -21,10 +21,11 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Episode, Observation, VecEnv
 from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.faults import Crash, EnvError
-from mappo_tf.runtime import factory
+from mappo_tf.envs.registry import Identity, check_machine, make_env
+from mappo_tf.runtime.building import make_actor, make_algorithm
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.devices import choose_device, load_tensorflow
 from mappo_tf.runtime.evaluator import play, replay_of
+from mappo_tf.runtime.process_setup import choose_device, load_tensorflow
 
 RELEASE = f"{__version__} with rules {RULES_VERSION}"
 
@@ -80,9 +81,9 @@ class Worker(_Actor):
         self.ping()
         return self._env.spec
 
-    def start(self, seed: int) -> factory.Identity:
+    def start(self, seed: int) -> Identity:
         self._observation = self._env.reset(seed)
-        return factory.env_identity(self._config, self._env)
+        return self._config.backend.identity(self._config.environment, self._env)
 
     def warm_up(self) -> None:
         """Load TensorFlow while the trainer does."""
@@ -131,13 +132,13 @@ class Worker(_Actor):
 
     @cached_property
     def _env(self) -> VecEnv:
-        factory.check_machine(self._config, len(self._indices))
-        return factory.make_env(self._config, self._indices, derive_seed(self._config.seed, self._role))
+        check_machine(self._config.environment, len(self._indices))
+        return make_env(self._config.environment, self._indices, derive_seed(self._config.seed, self._role))
 
     @cached_property
     def _algorithm(self) -> Algorithm:
         choose_device(self._config)
-        return factory.make_algorithm(self._config, self._env.spec)
+        return make_actor(self._config, self._env.spec)
 
     @cached_property
     def _collector(self) -> Collector:
@@ -169,7 +170,7 @@ class Replica(_Actor):
         )
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
         with self._strategy.scope():
-            self._algorithm = factory.make_algorithm(self._config, spec)
+            self._algorithm = make_algorithm(self._config, spec)
             self._algorithm.weights.set_state(weights)
             self._algorithm.learner.set_state(learner)
 

@@ -11,16 +11,16 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable, is_import_path
 from mappo_tf.core.machine import TRAINER_GB, shares_of, total_memory
-from mappo_tf.runtime import factory
+from mappo_tf.envs.registry import Identity, check_importable, check_machine
+from mappo_tf.runtime.cluster.actor_pool import Crew, Post
 from mappo_tf.runtime.cluster.collector import RayCollector
 from mappo_tf.runtime.cluster.connection import connected
-from mappo_tf.runtime.cluster.crew import Crew, Post
 from mappo_tf.runtime.cluster.evaluator import RayEvaluator
 from mappo_tf.runtime.cluster.learner import RayLearner
 from mappo_tf.runtime.cluster.workers import Papers, Replica, Worker
 from mappo_tf.runtime.collector import Source
-from mappo_tf.runtime.devices import load_tensorflow
 from mappo_tf.runtime.evaluator import Evaluator
+from mappo_tf.runtime.process_setup import load_tensorflow
 
 WORKER_GB = 0.4
 """The least that one takes, with TensorFlow loaded."""
@@ -34,6 +34,7 @@ class Cluster:
             "evaluation": shares_of(config.eval.size, options.evaluators),
         }
         workers = sum(map(len, self._shares.values()))
+        check_importable(config.environment)
         if options.address is None:
             _check_machine(config, workers)
         stack.enter_context(connected(options, workers * options.cpus, _modules(config)))
@@ -48,7 +49,7 @@ class Cluster:
         self.spec = self._collectors.ask("spec")[0]
         self._evaluators.ask("spec")
 
-    def start(self, seed: int) -> factory.Identity:
+    def start(self, seed: int) -> Identity:
         identity, *others = self._collectors.ask("start", seed)
         if other := next((each for each in others if each != identity), None):
             raise UserError(f"One worker has {identity} and another {other}. Install the same game on every node.")
@@ -80,7 +81,7 @@ class Cluster:
 
 
 def _check_machine(config: Config, workers: int) -> None:
-    factory.check_machine(config, config.envs, config.eval.size)
+    check_machine(config.environment, config.envs, config.eval.size)
     if workers > (most := int((total_memory() / 1e9 - TRAINER_GB) / WORKER_GB)):
         raise UserError(
             f"{workers} workers and evaluators do not fit into this machine's memory; {most} would. "

@@ -11,13 +11,13 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import VecEnv
 from mappo_tf.envs.battle.vec_env import Heuristic
-from mappo_tf.envs.pool import Pool
+from mappo_tf.envs.registry import SIMULATOR, check_machine, make_env, version_change
+from mappo_tf.envs.vector.subproc import SubprocVecEnv
+from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runs.metrics import average
-from mappo_tf.runtime import factory
-from mappo_tf.runtime.devices import choose_device
 from mappo_tf.runtime.evaluator import Bystander, play
-from mappo_tf.runtime.policy import restore_actor
+from mappo_tf.runtime.process_setup import choose_device
 from mappo_tf.viewer.files import check_destination, start_recording
 
 
@@ -28,8 +28,8 @@ def of_run(run: SavedRun, config: Config, record: str | None, per_episode: bool 
             raise UserError(f"The run's team cannot play this environment: {misfit}. Use the one that it trained on.")
         with choose_device(config).scope():
             figures = _measure(config, env, restore_actor(run), record, per_episode)
-        identity = factory.env_identity(config, env)
-    if change := factory.env_change(run.checkpoint, identity):
+        identity = config.backend.identity(config.environment, env)
+    if change := version_change(run.checkpoint["progress"]["environments"][-1], identity):
         warnings.warn(change, stacklevel=1)
     origin = {
         f"trained_{name}": x for name in ("env", "map") if (x := getattr(run.config, name)) != getattr(config, name)
@@ -39,19 +39,23 @@ def of_run(run: SavedRun, config: Config, record: str | None, per_episode: bool 
 
 
 def of_heuristic(config: Config, heuristic: Heuristic, record: str | None, per_episode: bool = False) -> dict[str, Any]:
-    if config.backend != "battle":
+    if config.backend is not SIMULATOR:
         raise UserError(f"The heuristic plays in the simulator only, not in {config.env}. Use --env battle.")
     with _environment(config, record, heuristic) as env:
         figures = _measure(config, env, Bystander(), record, per_episode)
-        return {**factory.env_identity(config, env), "algo": f"{heuristic} heuristic", **figures}
+        return {**config.backend.identity(config.environment, env), "algo": f"{heuristic} heuristic", **figures}
 
 
 @contextlib.contextmanager
 def _environment(config: Config, record: str | None, heuristic: Heuristic | None = None) -> Iterator[VecEnv]:
     if record is not None:
         check_destination(record, config.backend)
-    factory.check_machine(config, config.eval.size)
-    with contextlib.closing(factory.make_env(config, config.eval.size, _seed(config), heuristic)) as env:
+    check_machine(config.environment, config.eval.size)
+    if heuristic:
+        env = SIMULATOR.make(config.environment, range(config.eval.size), _seed(config), heuristic)
+    else:
+        env = make_env(config.environment, config.eval.size, _seed(config))
+    with contextlib.closing(env):
         yield env
 
 
@@ -60,7 +64,7 @@ def _measure(config: Config, env: VecEnv, actor: Actor, record: str | None, per_
     results = play(env, actor, config.eval.episodes, _seed(config), by_agent=per_episode)
     if save:
         save(results[0])
-    restarts = {"restarts": env.restarts} if isinstance(env, Pool) else {}
+    restarts = {"restarts": env.restarts} if isinstance(env, SubprocVecEnv) else {}
     each = {"per_episode": [{"episode": k, **x} for k, x in enumerate(results, 1)]} if per_episode else {}
     return {**average(results), "episodes": len(results), "seed": config.seed, **restarts, **each}
 

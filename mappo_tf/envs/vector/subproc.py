@@ -15,7 +15,7 @@ from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
 from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, MatchOver
-from mappo_tf.envs.worker import CLOSING_SECONDS, Launching, Worker
+from mappo_tf.envs.vector.worker import CLOSING_SECONDS, Launching, Worker
 
 Limit = Literal["timeout", "start_timeout"]
 Build = Callable[[range], VecEnv]
@@ -42,7 +42,7 @@ class PoolOptions:
             )
 
 
-class Pool:
+class SubprocVecEnv:
     """Each worker has a share of the environments. If `quiet`, a worker's output is shown only when it fails."""
 
     def __init__(self, build: Build, indices: range, processes: int, options: PoolOptions, quiet: bool = False) -> None:

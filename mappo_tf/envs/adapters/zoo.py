@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.envs.adapters.adapter import Adapter
+from mappo_tf.envs.adapters.probing import state_size
 from mappo_tf.envs.base import Observation
-from mappo_tf.envs.batch import Transition
-from mappo_tf.envs.own.adapter import Adapter
-from mappo_tf.envs.own.probing import state_size
 from mappo_tf.envs.rows import MASK
+from mappo_tf.envs.vector.sync import Transition
 
 ByAgent = Mapping[Any, Any]
 Departures = tuple[np.ndarray, np.ndarray]
@@ -103,7 +103,7 @@ class _Zoo(Adapter):
         return Transition(observation, self._reward(reward), terminated, truncated, *own_ends)
 
 
-class Parallel(_Zoo):
+class ParallelAdapter(_Zoo):
     def reset(self, seed: int) -> Observation:
         result = self._start(seed)
         observations, infos = result if isinstance(result, tuple) else (result, {})
@@ -119,7 +119,7 @@ class Parallel(_Zoo):
         return self._conclude(observations, infos, self._playing(), self._each(rewards), ends)
 
 
-class Turns(_Zoo):
+class AECAdapter(_Zoo):
     """A step is one agent's move. The empty moves by which PettingZoo removes an agent are not steps."""
 
     turn_based = True

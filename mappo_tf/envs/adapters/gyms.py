@@ -9,11 +9,11 @@ from gymnasium.spaces import Box, Dict, Tuple, flatdim, flatten
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
+from mappo_tf.envs.adapters.adapter import TIME_OUTS, Adapter, infos_of, numbers_of
+from mappo_tf.envs.adapters.probing import find_method, layers, seeded_reset, state_size
 from mappo_tf.envs.base import Observation
-from mappo_tf.envs.batch import Transition
-from mappo_tf.envs.own.adapter import TIME_OUTS, Adapter, infos_of, numbers_of
-from mappo_tf.envs.own.probing import find_method, layers, seeded_reset, state_size
 from mappo_tf.envs.rows import MASK
+from mappo_tf.envs.vector.sync import Transition
 
 
 class Shown(NamedTuple):

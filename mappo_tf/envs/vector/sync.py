@@ -114,7 +114,7 @@ class Seat:
         return hashlib.blake2b(b"".join(array.tobytes() for array in arrays), digest_size=8).hexdigest()
 
 
-class Batch:
+class SyncVecEnv:
     """`indices` are the environments' places in the whole run, which seed them and name their state.
 
     `make` is given a seed, for an environment that takes one only when it is made.

@@ -8,7 +8,7 @@ from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import Config
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.runtime import factory
+from mappo_tf.envs.registry import Identity, check_machine, make_env
 from mappo_tf.runtime.collector import Collector, Source
 from mappo_tf.runtime.evaluator import Evaluator, LocalEvaluator
 
@@ -16,7 +16,7 @@ from mappo_tf.runtime.evaluator import Evaluator, LocalEvaluator
 class Site(Protocol):
     spec: EnvSpec
 
-    def start(self, seed: int) -> factory.Identity:
+    def start(self, seed: int) -> Identity:
         """Begin the training episodes, which launches a real game."""
 
     def employ(self, algorithm: Algorithm) -> tuple[Algorithm, Source, Evaluator]:
@@ -37,16 +37,16 @@ def open_site(config: Config) -> Iterator[Site]:
 class _Here:
     def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
         self._config = config
-        factory.check_machine(config, config.envs, config.eval.size)
+        check_machine(config.environment, config.envs, config.eval.size)
         self._env, self._evaluation_env = (
-            stack.enter_context(contextlib.closing(factory.make_env(config, size, derive_seed(config.seed, role))))
+            stack.enter_context(contextlib.closing(make_env(config.environment, size, derive_seed(config.seed, role))))
             for role, size in (("training", config.envs), ("evaluation", config.eval.size))
         )
         self.spec = self._env.spec
 
-    def start(self, seed: int) -> factory.Identity:
+    def start(self, seed: int) -> Identity:
         self._observation = self._env.reset(seed)
-        return factory.env_identity(self._config, self._env)
+        return self._config.backend.identity(self._config.environment, self._env)
 
     def employ(self, algorithm: Algorithm) -> tuple[Algorithm, Source, Evaluator]:
         collector = Collector(self._env, self._observation, algorithm.actor, self._config.seed)

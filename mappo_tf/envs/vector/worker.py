@@ -25,7 +25,9 @@ from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, blaming_th
 CLOSING_SECONDS = 5.0
 LOG_LINES = 10
 
-_START = "import sys; sys.path[:] = sys.argv[2:]; from mappo_tf.envs.worker import serve; serve(int(sys.argv[1]))"
+_START = (
+    "import sys; sys.path[:] = sys.argv[2:]; from mappo_tf.envs.vector.worker import serve; serve(int(sys.argv[1]))"
+)
 _GUARD = 'exec 3<&0; { read -r _ <&3; kill -s KILL -- "-$1"; rm -rf -- "$2" || { sleep 1; rm -rf -- "$2"; }; } &'
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

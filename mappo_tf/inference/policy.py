@@ -14,8 +14,8 @@ from mappo_tf.envs.base import Observation
 from mappo_tf.envs.rows import Rows
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.trust import code_of, require_trust
-from mappo_tf.runtime import factory
-from mappo_tf.runtime.devices import Device, share_gpus
+from mappo_tf.runtime.building import make_actor
+from mappo_tf.runtime.process_setup import Device, share_gpus
 
 CPU = Device("/CPU:0", xla=False, description="CPU")
 
@@ -24,7 +24,7 @@ Team = Mapping[Any, Any] | Sequence[Any] | np.ndarray
 
 
 def restore_actor(run: SavedRun) -> Actor:
-    algorithm = factory.make_algorithm(run.config, run.spec)
+    algorithm = make_actor(run.config, run.spec)
     algorithm.weights.set_state(unnest("weights", run.checkpoint))
     return algorithm.actor
 

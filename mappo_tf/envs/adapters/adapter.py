@@ -13,9 +13,9 @@ from gymnasium.spaces import Dict, Space, flatdim
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
-from mappo_tf.envs.batch import SingleEnv
 from mappo_tf.envs.faults import close_quietly
 from mappo_tf.envs.rows import MASK, Rows
+from mappo_tf.envs.vector.sync import SingleEnv
 
 TIME_OUTS = ("TimeLimit.truncated", "bad_transition", "episode_limit")
 """The keys of `info` by which older interfaces mark an end as a truncation."""

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.inference.policy import CPU, restore_actor
 from mappo_tf.runs.files import write_json
 from mappo_tf.runs.folder import SavedRun
-from mappo_tf.runtime.devices import load_tensorflow
-from mappo_tf.runtime.policy import CPU, restore_actor
+from mappo_tf.runtime.process_setup import load_tensorflow
 
 if TYPE_CHECKING:
-    from mappo_tf.algorithms.standalone import Standalone
+    from mappo_tf.inference.standalone import Standalone
 
 FORMAT = 1
 OPSET = 17
@@ -28,7 +28,7 @@ def export(run: SavedRun, out: Path, formats: Collection[str]) -> list[Path]:
         raise UserError("ONNX needs tf2onnx. Run pip install '.[onnx]', or export with --format savedmodel.")
     _check_vacant(out)
     with CPU.scope():
-        from mappo_tf.algorithms.standalone import Standalone
+        from mappo_tf.inference.standalone import Standalone
 
         policy = Standalone(restore_actor(run), run.spec, talks=run.config.comm != "none")
         out.mkdir(parents=True, exist_ok=True)

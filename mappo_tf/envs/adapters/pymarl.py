@@ -6,11 +6,11 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.envs.adapters.adapter import Adapter, infos_of
+from mappo_tf.envs.adapters.probing import seeded_reset
 from mappo_tf.envs.base import Observation
-from mappo_tf.envs.batch import Transition
-from mappo_tf.envs.own.adapter import Adapter, infos_of
-from mappo_tf.envs.own.probing import seeded_reset
 from mappo_tf.envs.spaces import vector
+from mappo_tf.envs.vector.sync import Transition
 
 
 class Pymarl(Adapter):

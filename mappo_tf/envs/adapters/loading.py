@@ -9,15 +9,15 @@ from typing import Any
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.imports import import_callable
 from mappo_tf.core.streams import small_seed
+from mappo_tf.envs.adapters.adapter import Adapter
+from mappo_tf.envs.adapters.gyms import Gym
+from mappo_tf.envs.adapters.pymarl import Pymarl
+from mappo_tf.envs.adapters.zoo import AECAdapter, ParallelAdapter
 from mappo_tf.envs.base import EnvSpec, VecEnv
-from mappo_tf.envs.batch import Batch
 from mappo_tf.envs.faults import blaming_the_env
 from mappo_tf.envs.global_random import GlobalRandom
-from mappo_tf.envs.own.adapter import Adapter
-from mappo_tf.envs.own.batched import Batched
-from mappo_tf.envs.own.gyms import Gym
-from mappo_tf.envs.own.pymarl import Pymarl
-from mappo_tf.envs.own.zoo import Parallel, Turns
+from mappo_tf.envs.vector.checked import CheckedVecEnv
+from mappo_tf.envs.vector.sync import SyncVecEnv
 
 Factory = Callable[..., Any]
 
@@ -35,7 +35,7 @@ class Recipe:
     def build(self, seed: int, indices: range) -> VecEnv:
         factory = import_callable(self.factory, "env") if isinstance(self.factory, str) else self.factory
         if "num_envs" not in _parameters(factory):
-            return Batch(
+            return SyncVecEnv(
                 lambda seed: adapt(self._call(factory, seed), self.team_reward, seed), seed, self.limit, indices
             )
         if "num_envs" in self.arguments:
@@ -48,7 +48,7 @@ class Recipe:
                 f"A factory that takes num_envs must return a mappo_tf.envs.VecEnv, not a {type(env).__name__}. "
                 "For any other kind, return one environment: the trainer makes as many as it needs."
             )
-        return Batched(env, indices, self.team_reward, self.limit)
+        return CheckedVecEnv(env, indices, self.team_reward, self.limit)
 
     def _call(self, factory: Factory, seed: int, **ours: int) -> Any:
         parameters = _parameters(factory)
@@ -82,9 +82,9 @@ def adapt(env: Any, team_reward: bool, seed: int) -> Adapter:
         raise UserError(f"{type(env).__name__} is another library's batch. Return one environment from the factory.")
     if hasattr(env, "reset") and hasattr(env, "step") and not isinstance(env, type):
         if hasattr(type(env), "agent_iter"):
-            return Turns(env, team_reward, seed)
+            return AECAdapter(env, team_reward, seed)
         if "ParallelEnv" in kinds or hasattr(env, "possible_agents"):
-            return Parallel(env, team_reward, seed)
+            return ParallelAdapter(env, team_reward, seed)
         if hasattr(env, "get_env_info") and not hasattr(env, "share_observation_space"):
             return Pymarl(env, team_reward)
         if hasattr(env, "observation_space") and hasattr(env, "action_space"):

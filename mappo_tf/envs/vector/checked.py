@@ -14,7 +14,7 @@ from mappo_tf.envs.faults import CannotResume, blaming_the_env, close_quietly
 from mappo_tf.envs.global_random import GlobalRandom
 
 
-class Batched:
+class CheckedVecEnv:
     """`indices` are its environments' places in the whole run. It is seeded as one, by the first of them."""
 
     def __init__(self, env: Any, indices: range, team_reward: bool = False, limit: int | None = None) -> None:

@@ -10,11 +10,11 @@ from gymnasium.spaces import Box
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
+from mappo_tf.envs.adapters.loading import Recipe, adapt, is_batched
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
-from mappo_tf.envs.batch import Batch
 from mappo_tf.envs.faults import CannotResume, EnvError
-from mappo_tf.envs.own.batched import Batched
-from mappo_tf.envs.own.loading import Recipe, adapt, is_batched
+from mappo_tf.envs.vector.checked import CheckedVecEnv
+from mappo_tf.envs.vector.sync import SyncVecEnv
 
 STEPS = 1000
 EPISODES = 5
@@ -36,8 +36,8 @@ def check_env(env: Any, /, **arguments: Any) -> EnvSpec:
             with contextlib.closing(Recipe(env, arguments).build(0, range(2))) as batch:
                 return check_batch(batch)
         if is_batched(env):
-            return check_batch(Batched(env, range(env.size), team_reward=False))
-        return check_batch(Batch(lambda seed: adapt(env, False, seed), 0, None, range(1)))
+            return check_batch(CheckedVecEnv(env, range(env.size), team_reward=False))
+        return check_batch(SyncVecEnv(lambda seed: adapt(env, False, seed), 0, None, range(1)))
     except EnvError as error:
         raise UserError(str(error)) from error.__cause__
 

@@ -1,0 +1,1 @@
+"""What the simulator and StarCraft II share."""

@@ -1,0 +1,1 @@
+"""Using a trained team without training: `load_policy` and export."""
