@@ -38,8 +38,8 @@ class Profile:
 
 def measure(map_name: str) -> results.Row:
     load_tensorflow()
-    from mappo_tf.algorithms.ppo.actor import PpoActor
-    from mappo_tf.algorithms.ppo.learner import PpoLearner
+    from mappo_tf.algorithms.actor import NetworkActor
+    from mappo_tf.algorithms.ppo.learner import PPOLearner
     from mappo_tf.envs.battle.vec_env import BattleVecEnv
     from mappo_tf.runtime.loop import Loop
 
@@ -52,8 +52,8 @@ def measure(map_name: str) -> results.Row:
         elapsed, profile.traces = time.perf_counter() - profile.began, count_traces()
         return summary
 
-    methods = [(PpoLearner, "update", "update"), (BattleVecEnv, "step", "simulator")]
-    methods += [(PpoActor, "explore", "acting"), (PpoActor, "exploit", "acting")]
+    methods = [(PPOLearner, "update", "update"), (BattleVecEnv, "step", "simulator")]
+    methods += [(NetworkActor, "explore", "acting"), (NetworkActor, "exploit", "acting")]
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(Loop, "run", run_and_count))
         for owner, name, part in methods:

@@ -14,9 +14,9 @@ from experiments import results
 from experiments.gauges import count_traces, peak_gb
 from mappo_tf import load_config
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.buffers.layout import Layout
-from mappo_tf.buffers.replay import Replay
-from mappo_tf.config.algorithms import OFF_POLICY
+from mappo_tf.algorithms.registry import readers_of
+from mappo_tf.buffers.replay import EpisodeReplayBuffer
+from mappo_tf.buffers.storage import StorageSpec
 from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runtime.building import make_algorithm
@@ -56,9 +56,11 @@ def full_replay(map_name: str) -> results.Row:
     """How far the process's peak memory rises while replay is filled one and a half times, and saved."""
     config = load_config(map=map_name, algo="qmix", envs=8)
     env = make_env(config.environment, config.envs)
-    row = Layout(config, env.spec).row_bytes
+    storage = StorageSpec(env.spec)
+    row = storage.row_bytes
     config = dataclasses.replace(config, replay=dataclasses.replace(config.replay, capacity=int(REPLAY_BYTES / row)))
-    collector, replay = Collector(env, env.reset(0), Bystander(), 0), Replay(config, env.spec)
+    collector = Collector(env, env.reset(0), Bystander(), 0)
+    replay = EpisodeReplayBuffer(storage, config.replay, config.envs, config.seed)
     collector.collect(config.rollout, Clock(0, 0))
 
     def fill(share: float) -> None:
@@ -94,7 +96,7 @@ def main() -> None:
     results.add_save_flag(parser)
     save = parser.parse_args().save
     results.report("replay_memory", [full_replay("27m_vs_30m")], save)  # first, while the peak is still low
-    cases = [*(("3m", algo) for algo in OFF_POLICY), ("2s3z", "qmix")]
+    cases = [*(("3m", algo) for algo in readers_of("replay")), ("2s3z", "qmix")]
     results.report("replay_update", [update_speed(*case) for case in cases], save)
 
 

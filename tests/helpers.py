@@ -10,7 +10,7 @@ import numpy as np
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from mappo_tf import Trainer, load_config
-from mappo_tf.config.algorithms import POLICY_GRADIENTS, PPO
+from mappo_tf.algorithms.registry import DEFAULT, spec_of
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.state import Segment
@@ -35,10 +35,11 @@ TINY_FLAGS += ["--ppo.lr-decay-steps", "300k", "--ppo.entropy-decay-steps", "250
 
 def tiny(**settings):
     """The schedules keep the preset's lengths, so a short run is the beginning of a longer one."""
-    if settings.get("algo", "mappo") in PPO:
+    algorithm = spec_of(settings.get("algo", DEFAULT.name))
+    if algorithm.reads("ppo"):
         settings = schema.merge(TINY, settings)
     else:
-        family = {"pg": {"episodes": 3}} if settings["algo"] in POLICY_GRADIENTS else TINY_REPLAY
+        family = {"pg": {"episodes": 3}} if algorithm.reads("pg") else TINY_REPLAY
         settings = schema.merge({name: x for name, x in TINY.items() if name != "ppo"}, family, settings)
     length = schema.check(Config, {name: settings.pop(name, None) for name in ("steps", "episodes")})
     return dataclasses.replace(load_config(**settings), **length)

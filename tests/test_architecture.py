@@ -11,9 +11,10 @@ from tests.helpers import ROOT, python
 LAYERS = [
     {"core"},
     {"envs"},
-    {"config"},
     {"networks", "buffers"},
-    {"algorithms", "runs"},
+    {"algorithms"},
+    {"config"},
+    {"runs"},
     {"viewer", "reports"},
     {"runtime"},
     {"inference"},

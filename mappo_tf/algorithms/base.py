@@ -1,8 +1,9 @@
 """The roles that the loop knows. An algorithm is a function from settings and an env's spec to one of each."""
 
+import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from mappo_tf.core.state import Stateful, Stateless
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation
 
+T = TypeVar("T")
+
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -19,12 +22,12 @@ class Diverged(RunError):
     """Learning has produced NaN or infinity. The message is a clause: "critic_loss is nan"."""
 
 
-def check_finite(figures: dict[str, float]) -> dict[str, float]:
+def check_finite(metrics: dict[str, float]) -> dict[str, float]:
     """For the metrics of a built-in update, all of which are finite while it works."""
-    for name, value in figures.items():
+    for name, value in metrics.items():
         if not math.isfinite(value):
             raise Diverged(f"{name} is {value}")
-    return figures
+    return metrics
 
 
 class Clock(NamedTuple):
@@ -35,6 +38,8 @@ class Clock(NamedTuple):
 
 
 class Decision(NamedTuple):
+    """What an actor returns for one step."""
+
     action: np.ndarray
     """[B, N, *spec.action_shape]."""
     memory: Arrays
@@ -44,7 +49,11 @@ class Decision(NamedTuple):
 
 
 class Actor(Protocol):
-    """Acts for whole teams in one pass. It keeps nothing between calls: `first` ([B] bool) says when to forget."""
+    """Chooses the actions of B whole teams in one pass.
+
+    It keeps nothing between calls. The caller holds its memory (the RNN state), and `first` ([B] bool) says where a new
+    episode begins.
+    """
 
     def initial_memory(self, size: int) -> Arrays: ...
 
@@ -57,23 +66,19 @@ class Actor(Protocol):
         """Act greedily, on what the agents themselves can see: neither state is read."""
 
 
-class GreedyGraph(NamedTuple):
-    """An actor that has one, as `greedy_graph`, can be exported."""
+@runtime_checkable
+class Exportable(Protocol):
+    """An actor whose greedy step is a TensorFlow function."""
 
-    step: Callable[[Any, Any], tuple[Any, Any, Any]]
-    """What `exploit` computes, from tensors: the agents' own inputs and their memory."""
-    memory_shapes: Shapes
+    greedy_memory_shapes: Shapes
 
-
-def merged(policies: Iterable[Shapes]) -> Shapes:
-    return {name: shape for shapes in policies for name, shape in shapes.items()}
-
-
-def blank_memory(shapes: Shapes, size: int) -> Arrays:
-    return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
+    def greedy_step(self, inputs: Any, memory: Any) -> tuple[Any, Any, Any]:
+        """What `exploit` computes, from and to tensors."""
 
 
 class Buffer(Stateful, Protocol):
+    """Takes in rollouts, and decides what the learner learns from and how often."""
+
     def add(self, rollout: Rollout) -> None: ...
 
     def batches(self) -> Iterator[Any]:
@@ -81,30 +86,57 @@ class Buffer(Stateful, Protocol):
 
 
 class Learner(Stateful, Protocol):
-    """Its state is all that it needs beside the weights: optimisers, normalisers and counters."""
+    """Updates the weights. Its state is all else that it needs: optimisers, target networks and counters."""
 
     @property
     def updates(self) -> int:
         """Gradient steps so far."""
 
     def update(self, batch: Any, clock: Clock) -> dict[str, float]:
-        """Learn from one batch. `clock` counts the latest rollout. Returns figures to log."""
+        """Learn from one batch. `clock` counts the latest rollout. Returns metrics to log."""
 
 
 class Algorithm(NamedTuple):
+    """The parts that the loop drives. A builder makes them."""
+
     weights: Stateful
     actor: Actor
     buffer: Buffer
     learner: Learner
     figures: Callable[[Clock], dict[str, float]] = lambda clock: {}
-    """What to log after each rollout, whether or not it led to an update."""
+    """Metrics to log after each rollout, whether or not it led to an update."""
     briefing: Stateful = Stateless()
     """What the actor reads in training beside the weights. It is saved, and sent to workers with them."""
 
-    def lacks(self) -> str | None:
+    def lacks(self, acting_only: bool = False) -> str | None:
         """The first thing that a role should have and does not, such as `learner.updates`."""
-        for role, protocol in {"weights": Stateful, "actor": Actor, "buffer": Buffer, "learner": Learner}.items():
+        roles: dict[str, type] = {"weights": Stateful, "actor": Actor}
+        if not acting_only:
+            roles |= {"buffer": Buffer, "learner": Learner}
+        for role, protocol in roles.items():
             for name in dir(protocol):
                 if not name.startswith("_") and not hasattr(getattr(self, role), name):
                     return f"{role}.{name}"
         return None
+
+
+class Deferred:
+    """Stands in for a learner or a buffer, and makes it when it is first used.
+
+    One builder then serves training and acting alike, a user's too. A program that only acts builds no optimiser,
+    target network or replay.
+    """
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.get = functools.cache(make)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.get(), name)
+
+
+def defer(make: Callable[[], T]) -> T:
+    return cast(T, Deferred(make))
+
+
+def undeferred(part: T) -> T:
+    return part.get() if isinstance(part, Deferred) else part

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from mappo_tf.algorithms.setup import MakeMixer
 from mappo_tf.core.errors import UserError
-from mappo_tf.networks.mixers import MakeMixer
 from mappo_tf.networks.network import Encoder
 from mappo_tf.networks.parameters import Parameters
 

@@ -1,4 +1,4 @@
-"""Replay of whole episodes, stored without padding and handed out with little."""
+"""Replay of whole episodes, which are stored without padding."""
 
 import math
 import warnings
@@ -8,71 +8,71 @@ from fractions import Fraction
 
 import numpy as np
 
-from mappo_tf.buffers.assembly import Assembly, pack
-from mappo_tf.buffers.layout import Layout
-from mappo_tf.buffers.ring import Ring
+from mappo_tf.buffers.episodes import EpisodeAssembler, pack
+from mappo_tf.buffers.ring import RingBuffer
 from mappo_tf.buffers.rollout import Arrays, Rollout
-from mappo_tf.config.settings import Config
+from mappo_tf.buffers.settings import ReplayConfig
+from mappo_tf.buffers.storage import StorageSpec
 from mappo_tf.core.errors import RunError
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import generator
-from mappo_tf.envs.base import EnvSpec
 
 
-class Replay:
-    """A batch is `[T, B, ...]` arrays: `B` lanes, each of one or more episodes end to end.
+class EpisodeReplayBuffer:
+    """The latest episodes, from which each batch is drawn uniformly. `pack` describes a batch."""
 
-    Beside the columns of `Layout` it has `first`, where an episode opens, and `valid`, where a step was taken. An
-    episode's last row is not valid, nor is what fills a lane up. So the row after a valid one is always its successor.
-    """
-
-    def __init__(self, config: Config, spec: EnvSpec) -> None:
-        self._settings, self._seed = config.replay, config.seed
-        self._layout = Layout(config, spec)
-        self._ring = Ring(self._layout.columns, config.replay.capacity)
+    def __init__(self, storage: StorageSpec, config: ReplayConfig, envs: int, seed: int) -> None:
+        self._storage = storage
+        self._settings = config
+        self._seed = seed
+        self._ring = RingBuffer(storage.columns, config.capacity)
         self._starts: deque[int] = deque()
         """The position of each episode that is still whole. It ends where the next begins."""
-        self._assembly = Assembly(self._layout, config.envs)
+        self._assembler = EpisodeAssembler(storage, envs)
         self._episodes = self._batches = 0
         self._has_warned = False
 
     def add(self, rollout: Rollout) -> None:
-        for rows, whole in self._assembly.add(rollout):
+        for rows, whole in self._assembler.add(rollout):
             self._store(rows, counted=whole)
 
     def batches(self) -> Iterator[Arrays]:
-        """As many as the episodes so far have earned, however many environments they came from."""
-        earning = self._episodes - self._settings.warmup + 1
-        while self._batches < math.floor(earning * Fraction(str(self._settings.updates_per_episode))):
-            random, held = generator(self._seed, "replay", self._batches), len(self._starts)
+        """`updates_per_episode` for each episode since the warm-up, however many environments they came from."""
+        since_warmup = self._episodes - self._settings.warmup + 1
+        while self._batches < math.floor(since_warmup * Fraction(str(self._settings.updates_per_episode))):
+            random = generator(self._seed, "replay", self._batches)
+            held = len(self._starts)
             self._batches += 1
             yield self.episodes(random.choice(held, min(self._settings.batch, held), replace=False).tolist())
 
     def episodes(self, which: list[int]) -> Arrays:
         """A batch of these episodes, counted from the oldest that is held."""
-        starts, held = self._starts, len(self._starts)
+        starts = self._starts
+        held = len(starts)
         spans = [range(starts[k], starts[k + 1] if k + 1 < held else self._ring.written) for k in which]
         positions, marks = pack(spans)
-        return self._layout.widened(self._ring.read(positions)) | marks
+        return self._storage.decode(self._ring.read(positions)) | marks
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         held = len(self._starts)
-        return {"replay_episodes": held, "replay_steps": self._ring.written - self._starts[0] - held if held else 0}
+        rows = self._ring.written - self._starts[0] if held else 0
+        return {"replay_episodes": held, "replay_steps": rows - held}
 
     def get_state(self) -> State:
         return {
             "episodes": self._episodes,
             "batches": self._batches,
             "starts": np.array(self._starts, np.int64),
-            **self._assembly.get_state(),
+            **self._assembler.get_state(),
             **nest("ring", self._ring.get_state()),
         }
 
     def set_state(self, state: State) -> None:
         self._ring.set_state(unnest("ring", state))
-        self._episodes, self._batches = state["episodes"], state["batches"]
+        self._episodes = state["episodes"]
+        self._batches = state["batches"]
         self._starts = deque(state["starts"].tolist())
-        self._assembly.set_state(state)
+        self._assembler.set_state(state)
 
     def _store(self, rows: Arrays, counted: bool) -> None:
         ring = self._ring
@@ -85,7 +85,8 @@ class Replay:
         ring.write(rows)
         while self._starts[0] < ring.written - ring.capacity:
             self._starts.popleft()
-        self._episodes += counted
+        if counted:
+            self._episodes += 1
         if ring.written > ring.capacity and 2 * len(self._starts) < self._settings.batch and not self._has_warned:
             self._has_warned = True
             warnings.warn(

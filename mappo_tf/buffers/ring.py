@@ -1,7 +1,7 @@
 """Rows in a ring of fixed size, whose saved state costs only what has changed."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ SEGMENT_BYTES = 8_000_000
 
 
 class Column(NamedTuple):
+    """The shape and type of one field of a row."""
+
     shape: tuple[int, ...]
     dtype: np.dtype
 
@@ -21,19 +23,16 @@ class Column(NamedTuple):
         return int(np.prod(self.shape)) * self.dtype.itemsize
 
 
-class Ring:
-    """A row's position is the number of rows written before it. The latest `capacity` can be read."""
+class RingBuffer:
+    """Keeps the latest `capacity` rows. A row's position is the number of rows written before it."""
 
     def __init__(self, columns: Mapping[str, Column], capacity: int) -> None:
-        self._columns, self.capacity, self.written = columns, capacity, 0
+        self.capacity = capacity
+        self.written = 0
+        self._arrays = {name: np.zeros((capacity, *column.shape), column.dtype) for name, column in columns.items()}
         self._segment_rows = max(SEGMENT_BYTES // sum(column.nbytes for column in columns.values()), 1)
         self._digests: dict[int, str] = {}
-        """Of the segments that have not been written to since they were last saved."""
-
-    @cached_property
-    def _arrays(self) -> Arrays:
-        """Allocated on first use, so that playing a trained policy needs no room for its replay."""
-        return {name: np.zeros((self.capacity, *x.shape), x.dtype) for name, x in self._columns.items()}
+        """The digest of each segment that has not been written to since it was last saved."""
 
     def write(self, rows: Arrays) -> None:
         slots = np.arange(self.written, self.written + len(next(iter(rows.values())))) % self.capacity

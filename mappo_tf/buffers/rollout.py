@@ -49,7 +49,7 @@ class Rollout:
 
         beside = partial(np.concatenate, axis=1)
         each: dict[str, Any] = {field.name: [getattr(part, field.name) for part in parts] for field in fields(cls)}
-        episodes = [episode for theirs in each.pop("episodes") for episode in theirs]
+        episodes = [episode for of_part in each.pop("episodes") for episode in of_part]
         joined: dict[str, Any] = {
             "observation": Observation.join(each.pop("observation"), beside),
             "final": Observation.join(each.pop("final"), np.concatenate).take(in_order([x.done for x in parts])),
@@ -57,7 +57,7 @@ class Rollout:
         }
         for group in ("memory", "extras"):
             arrays = each.pop(group)
-            joined[group] = {name: beside([theirs[name] for theirs in arrays]) for name in arrays[0]}
+            joined[group] = {name: beside([of_part[name] for of_part in arrays]) for name in arrays[0]}
         joined.update((name, beside(arrays)) for name, arrays in each.items())
         return cls(**joined)
 
@@ -76,7 +76,7 @@ class Rollout:
 
 
 class RolloutBuffer:
-    """It is empty again whenever the loop saves, and so has no state."""
+    """Hands each rollout over once. It is empty again whenever the loop saves, and so has no state."""
 
     def __init__(self) -> None:
         self._waiting: list[Rollout] = []

@@ -21,7 +21,8 @@ class TurnBuffer(RolloutBuffer):
     def __init__(self, chunk_length: int, owners: Mapping[str, Sequence[int]]) -> None:
         """`owners` names the agents whose rows each entry of the memory holds."""
         super().__init__()
-        self._length, self._owners = chunk_length, owners
+        self._length = chunk_length
+        self._owners = owners
         self._open: Arrays = {}
 
     def add(self, rollout: Rollout) -> None:
@@ -49,29 +50,32 @@ class TurnBuffer(RolloutBuffer):
         ended = rollout.done[..., None] | rollout.agent_terminated | rollout.agent_truncated
         is_open = acted.any(axis=0) & ~(ended & since).any(axis=0) & ~rollout.observation.acting[-1]
 
-        def then(array: np.ndarray, agents: Sequence[int] = range(n_agents)) -> np.ndarray:
+        def at_last_move(array: np.ndarray, agents: Sequence[int] = range(n_agents)) -> np.ndarray:
             return array[last[:, agents], np.arange(batch)[:, None], np.arange(len(agents))]
 
         # Memory is stored as it was before `first` cleared it.
         forgotten = rollout.first[last, np.arange(batch)[:, None]]
-        seen = {name: then(array) for name, array in rollout.observation.as_dict().items() if name != "state"}
+        seen = {name: at_last_move(array) for name, array in rollout.observation.as_dict().items() if name != "state"}
         return {
             **nest("observation", {**seen, "state": rollout.observation.state[-1], "acting": is_open}),
-            **nest("extras", {name: then(array) for name, array in rollout.extras.items()}),
+            **nest("extras", {name: at_last_move(array) for name, array in rollout.extras.items()}),
             **{
                 f"memory/{name}": np.where(
-                    forgotten[:, agents, None], np.float32(0), then(rollout.memory[name], agents)
+                    forgotten[:, agents, None], np.float32(0), at_last_move(rollout.memory[name], agents)
                 )
                 for name, agents in self._owners.items()
             },
-            "action": then(rollout.action),
+            "action": at_last_move(rollout.action),
             "reward": (rollout.reward * since).sum(axis=0),
         }
 
     def _preceded(self, rollout: Rollout, moves: Arrays) -> Rollout:
+        """The rollout with one more chunk in front, whose last step holds the open `moves`."""
+
         def chunk(row: np.ndarray, rest: np.ndarray, quiet: bool = False) -> np.ndarray:
-            """`row` repeated, or if `quiet` after zeros, and then `rest`."""
-            return np.concatenate([[np.zeros_like(row) if quiet else row] * (self._length - 1) + [row], rest])
+            """A chunk that ends in `row`, and then `rest`. The chunk is filled with `row`, or zeros if `quiet`."""
+            filler = np.zeros_like(row) if quiet else row
+            return np.stack([*[filler] * (self._length - 1), row, *rest])
 
         def each(prefix: str, arrays: Arrays) -> Arrays:
             return {name: chunk(row, arrays[name]) for name, row in unnest(prefix, moves).items()}
@@ -79,9 +83,10 @@ class TurnBuffer(RolloutBuffer):
         still_open = moves["observation/acting"] & ~rollout.first[0, :, None]  # a resumed run may have begun anew
         seen = each("observation", rollout.observation.as_dict())
         flags = ("first", "terminated", "truncated", "aborted", "agent_terminated", "agent_truncated")
-        unset: State = {
-            name: np.pad(x := getattr(rollout, name), [(self._length, 0)] + [(0, 0)] * (x.ndim - 1)) for name in flags
-        }
+        unset: State = {}
+        for name in flags:
+            flag = getattr(rollout, name)
+            unset[name] = np.concatenate([np.zeros((self._length, *flag.shape[1:]), bool), flag])
         return dataclasses.replace(
             rollout,
             observation=Observation(**{**seen, "acting": chunk(still_open, rollout.observation.acting, quiet=True)}),

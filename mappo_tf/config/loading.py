@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from mappo_tf.algorithms.registry import ALGORITHMS, AlgorithmSpec, spec_of
 from mappo_tf.config import algorithms, presets, schedules
-from mappo_tf.config.algorithms import Method
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -29,14 +29,15 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
         _check_source(source, chosen)
     chosen |= resolve_env(chosen)
     if source:
-        chosen = schema.merge(_inherited(source.as_layer(), chosen), chosen)
+        chosen = schema.merge(_inherited(source, chosen), chosen)
     chosen |= algorithms.resolve(chosen)
-    method = chosen["algo"] if chosen["algo"] in algorithms.METHODS else chosen["algo_like"]
+    algorithm = spec_of(chosen["algo"], chosen.get("algo_like"))
     preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
-    values = presets.find(preset, method, comm, chosen["env"], chosen.get("map"))
+    blocks = presets.blocks_for(preset, algorithm, comm, chosen["env"], chosen.get("map"))
+    values = schema.merge(*(schema.check(Config, block) for block in blocks))
     if preset != "paper":  # a paper's schedules are part of its protocol, whatever share of it is run
-        values = schema.merge(values, _fitted_schedules(values, chosen, method))
-    values = schema.merge(values, _preset_overrides(values, chosen), chosen)
+        values = schema.merge(values, _fitted_schedules(values, chosen, algorithm))
+    values = schema.merge(values, _preset_overrides(values, chosen, algorithm), chosen)
     if backend_of(chosen["env"]).has_process_per_env and "envs" not in chosen:
         values["envs"] = _fitted_envs(values)
     config = schema.build(Config, values)
@@ -72,25 +73,26 @@ def _fitted_envs(values: Mapping[str, Any]) -> int:
     return min(values["envs"], max(room, 1))
 
 
-def _fitted_schedules(preset: Mapping[str, Any], chosen: Mapping[str, Any], method: Method) -> dict[str, Any]:
+def _fitted_schedules(preset: Mapping[str, Any], chosen: Mapping[str, Any], algorithm: AlgorithmSpec) -> dict[str, Any]:
     planned = schema.flatten(Config().as_layer()) | schema.flatten(preset)
     lengths = schedules.fit_to_length(planned, chosen.get("steps"), chosen.get("episodes"))
-    return schema.check(Config, {name: length for name, length in lengths.items() if algorithms.reads(method, name)})
+    return schema.check(Config, {name: length for name, length in lengths.items() if algorithm.reads(name)})
 
 
-def _preset_overrides(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+def _preset_overrides(preset: Mapping[str, Any], chosen: Mapping[str, Any], algorithm: AlgorithmSpec) -> dict[str, Any]:
     """Changes to a preset where it would undo or forbid what the user chose."""
-    ours, theirs, changes = schema.flatten(preset), schema.flatten(chosen), dict[str, Any]()
-    if theirs.get("inputs.frames", 1) > 1 or theirs.get("inputs.normalise"):
+    preset, chosen = schema.flatten(preset), schema.flatten(chosen)
+    changes: dict[str, Any] = {}
+    if chosen.get("inputs.frames", 1) > 1 or chosen.get("inputs.normalise"):
         changes["network.unit_width"] = 0
-    if ours.get("episodes"):
+    if preset.get("episodes"):
         changes["steps"] = None  # it only says how many steps those episodes take
-    if "smac.state" in theirs:
+    if "smac.state" in chosen:
         changes["smac.state_last_action"] = True
-    if theirs["algo"] == "reinforce" and "td.lr" in theirs:
+    if algorithm.has_only_an_actor and "td.lr" in chosen:
         changes["actor.lr"] = None
-    if "eval.envs" in ours:
-        changes["eval.envs"] = max(ours["eval.envs"], theirs.get("ray.evaluators", 1))
+    if "eval.envs" in preset:
+        changes["eval.envs"] = max(preset["eval.envs"], chosen.get("ray.evaluators", 1))
     return schema.check(Config, changes)
 
 
@@ -116,27 +118,26 @@ def _check_source(source: Config, chosen: Mapping[str, Any]) -> None:
     run = chosen["init_from"]
     if "env" not in chosen and source.backend.game != SIMULATOR.game:
         raise UserError(f"{run} was trained on {source.env}, not in the simulator. Add --env {source.env}.")
-    if "algo" not in chosen and source.algo not in algorithms.METHODS:
+    if "algo" not in chosen and source.has_own_algorithm:
         raise UserError(f"{run} was trained by an algorithm of its own. Add --algo {source.algo}.")
 
 
-def _inherited(source: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+def _inherited(source: Config, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's weights depend on. They beat the preset, which may be another env's."""
-    inherited = {name: source[name] for name in ("algo", "policies", "network", "inputs")}
-    algo = algorithms.proper_name(chosen.get("algo", source["algo"]))
-    if algo in algorithms.METHODS and algo not in algorithms.PPO:
-        inherited["network"] = source["network"] | {"unit_width": 0}
-    if chosen.get("comm", source["comm"]) == source["comm"]:
-        inherited |= {name: source[name] for name in ("comm", "commnet", "g2anet")}
-    if algo == source["algo"]:
-        inherited |= {name: source[name] for name in ("algo_args", "algo_like", "mixer")}
-        inherited |= {
-            "q": {"action_input": source["q"]["action_input"]},
-            "weighted": {"width": source["weighted"]["width"]},
-            "pg": {"critic_width": source["pg"]["critic_width"]},
-        }
+    layer = source.as_layer()
+    values = schema.flatten(layer)
+    sections = ["algo", "policies", "network", "inputs"]
+    settings: list[str] = []
+    if chosen.get("comm", source.comm) == source.comm:
+        sections += ["comm", "commnet", "g2anet"]
+    algo = algorithms.proper_name(chosen.get("algo", source.algo))
+    if algo == source.algo:
+        sections += ["algo_args", "algo_like"]
+        settings += source.algorithm.weight_settings
     backend = backend_of(chosen["env"])
-    if backend.game == backend_of(source["env"]).game:
-        inputs = {name: x for name, x in schema.flatten(source).items() if name.startswith(backend.input_settings)}
-        inherited |= schema.check(Config, inputs)
-    return inherited
+    if backend.game == source.backend.game:
+        settings += [name for name in values if name.startswith(backend.input_settings)]
+    inherited = {name: layer[name] for name in sections}
+    if algo in ALGORITHMS and not ALGORITHMS[algo].reads("network.unit_width"):
+        inherited["network"] = layer["network"] | {"unit_width": 0}
+    return inherited | schema.check(Config, {name: values[name] for name in settings})

@@ -1,7 +1,7 @@
-"""Values that change linearly during a run, and fitting a preset's to a run of another length."""
+"""The settings of a run's schedules, and fitting a preset's schedules to a run of another length."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 LENGTHS = {
     "ppo.lr_decay_steps": "ppo.lr_decay_episodes",
@@ -23,21 +23,6 @@ RATES = (
     *SCALED,
 )
 """The learning rates, entropy weights and exploration rates, with their schedules. They may change on resuming."""
-
-
-class Schedule(NamedTuple):
-    """Linear from `start` to `final`, and level afterwards. Without a length it stays at `start`."""
-
-    start: float
-    final: float
-    steps: int = 0
-    episodes: int | None = None
-    """The length in episodes, which replaces that in steps."""
-
-    def at(self, steps: int, episodes: int) -> float:
-        count, length = (episodes, self.episodes) if self.episodes else (steps, self.steps)
-        done = min(count / length, 1) if length else 0
-        return (1 - done) * self.start + done * self.final
 
 
 def fit_to_length(preset: Mapping[str, Any], steps: int | None, episodes: int | None) -> dict[str, int]:

@@ -11,10 +11,16 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Literal, Self
 
-from mappo_tf.config import algorithms, cooperation, off_policy
-from mappo_tf.config.algorithms import METHODS, PPO, Method
+from mappo_tf.algorithms import registry
+from mappo_tf.algorithms.actor_critic.settings import NoiseConfig, SACConfig
+from mappo_tf.algorithms.advice.settings import AdviceConfig, ConsConfig
+from mappo_tf.algorithms.episodic.settings import ActorConfig, EpsilonConfig, TDConfig
+from mappo_tf.algorithms.pg.settings import PGConfig
+from mappo_tf.algorithms.ppo.settings import PPOConfig
+from mappo_tf.algorithms.q.settings import MixerConfig, QConfig, WeightedConfig
+from mappo_tf.algorithms.registry import ALGORITHMS, AlgorithmName, AlgorithmSpec
+from mappo_tf.buffers.settings import ReplayConfig
 from mappo_tf.config.cluster import RayConfig
-from mappo_tf.config.schedules import Schedule
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import hide, redact, secrets_in
@@ -26,6 +32,7 @@ from mappo_tf.envs.registry import BACKENDS, ENV_HELP, SIMULATOR, Backend, backe
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.starcraft.options import GameOptions
 from mappo_tf.envs.vector.subproc import PoolOptions
+from mappo_tf.networks.settings import AgentConfig, Comm, CommNetConfig, G2ANetConfig, InputConfig, NetworkConfig
 
 _BACKEND_SETTINGS = (
     "map",
@@ -41,61 +48,6 @@ _BACKEND_SETTINGS = (
 """Those that only some back ends read."""
 _OFF_BY_DEFAULT = {"comm", "learners", "network.unit_width", "smac.state"}
 """At its default each of these asks to do without a feature, so a run that lacks the feature does as it says."""
-
-
-@dataclass(frozen=True)
-class NetworkConfig:
-    cell: Literal["lstm", "gru", "none"] = setting("lstm", "The recurrent cell; none makes the networks feed-forward.")
-    width: int = setting(64, "Units in each layer.", least=1, most=8192)
-    layers: int = setting(2, "Dense layers before the cell.", least=1, most=16)
-    activation: Literal["relu", "tanh", "sigmoid"] = setting("relu", "The dense layers' activation.")
-    layer_norm: bool = setting(True, "Normalise the input and the output of every layer.")
-    head_gain: float = setting(0.01, "The initial scale of the last layer of the agents' network.", above=0)
-    unit_width: int = setting(
-        0, "SMAC: a layer this wide that all allies share, and one for enemies.", least=0, most=1024
-    )
-
-
-@dataclass(frozen=True)
-class InputConfig:
-    agent_id: bool = setting(False, "Add a one-hot agent id to each observation.")
-    previous_action: bool = setting(False, "Add the agent's previous action to each observation.")
-    frames: int = setting(1, "How many of the latest inputs the actor and the critic see at once.", least=1, most=64)
-    normalise: bool = setting(False, "Standardise each input by its running mean and variance.")
-
-
-@dataclass(frozen=True)
-class PpoConfig:
-    epochs: int = setting(4, "Passes over each rollout.", least=1)
-    minibatches: int = setting(4, "Gradient steps in each pass.", least=1)
-    chunk_length: int = setting(16, "Steps through which gradients flow back in time.", least=1)
-    gamma: float = setting(0.99, "The discount.", least=0, most=1)
-    gae_lambda: float = setting(0.95, "GAE's lambda.", least=0, most=1)
-    clip: float = setting(0.2, "PPO's epsilon, for the policy ratio and for value clipping.", above=0)
-    entropy: float = setting(0.01, "The weight of the entropy bonus.", least=0)
-    entropy_decay_steps: int = setting(0, "Steps over which that weight changes linearly; 0 keeps it level.", least=0)
-    entropy_decay_episodes: int | None = setting(None, "Episodes over which it does, in place of steps.", least=1)
-    entropy_final: float = setting(0.0, "That weight afterwards. Below 0 it drives the policy to be deterministic.")
-    lr: float = setting(5e-4, "Adam's learning rate.", above=0)
-    critic_lr: float | None = setting(None, "The critic's learning rate, if it differs.", above=0)
-    lr_decay_steps: int = setting(0, "Steps over which the learning rates fall linearly; 0 keeps them level.", least=0)
-    lr_decay_episodes: int | None = setting(None, "Episodes over which they do, in place of steps.", least=1)
-    lr_final: float = setting(0.1, "The share of the learning rates left after their decay.", least=0, most=1)
-    weight_decay: float = setting(0.0, "Adam's L2 penalty.", least=0)
-    max_grad_norm: float = setting(10.0, "Clip each network's global gradient norm to this; 0 does not clip.", least=0)
-    value_norm: bool = setting(True, "Train the critic on returns normalised by their running mean and variance.")
-    value_clip: bool = setting(True, "Clip the change of each value, as the policy's is clipped.")
-    huber_delta: float = setting(10.0, "Where the critic's loss turns linear; 0 keeps it quadratic.", least=0)
-    mask_dead_values: bool = setting(False, "Leave dead agents out of the critic's loss, as well as the actor's.")
-
-    @property
-    def entropy_schedule(self) -> Schedule:
-        return Schedule(self.entropy, self.entropy_final, self.entropy_decay_steps, self.entropy_decay_episodes)
-
-    @property
-    def lr_decay(self) -> Schedule:
-        """The factor on both learning rates."""
-        return Schedule(1.0, self.lr_final, self.lr_decay_steps, self.lr_decay_episodes)
 
 
 @dataclass(frozen=True)
@@ -124,12 +76,12 @@ class Config:
     env_args: dict[str, Any] = field(
         default_factory=dict, metadata={"help": "Keywords for your own env's factory, or a small game's rules."}
     )
-    algo: str = setting("mappo", f"{', '.join(METHODS)}, or package.module:builder.")
+    algo: str = setting(registry.DEFAULT.name, f"{', '.join(ALGORITHMS)}, or package.module:builder.")
     algo_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "The settings of your own algorithm."})
-    algo_like: Method | None = setting(
+    algo_like: AlgorithmName | None = setting(
         None, "Your own algorithm: the built-in one that it varies, in place of its @like."
     )
-    comm: cooperation.Comm = setting("none", "How agents talk: for mappo, ippo, coma, central-v and reinforce.")
+    comm: Comm = setting("none", f"How agents talk: for {', '.join(registry.readers_of('comm'))}.")
     policies: Grouping | dict[str, Any] = setting(
         "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
     )
@@ -150,28 +102,28 @@ class Config:
     xla: bool | None = setting(None, "Compile with XLA; by default on a GPU only.")
     deterministic: bool = setting(False, "Use only deterministic GPU operations, which is slower.")
     workers: int = setting(0, "Ray workers that share the environments; 0 steps them here.", least=0, most=65_536)
-    learners: int = setting(1, "Devices that share each update, for PPO and the value learners.", least=1, most=256)
+    learners: int = setting(1, "Devices that share each update, if the algorithm can be split.", least=1, most=256)
     wandb: bool = setting(False, "Mirror metrics and settings to Weights & Biases.")
     wandb_project: str = setting("mappo_tf", "Its project.")
     wandb_entity: str | None = setting(None, "Its user or team; by default that of your login.")
     wandb_name: str | None = setting(None, "The run's name there; by default the same as here.")
     network: NetworkConfig = field(default_factory=NetworkConfig)
     inputs: InputConfig = field(default_factory=InputConfig)
-    ppo: PpoConfig = field(default_factory=PpoConfig)
-    replay: off_policy.ReplayConfig = field(default_factory=off_policy.ReplayConfig)
-    epsilon: off_policy.EpsilonConfig = field(default_factory=off_policy.EpsilonConfig)
-    td: off_policy.TdConfig = field(default_factory=off_policy.TdConfig)
-    q: off_policy.QConfig = field(default_factory=off_policy.QConfig)
-    mixer: off_policy.MixerConfig = field(default_factory=off_policy.MixerConfig)
-    weighted: off_policy.WeightedConfig = field(default_factory=off_policy.WeightedConfig)
-    actor: off_policy.ActorConfig = field(default_factory=off_policy.ActorConfig)
-    noise: off_policy.NoiseConfig = field(default_factory=off_policy.NoiseConfig)
-    sac: off_policy.SacConfig = field(default_factory=off_policy.SacConfig)
-    pg: cooperation.PgConfig = field(default_factory=cooperation.PgConfig)
-    commnet: cooperation.CommNetConfig = field(default_factory=cooperation.CommNetConfig)
-    g2anet: cooperation.G2aNetConfig = field(default_factory=cooperation.G2aNetConfig)
-    advice: cooperation.AdviceConfig = field(default_factory=cooperation.AdviceConfig)
-    cons: cooperation.ConsConfig = field(default_factory=cooperation.ConsConfig)
+    ppo: PPOConfig = field(default_factory=PPOConfig)
+    replay: ReplayConfig = field(default_factory=ReplayConfig)
+    epsilon: EpsilonConfig = field(default_factory=EpsilonConfig)
+    td: TDConfig = field(default_factory=TDConfig)
+    q: QConfig = field(default_factory=QConfig)
+    mixer: MixerConfig = field(default_factory=MixerConfig)
+    weighted: WeightedConfig = field(default_factory=WeightedConfig)
+    actor: ActorConfig = field(default_factory=ActorConfig)
+    noise: NoiseConfig = field(default_factory=NoiseConfig)
+    sac: SACConfig = field(default_factory=SACConfig)
+    pg: PGConfig = field(default_factory=PGConfig)
+    commnet: CommNetConfig = field(default_factory=CommNetConfig)
+    g2anet: G2ANetConfig = field(default_factory=G2ANetConfig)
+    advice: AdviceConfig = field(default_factory=AdviceConfig)
+    cons: ConsConfig = field(default_factory=ConsConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     smac: GameOptions = field(default_factory=GameOptions)
@@ -189,8 +141,8 @@ class Config:
             raise UserError("The run has no end. Set steps or episodes.")
         if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
-        if self.method in PPO:
-            self._check_chunks()
+        if self.algorithm.reads("ppo"):
+            self.ppo.check_rollout(self.envs, self.rollout, self.network.cell != "none")
         if self.network.unit_width and (
             changed := _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
         ):
@@ -205,14 +157,17 @@ class Config:
         return EnvConfig(**{each.name: getattr(self, each.name) for each in fields(EnvConfig)})
 
     @property
-    def method(self) -> Method:
+    def algorithm(self) -> AlgorithmSpec:
         """The built-in algorithm that `algo` is, or is like."""
-        return next((method for method in METHODS if method == self.algo), self.algo_like or "mappo")
+        return registry.spec_of(self.algo, self.algo_like)
 
     @property
-    def chunk_length(self) -> int:
-        """Feed-forward networks train on single steps."""
-        return 1 if self.network.cell == "none" else self.ppo.chunk_length
+    def has_own_algorithm(self) -> bool:
+        return self.algo not in ALGORITHMS
+
+    @property
+    def agents(self) -> AgentConfig:
+        return AgentConfig(**{each.name: getattr(self, each.name) for each in fields(AgentConfig)})
 
     @property
     def rollout_steps(self) -> int:
@@ -253,20 +208,6 @@ class Config:
         """All the settings, in the form that `schema.merge` takes."""
         return schema.check(Config, asdict(self))
 
-    def _check_chunks(self) -> None:
-        if self.rollout % self.chunk_length:
-            raise UserError(
-                f"rollout ({self.rollout}) must be a multiple of ppo.chunk_length ({self.chunk_length}). "
-                f"Set ppo.chunk_length to one of {_divisors(self.rollout, self.chunk_length)}, or change rollout."
-            )
-        chunks = self.rollout_steps // self.chunk_length
-        if chunks % self.ppo.minibatches:
-            raise UserError(
-                f"envs ({self.envs}) x rollout ({self.rollout}) makes {chunks} chunks of length {self.chunk_length}, "
-                f"which do not divide into ppo.minibatches ({self.ppo.minibatches}). "
-                f"Set ppo.minibatches to one of {_divisors(chunks, self.ppo.minibatches)}, or change envs."
-            )
-
     def _check_workers(self) -> None:
         if self.workers > self.envs:
             raise UserError(f"{self.workers} workers cannot share {self.envs} envs. Raise envs, which is their total.")
@@ -293,15 +234,15 @@ class Config:
         for comm in ("commnet", "g2anet"):
             if self.comm != comm and (changed := _changed(self, comm, given)):
                 raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
-        if self.algo not in METHODS:  # there is no telling what a user's own reads
+        if self.has_own_algorithm:  # there is no telling what a user's own reads
             return
         if changed := _changed(self, "algo_args") or _changed(self, "algo_like"):
             raise UserError(f"{changed} is for an algorithm of your own, not for {self.algo}. Leave it out.")
-        for name, (methods, reason) in algorithms.ONLY_FOR.items():
-            if self.algo not in methods and (changed := _changed(self, name, given)):
+        for name, reason in registry.OPTIONAL_SETTINGS.items():
+            if not self.algorithm.reads(name) and (changed := _changed(self, name, given)):
                 raise UserError(
                     f"{changed} does not apply to --algo {self.algo}, which {reason}. "
-                    f"Leave it out, or use {' or '.join(methods)}."
+                    f"Leave it out, or use {' or '.join(registry.readers_of(name))}."
                 )
 
 
@@ -317,8 +258,3 @@ def _changed(config: Config, name: str, given: Collection[str] = ()) -> str | No
 _DEFAULTS = SimpleNamespace(
     **{each.name: each.default_factory() if callable(each.default_factory) else each.default for each in fields(Config)}
 )
-
-
-def _divisors(number: int, near: int) -> str:
-    divisors = [d for d in range(1, min(number, 10_000) + 1) if number % d == 0]
-    return ", ".join(map(str, sorted(sorted(divisors, key=lambda d: abs(d - near))[:4])))

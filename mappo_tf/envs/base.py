@@ -43,7 +43,7 @@ class EnvSpec:
     units: UnitLayout | None = None
     """SMAC's own: where its inputs list units. Leave it out."""
 
-    @property
+    @cached_property
     def n_agents(self) -> int:
         return len(self.action_spaces)
 

@@ -5,20 +5,21 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.base import Actor
+from mappo_tf.algorithms.base import Actor, Exportable
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.networks.inputs import Tensors
+from mappo_tf.networks.agent import Tensors
 
 
 class Standalone:
     """All memory is one `[B, M]` tensor, of zeros as an episode begins. `acting` is an input only where it counts."""
 
     def __init__(self, actor: Actor, spec: EnvSpec, talks: bool) -> None:
-        graph = getattr(actor, "greedy_graph", None)
-        if graph is None:
+        if not isinstance(actor, Exportable):
             raise UserError("This algorithm has an actor of its own, which cannot be exported. Use load_policy.")
-        self._spec, (self._step, self._shapes) = spec, graph
+        self._spec = spec
+        self._step = actor.greedy_step
+        self._shapes = actor.greedy_memory_shapes
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         self.inputs = [
             tf.TensorSpec([None, spec.n_agents, spec.obs_size], tf.float32, "observation"),

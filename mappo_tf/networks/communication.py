@@ -1,6 +1,6 @@
-"""Channels: what each agent makes of its team's hidden states, between the recurrent cell and the head.
+"""Communication between agents. A channel sits between the recurrent cell and the head of their networks.
 
-Each takes `[teams, N, width]` states and says who `speaks` (`[teams, N]` bool). It keeps nothing from step to step.
+It is given `[teams, N, width]` hidden states and who `speaks` (`[teams, N]` bool), and keeps nothing between steps.
 """
 
 import math
@@ -8,18 +8,16 @@ from typing import Protocol
 
 import tensorflow as tf
 
-from mappo_tf.config.cooperation import CommNetConfig, G2aNetConfig
-from mappo_tf.config.settings import Config
-from mappo_tf.networks.categorical import ILLEGAL
+from mappo_tf.networks.distributions import ILLEGAL
 from mappo_tf.networks.layers import Dense, dims
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.recurrence import Gru, unroll
-
-CHANNEL = "comm.channel"
-"""The name of its weights. No policy's name has a dot."""
+from mappo_tf.networks.recurrence import GRU, unroll
+from mappo_tf.networks.settings import AgentConfig, CommNetConfig, G2ANetConfig
 
 
 class Channel(Protocol):
+    """Passes messages within each team."""
+
     output_size: int
     is_random: bool
 
@@ -27,10 +25,12 @@ class Channel(Protocol):
         """`[teams, N, output_size]`. In training, one that `is_random` is given `[teams, N, N]` noise in (0, 1)."""
 
 
-def channel_for(config: Config, parameters: Parameters) -> Channel | None:
+def make_channel(parameters: Parameters, name: str, config: AgentConfig) -> Channel | None:
     if config.comm == "commnet":
-        return CommNet(parameters, config.network.width, config.commnet)
-    return G2aNet(parameters, config.network.width, config.g2anet) if config.comm == "g2anet" else None
+        return CommNet(parameters, name, config.network.width, config.commnet)
+    if config.comm == "g2anet":
+        return G2ANet(parameters, name, config.network.width, config.g2anet)
+    return None
 
 
 class CommNet:
@@ -38,8 +38,9 @@ class CommNet:
 
     is_random = False
 
-    def __init__(self, parameters: Parameters, width: int, config: CommNetConfig) -> None:
-        self._cell, self._rounds = Gru(parameters, f"{CHANNEL}/gru", width), config.rounds
+    def __init__(self, parameters: Parameters, name: str, width: int, config: CommNetConfig) -> None:
+        self._cell = GRU(parameters, f"{name}/gru", width)
+        self._rounds = config.rounds
         self.output_size = width
 
     def __call__(self, h: tf.Tensor, speaks: tf.Tensor, uniform: tf.Tensor | None) -> tf.Tensor:
@@ -51,19 +52,21 @@ class CommNet:
         return tf.reshape(z, dims(h))
 
 
-class G2aNet:
+class G2ANet:
     """Liu et al. (2020): [h_i, Σ_j g_ij w_ij v_j], with a hard gate g and soft attention w over the other speakers."""
 
-    def __init__(self, parameters: Parameters, width: int, config: G2aNetConfig) -> None:
-        self._query, self._key = (
-            parameters.orthogonal(f"{CHANNEL}/{name}/kernel", width, config.width) for name in ("query", "key")
-        )
-        self._value = Dense(parameters, f"{CHANNEL}/value", width, config.width, math.sqrt(2))
-        self._gate = Gate(parameters, width, config.temperature) if config.hard else None
-        self.output_size, self.is_random = width + config.width, config.hard
+    def __init__(self, parameters: Parameters, name: str, width: int, config: G2ANetConfig) -> None:
+        self._query = parameters.orthogonal(f"{name}/query/kernel", width, config.width)
+        self._key = parameters.orthogonal(f"{name}/key/kernel", width, config.width)
+        self._value = Dense(parameters, f"{name}/value", width, config.width, math.sqrt(2))
+        self._gate = HardAttention(parameters, f"{name}/gate", width, config.temperature) if config.hard else None
+        self.output_size = width + config.width
+        self.is_random = config.hard
 
     def __call__(self, h: tf.Tensor, speaks: tf.Tensor, uniform: tf.Tensor | None) -> tf.Tensor:
-        rows, hears, width = _rows(h), _hears(speaks), self._key.shape[1]
+        rows = _rows(h)
+        hears = _hears(speaks)
+        width = self._key.shape[1]
         query, key, value = (
             tf.reshape(x, [*dims(speaks), width])
             for x in (rows @ self._query, rows @ self._key, tf.nn.relu(self._value(rows)))
@@ -75,19 +78,19 @@ class G2aNet:
         return tf.concat([h, weights @ value], axis=-1)
 
 
-class Gate:
-    """Whether i listens to j. A GRU reads the pairs [h_i, h_j] in the order of j, and another in reverse."""
+class HardAttention:
+    """G2ANet's gate: whether i listens to j. A bidirectional GRU reads the pairs [h_i, h_j] in the order of j."""
 
-    def __init__(self, parameters: Parameters, width: int, temperature: float) -> None:
+    def __init__(self, parameters: Parameters, name: str, width: int, temperature: float) -> None:
         self._temperature = temperature
         self._readers = [
             (
-                Gru(parameters, f"{CHANNEL}/gate/{way}", width),
-                parameters.orthogonal(f"{CHANNEL}/gate/{way}/speaker/kernel", width, 3 * width),
+                GRU(parameters, f"{name}/{way}", width),
+                parameters.orthogonal(f"{name}/{way}/speaker/kernel", width, 3 * width),
             )
             for way in ("forward", "backward")
         ]
-        self._head = Dense(parameters, f"{CHANNEL}/gate/head", 2 * width, 1)
+        self._head = Dense(parameters, f"{name}/head", 2 * width, 1)
 
     def __call__(self, h: tf.Tensor, hears: tf.Tensor, uniform: tf.Tensor | None) -> tf.Tensor:
         """`[teams, i, j]`. A Gumbel-softmax over open and shut is a sigmoid with logistic noise."""
@@ -98,7 +101,8 @@ class Gate:
 
     def _logits(self, h: tf.Tensor, hears: tf.Tensor) -> tf.Tensor:
         teams, n, width = dims(h)
-        by_speaker, heard = tf.transpose(h, [1, 0, 2]), tf.reshape(tf.transpose(hears, [2, 0, 1]), [n, teams * n, 1])
+        by_speaker = tf.transpose(h, [1, 0, 2])
+        heard = tf.reshape(tf.transpose(hears, [2, 0, 1]), [n, teams * n, 1])
         outputs = []
         for (cell, speaker), order in zip(self._readers, (slice(None), slice(None, None, -1)), strict=True):
             # A pair's input is linear in its two halves, so each agent is projected once and not once for each pair.

@@ -1,13 +1,13 @@
-"""Dense layers and normalisation, over `[rows, features]`."""
+"""Feed-forward layers: dense layers, normalisation, and the layers that all of SMAC's units share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.networks import packing
+from mappo_tf.envs.units import Block
 from mappo_tf.networks.parameters import Parameters
 
 Layer = Callable[[tf.Tensor], tf.Tensor]
@@ -23,11 +23,13 @@ def dims(x: tf.Tensor) -> list[int | tf.Tensor]:
 
 
 def filled(keep: tf.Tensor, x: tf.Tensor, value: float) -> tf.Tensor:
-    """`tf.where`, without its broadcasting, which makes that and its gradient several times slower."""
+    """`x` where `keep` is true, and `value` elsewhere. `tf.where` broadcasts, which makes it several times slower."""
     return tf.raw_ops.Select(condition=keep, x=x, y=tf.fill(tf.shape(x), value))
 
 
 class Dense:
+    """A linear layer over `[rows, inputs]`, with orthogonal weights and a bias."""
+
     def __init__(self, parameters: Parameters, name: str, inputs: int, outputs: int, gain: float = 1.0) -> None:
         self.kernel = parameters.orthogonal(f"{name}/kernel", inputs, outputs, gain)
         self.bias = parameters.constant(f"{name}/bias", np.zeros(outputs))
@@ -36,15 +38,17 @@ class Dense:
         return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
 
 
-class Perceptron:
-    """Dense layers of these sizes, with ReLU between them."""
+class MLP:
+    """A multi-layer perceptron: dense layers of these sizes, the input's first, with ReLU between them."""
 
     GAIN = 3**-0.5
     """The scale of PyTorch's default weights, with which the published settings were tuned."""
 
     def __init__(self, parameters: Parameters, name: str, sizes: Sequence[int]) -> None:
-        shapes = enumerate(pairwise(sizes))
-        self._layers = [Dense(parameters, f"{name}/dense{k}", *shape, self.GAIN) for k, shape in shapes]
+        self._layers = [
+            Dense(parameters, f"{name}/dense{k}", inputs, outputs, self.GAIN)
+            for k, (inputs, outputs) in enumerate(pairwise(sizes))
+        ]
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         for layer in self._layers[:-1]:
@@ -55,7 +59,8 @@ class Perceptron:
 class RunningNorm:
     """Standardises each input by the moments of all that it has been shown. They are stored with the weights."""
 
-    EPSILON, CLIP = 1e-8, 5.0
+    EPSILON = 1e-8
+    CLIP = 5.0
 
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
         self.count = parameters.constant(f"{name}/count", np.zeros(1), trainable=False)
@@ -73,13 +78,16 @@ class RunningNorm:
         mean = tf.math.divide_no_nan(tf.reduce_sum(weights * x, axis=0), count)
         variance = tf.math.divide_no_nan(tf.reduce_sum(weights * tf.square(x - mean), axis=0), count)
         count, mean, variance = (tf.cast(moment, tf.float32) for moment in (count, mean, variance))
-        share, shift = tf.math.divide_no_nan(count, self.count + count), mean - self.mean
+        share = tf.math.divide_no_nan(count, self.count + count)
+        shift = mean - self.mean
         self.variance.assign((1 - share) * self.variance + share * variance + share * (1 - share) * shift * shift)
         self.mean.assign_add(share * shift)
         self.count.assign(self.count + count)
 
 
 class LayerNorm:
+    """Layer normalisation (Ba et al., 2016), over `[rows, width]`."""
+
     EPSILON = 1e-5  # PyTorch's, with which the published settings were tuned
 
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
@@ -91,5 +99,70 @@ class LayerNorm:
         variance = tf.reduce_mean(tf.square(centred), axis=1, keepdims=True)
         return tf.nn.bias_add(centred * tf.math.rsqrt(variance + self.EPSILON) * self.scale, self.bias)
 
-    def packed(self, x: tf.Tensor) -> tf.Tensor:
-        return packing.layer_norm(x, self.scale, self.bias, self.EPSILON)
+
+class UnitPool:
+    """Treats all units of a kind alike, as Deep Sets do (Zaheer et al., 2017), so what is learned of one holds for all.
+
+    Each block of the input lists units. Those that are present go through one shared ReLU layer, and the block is
+    replaced by the sum and the maximum of the results. The remaining columns follow unchanged.
+    """
+
+    def __init__(self, parameters: Parameters, name: str, inputs: int, blocks: Sequence[Block], width: int) -> None:
+        self._layers = {
+            block: Dense(parameters, f"{name}/{k}", block.width, width, gain=math.sqrt(width / block.width))
+            for k, block in enumerate(blocks)
+        }
+        self.unpooled: list[range] = []
+        """The columns that are in no block."""
+        start = 0
+        for block in sorted(blocks):
+            if start < block.start:
+                self.unpooled.append(range(start, block.start))
+            start = block.end
+        if start < inputs:
+            self.unpooled.append(range(start, inputs))
+        self.output_size = 2 * width * len(blocks) + sum(map(len, self.unpooled))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        parts = []
+        for block, weights in self.weights().items():
+            units = tf.reshape(x[:, block.start : block.end], [-1, block.width])
+            is_present = tf.sign(tf.reduce_max(tf.abs(units), axis=1, keepdims=True))
+            embedded = tf.nn.relu(tf.matmul(tf.concat([units, is_present], 1), weights))
+            embedded = tf.reshape(embedded, [-1, block.units, embedded.shape[1]])
+            parts += [tf.reduce_sum(embedded, axis=1) / math.sqrt(block.units), tf.reduce_max(embedded, axis=1)]
+        parts += [x[:, columns.start : columns.stop] for columns in self.unpooled]
+        return tf.concat(parts, 1)
+
+    def weights(self) -> dict[Block, tf.Tensor]:
+        """Each block's kernel, with the bias as its last row."""
+        return {block: tf.concat([layer.kernel, layer.bias[None]], 0) for block, layer in self._layers.items()}
+
+
+class PointerHead:
+    """Scores each target from that unit's own features, as a pointer network does (Vinyals et al., 2015).
+
+    The agent's network puts out a query for each block of units. Its dot product with a unit's features is added to
+    the output for the action that targets that unit.
+    """
+
+    GAIN = 4.0
+    """One shot changes a unit's health by about a tenth, and that must come to decide between two targets."""
+
+    def __init__(self, targets: Mapping[Block, np.ndarray]) -> None:
+        """`targets` comes from `UnitLayout.aims`."""
+        self._targets = targets
+        self._columns = {block: slice(block.start, block.end) for block in targets}
+        self.query_size = sum(block.width for block in targets)
+
+    def __call__(self, outputs: tf.Tensor, obs: tf.Tensor) -> tf.Tensor:
+        """From `[T, B, n, actions + query_size]` outputs to `[T, B, n, actions]`."""
+        sizes = [outputs.shape[-1] - self.query_size, *(block.width for block in self._targets)]
+        logits, *queries = tf.split(outputs, sizes, axis=-1)
+        for (block, unit_to_action), query in zip(self._targets.items(), queries, strict=True):
+            units = tf.reshape(obs[..., self._columns[block]], [-1, block.units, block.width])
+            unit_scores = tf.matmul(units, tf.reshape(query, [-1, block.width, 1]))
+            by_agent = tf.transpose(tf.reshape(unit_scores, [-1, len(unit_to_action), block.units]), [1, 0, 2])
+            action_scores = tf.transpose(tf.matmul(by_agent, self.GAIN * unit_to_action), [1, 0, 2])
+            logits += tf.reshape(action_scores, dims(logits))
+        return logits

@@ -1,192 +1,222 @@
-"""The network that actors and critics are made of: stacked frames, dense layers, a recurrent cell and a linear head."""
+"""The recurrent network that every actor, critic and Q-network is made of."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from mappo_tf.config.settings import NetworkConfig
 from mappo_tf.envs.units import Block
-from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, dims
-from mappo_tf.networks.packing import Packing, is_possible
+from mappo_tf.networks import recurrence
+from mappo_tf.networks.cpu import packing
+from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, RunningNorm, UnitPool, dims
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.recurrence import CellState, FrameStack, Gru, Lstm, Recording, unroll
-from mappo_tf.networks.units import UnitPool
+from mappo_tf.networks.recurrence import GRU, LSTM, Cell, CellState, FrameStack, WithStates
+from mappo_tf.networks.settings import NetworkConfig
 
 Encoder = Callable[[Parameters, str, int, int], Layer]
 """Makes what replaces the layers before the cell, from `(parameters, name, inputs, outputs)`."""
-
-Shape = list[int | tf.Tensor]
 
 
 class _Lanes(NamedTuple):
     """A network's arguments as `[T, lanes, ...]`, with a lane for each agent of each environment."""
 
+    shape: list[int | tf.Tensor]
+    """`[T, B, n]`, as they were given."""
     x: tf.Tensor
     first: tf.Tensor
     turns: tf.Tensor | None
-    states: tuple[CellState, CellState]
-    """Those of the stack of frames and of the cell."""
+    frames_state: CellState
+    cell_state: CellState
 
     @property
     def keep(self) -> tf.Tensor:
+        """0 where the state is cleared before the step, and otherwise 1."""
         return 1 - tf.cast(self.first, tf.float32)[..., None]
 
 
 class Network:
+    """Running normalisation, stacked frames, dense layers, a recurrent cell and a linear head, in this order.
+
+    Its methods share these arguments:
+
+    x: [T, B, n, inputs] float32.
+    first: [T, B] bool, true where a step opens an episode, which clears the memory before it.
+    memory: [B, n, memory_size] float32, the recurrent state before the first step; by default zeros.
+    turns: [T, B, n] bool. If it is given, an agent's memory advances only where it is true.
+    """
+
     def __init__(
         self,
         parameters: Parameters,
         name: str,
         config: NetworkConfig,
+        *,
         inputs: int,
         outputs: int,
         frames: int = 1,
         normalise: bool = False,
-        head_gain: float = 1.0,
+        units: Sequence[Block] = (),
         encoder: Encoder | None = None,
         head_inputs: int | None = None,
-        units: Sequence[Block] = (),
+        head_gain: float = 1.0,
     ) -> None:
-        """`head_inputs` is for a caller who puts something between `hidden` and `head`. `units` are pooled."""
-
-        def norm(part: str, width: int) -> list[Layer]:
-            return [LayerNorm(parameters, f"{name}/{part}/norm", width)] if config.layer_norm else []
-
-        self._running = RunningNorm(parameters, f"{name}/input/running", inputs) if normalise else None
+        """`units` are the blocks of the input to pool. `head_inputs` is for a caller with layers before the head."""
+        self._obs_norm = RunningNorm(parameters, f"{name}/input/running", inputs) if normalise else None
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
-        self._trunk: list[Layer] = []
-        width = inputs * frames
+
+        self._before_cell: list[Layer]
         if encoder:
-            self._trunk.append(encoder(parameters, f"{name}/encoder", width, config.width))
+            self._before_cell = [encoder(parameters, f"{name}/encoder", inputs * frames, config.width)]
         else:
-            if units:
-                self._trunk.append(pool := UnitPool(parameters, f"{name}/units", inputs, units, config.unit_width))
-                width = pool.output_size
-            activation, gain = ACTIVATIONS[config.activation]
-            self._trunk += norm("input", width)
-            for layer in range(config.layers):
-                width = config.width if layer else width
-                self._trunk += [Dense(parameters, f"{name}/dense{layer}", width, config.width, gain), activation]
-                self._trunk += norm(f"dense{layer}", config.width)
-        self._cell: Lstm | Gru | None = None
+            self._before_cell = _default_encoder(parameters, name, config, inputs * frames, units)
+
+        self._cell: LSTM | GRU | None = None
         if config.cell == "lstm":
-            self._cell = Lstm(parameters, f"{name}/lstm", config.width)
+            self._cell = LSTM(parameters, f"{name}/lstm", config.width)
         elif config.cell == "gru":
-            self._cell = gru = Gru(parameters, f"{name}/gru", config.width)
-            self._trunk.append(gru.input)
-        self._after_cell = norm(config.cell, config.width) if self._cell else []
+            self._cell = GRU(parameters, f"{name}/gru", config.width)
+            self._before_cell.append(self._cell.input)
+        self._after_cell: list[Layer] = []
+        if self._cell and config.layer_norm:
+            self._after_cell.append(LayerNorm(parameters, f"{name}/{config.cell}/norm", config.width))
+
         self._head = Dense(parameters, f"{name}/head", head_inputs or config.width, outputs, head_gain)
         self._state_sizes = [size for cell in (self._frames, self._cell) if cell for size in cell.state_sizes]
         self.memory_size = sum(self._state_sizes)
 
-    def __call__(
+    def unroll(
+        self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None = None, turns: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The `[T, B, n, width]` hidden features, and the memory after the last step. Acting is the case T = 1."""
+        hidden, memory, _ = self._unroll_plain(self._to_lanes(x, first, memory, turns))
+        return hidden, memory
+
+    def unroll_for_update(
         self,
         x: tf.Tensor,
         first: tf.Tensor,
         memory: tf.Tensor | None = None,
         turns: tf.Tensor | None = None,
         wanted: tf.Tensor | None = None,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Run through time. Acting is the case T = 1.
+    ) -> tf.Tensor:
+        """The same hidden features, but only where `wanted` (`[T, B, n]` bool) is true. The others mean nothing.
 
-        x: [T, B, N, inputs] float32.
-        first: [T, B] bool, true where a step opens an episode, which clears the memory before it.
-        memory: [B, N, memory_size] float32, as the step before the first left it; by default zeros.
-        turns: [T, B, N] bool. If given, an agent's memory advances only where it is true.
-        wanted: [T, B, N] bool, from an update. The other outputs, and the memory afterwards, then mean nothing.
-        Returns [T, B, N, outputs] and the memory after the last step.
+        With `wanted`, a CPU takes the fast path in `cpu`. XLA cannot, so leave it out under XLA.
         """
-        h, after = self.hidden(x, first, memory, turns, wanted)
-        return self.head(h), after
+        lanes = self._to_lanes(x, first, memory, turns)
+        if wanted is not None and packing.is_possible(self._head.kernel):
+            return self._unroll_packed(lanes, wanted)
+        hidden, _, _ = self._unroll_plain(lanes)
+        return hidden
 
-    def hidden(
-        self,
-        x: tf.Tensor,
-        first: tf.Tensor,
-        memory: tf.Tensor | None = None,
-        turns: tf.Tensor | None = None,
-        wanted: tf.Tensor | None = None,
+    def unroll_with_states(
+        self, x: tf.Tensor, first: tf.Tensor, turns: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The same, up to the head."""
-        lanes, shape = self._lanes(x, first, memory, turns), dims(x)[:3]
-        if wanted is not None and is_possible(self._head.kernel):
-            return self._packed(lanes, shape, wanted), memory
-        return self._plain(lanes, shape)[:2]
+        """The hidden features of whole episodes, and the `[T, B, n, memory_size]` memory before each step."""
+        hidden, _, states = self._unroll_plain(self._to_lanes(x, first, None, turns), keep_states=True)
+        return hidden, tf.concat([x[..., :0], *states], axis=-1)
 
-    def head(self, h: tf.Tensor) -> tf.Tensor:
-        outputs = self._head(tf.reshape(h, [-1, h.shape[-1]]))
-        return tf.reshape(outputs, [*dims(h)[:-1], outputs.shape[-1]])
-
-    def recorded(self, x: tf.Tensor, first: tf.Tensor, turns: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """The outputs over whole episodes, and the `[T, B, N, memory_size]` memory before each step, for `probe`."""
-        h, _, memories = self._plain(self._lanes(x, first, None, turns), dims(x)[:3], record=True)
-        return self.head(h), tf.concat([x[..., :0], *memories], axis=-1)
-
-    def probe(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        """The outputs of one step that leaves no trace. Both arguments have the same leading axes, of any number."""
+    def step(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+        """The hidden features of one step from each given memory. Both have the same leading axes, of any number."""
         leading = dims(x)[:-1]
         x = tf.reshape(x, [1, -1, 1, x.shape[-1]])
         rows = dims(x)[1]
-        outputs, _ = self(x, tf.zeros([1, rows], bool), tf.reshape(memory, [rows, 1, self.memory_size]))
-        return tf.reshape(outputs, [*leading, outputs.shape[-1]])
+        hidden, _ = self.unroll(x, tf.zeros([1, rows], bool), tf.reshape(memory, [rows, 1, self.memory_size]))
+        return tf.reshape(hidden, [*leading, hidden.shape[-1]])
 
-    def adapt_to(self, x: tf.Tensor, counted: tf.Tensor) -> None:
-        """Show the running normaliser, if there is one, those inputs that `counted` ([T, B, N] bool) marks."""
-        if self._running:
-            self._running.update(x, counted)
+    def head(self, hidden: tf.Tensor) -> tf.Tensor:
+        """From `[..., width]` hidden features to `[..., outputs]`."""
+        outputs = self._head(tf.reshape(hidden, [-1, hidden.shape[-1]]))
+        return tf.reshape(outputs, [*dims(hidden)[:-1], outputs.shape[-1]])
 
-    def _lanes(self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None) -> _Lanes:
+    def update_obs_stats(self, x: tf.Tensor, mask: tf.Tensor) -> None:
+        """Add the inputs where `mask` (`[T, B, n]` bool) is true to the running normalisation, if there is one."""
+        if self._obs_norm:
+            self._obs_norm.update(x, mask)
+
+    def _to_lanes(self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None) -> _Lanes:
         steps, batch, agents, width = dims(x)
         lanes = batch * agents
-        memory = tf.zeros([batch, agents, self.memory_size]) if memory is None else memory
+        if memory is None:
+            memory = tf.zeros([batch, agents, self.memory_size])
         tf.ensure_shape(first, x.shape[:2])
         tf.ensure_shape(memory, [*x.shape[1:3], self.memory_size])
-        parts = (
-            tf.split(tf.reshape(memory, [lanes, self.memory_size]), self._state_sizes, 1) if self.memory_size else []
-        )
-        frames = len(self._frames.state_sizes) if self._frames else 0
+        states = []
+        if self.memory_size:
+            states = tf.split(tf.reshape(memory, [lanes, self.memory_size]), self._state_sizes, 1)
+        earlier_frames = len(self._frames.state_sizes) if self._frames else 0
         return _Lanes(
-            tf.reshape(self._running(x) if self._running else x, [steps, lanes, width]),
-            tf.reshape(tf.tile(first[..., None], [1, 1, agents]), [steps, lanes]),
-            None if turns is None else tf.reshape(turns, [steps, lanes, 1]),
-            (tuple(parts[:frames]), tuple(parts[frames:])),
+            shape=[steps, batch, agents],
+            x=tf.reshape(self._obs_norm(x) if self._obs_norm else x, [steps, lanes, width]),
+            first=tf.reshape(tf.tile(first[..., None], [1, 1, agents]), [steps, lanes]),
+            turns=None if turns is None else tf.reshape(turns, [steps, lanes, 1]),
+            frames_state=tuple(states[:earlier_frames]),
+            cell_state=tuple(states[earlier_frames:]),
         )
 
-    def _plain(self, lanes: _Lanes, shape: Shape, record: bool = False) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
-        """In TensorFlow's own operations. `shape` is `[T, B, N]`."""
-        x, (steps, batch, agents), after, memories = lanes.x, shape, list[tf.Tensor](), []
-        stages = (self._frames, self._trunk), (self._cell, self._after_cell)
-        for (cell, layers), state in zip(stages, lanes.states, strict=True):
-            if cell:
-                x = tf.reshape(x, [steps, batch * agents, x.shape[-1]])
-                x, state = unroll(Recording(cell) if record else cell, x, lanes.keep, state, lanes.turns)
-                after += state
-                if record:
-                    x, held = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1)
-                    memories.append(tf.reshape(held, [*shape, held.shape[-1]]))
+    def _unroll_plain(self, lanes: _Lanes, keep_states: bool = False) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        """In TensorFlow's own operations. Returns the hidden features, the final memory, and any states kept."""
+        steps, batch, agents = lanes.shape
+        final_states: list[tf.Tensor] = []
+        kept_states: list[tf.Tensor] = []
+
+        def through_time(cell: Cell, x: tf.Tensor, state: CellState) -> tf.Tensor:
+            x = tf.reshape(x, [steps, batch * agents, x.shape[-1]])
+            x, state = recurrence.unroll(WithStates(cell) if keep_states else cell, x, lanes.keep, state, lanes.turns)
+            final_states.extend(state)
+            if keep_states:
+                x, states = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1)
+                kept_states.append(tf.reshape(states, [*lanes.shape, states.shape[-1]]))
+            return x
+
+        def through_layers(layers: Sequence[Layer], x: tf.Tensor) -> tf.Tensor:
             x = tf.reshape(x, [steps * batch * agents, x.shape[-1]])
             for layer in layers:
                 x = layer(x)
-        memory_shape = [batch, agents, self.memory_size]
-        memory = tf.reshape(tf.concat(after, 1), memory_shape) if after else tf.zeros(memory_shape)
-        return tf.reshape(x, [*shape, x.shape[-1]]), memory, memories
-
-    def _packed(self, lanes: _Lanes, shape: Shape, wanted: tf.Tensor) -> tf.Tensor:
-        """The same, for the wanted rows and those that they depend on."""
-
-        def through(layers: list[Layer], x: tf.Tensor) -> tf.Tensor:
-            for layer in layers:
-                x = layer.packed(x) if isinstance(layer, LayerNorm | UnitPool) else layer(x)
             return x
 
-        x, first, turns, (frames, state) = lanes
+        x = lanes.x
         if self._frames:
-            x, _ = unroll(self._frames, x, lanes.keep, frames, turns)
-        packing = Packing.of(
-            first, tf.ones_like(first) if turns is None else turns[..., 0], tf.reshape(wanted, dims(first))
-        )
-        x = through(self._trunk, packing.pack(tf.reshape(x, [-1, x.shape[-1]])))
+            x = through_time(self._frames, x, lanes.frames_state)
+        x = through_layers(self._before_cell, x)
         if self._cell:
-            x = through(self._after_cell, self._cell.packed(packing, x, state))
-        return tf.reshape(packing.unpack(x, tf.size(first)), [*shape, x.shape[-1]])
+            x = through_time(self._cell, x, lanes.cell_state)
+        x = through_layers(self._after_cell, x)
+
+        memory_shape = [batch, agents, self.memory_size]
+        memory = tf.reshape(tf.concat(final_states, 1), memory_shape) if final_states else tf.zeros(memory_shape)
+        return tf.reshape(x, [*lanes.shape, x.shape[-1]]), memory, kept_states
+
+    def _unroll_packed(self, lanes: _Lanes, wanted: tf.Tensor) -> tf.Tensor:
+        """The same, for the wanted rows and those that they depend on."""
+        x = lanes.x
+        if self._frames:
+            x, _ = recurrence.unroll(self._frames, x, lanes.keep, lanes.frames_state, lanes.turns)
+        turns = tf.ones_like(lanes.first) if lanes.turns is None else lanes.turns[..., 0]
+        rows = packing.Packing.plan(lanes.first, turns, tf.reshape(wanted, dims(lanes.first)))
+        x = rows.pack(tf.reshape(x, [-1, x.shape[-1]]))
+        x = packing.run_layers(self._before_cell, x)
+        if self._cell:
+            x = packing.run_cell(self._cell, rows, x, lanes.cell_state)
+        x = packing.run_layers(self._after_cell, x)
+        return tf.reshape(rows.unpack(x, tf.size(lanes.first)), [*lanes.shape, x.shape[-1]])
+
+
+def _default_encoder(
+    parameters: Parameters, name: str, config: NetworkConfig, width: int, units: Sequence[Block]
+) -> list[Layer]:
+    """The layers before the cell, for inputs of this `width`."""
+    layers: list[Layer] = []
+    if units:
+        pool = UnitPool(parameters, f"{name}/units", width, units, config.unit_width)
+        layers.append(pool)
+        width = pool.output_size
+    if config.layer_norm:
+        layers.append(LayerNorm(parameters, f"{name}/input/norm", width))
+    activation, gain = ACTIVATIONS[config.activation]
+    for k in range(config.layers):
+        layers += [Dense(parameters, f"{name}/dense{k}", width, config.width, gain), activation]
+        width = config.width
+        if config.layer_norm:
+            layers.append(LayerNorm(parameters, f"{name}/dense{k}/norm", width))
+    return layers

@@ -9,7 +9,7 @@ from mappo_tf.core.streams import generator
 
 
 class Parameters:
-    """Names are paths that a checkpoint stores as they are. A first value depends on the seed and the name alone."""
+    """Weights, under the names that checkpoints store. An initial value depends on the seed and the name alone."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -32,7 +32,7 @@ class Parameters:
         return self.constant(name, gain * np.concatenate(matrices))
 
     def under(self, prefix: str = "") -> dict[str, tf.Variable]:
-        """Those that gradients train: of one network, or of all."""
+        """The trainable weights of the network with this name or, without one, of all."""
         start = f"{prefix}/" if prefix else ""
         return {name: x for name, x in self.variables.items() if name.startswith(start) and x.trainable}
 
@@ -42,14 +42,16 @@ class Parameters:
     def set_state(self, state: State) -> None:
         """Take all the weights or, if any does not fit, none."""
         for name in (*self.variables, *state):
-            stored, ours = (
-                f"shape {tuple(side[name].shape)}" if name in side else "no such weights"
-                for side in (state, self.variables)
-            )
-            if stored != ours:
+            stored = _describe(state.get(name))
+            needed = _describe(self.variables.get(name))
+            if stored != needed:
                 raise UserError(
-                    f"The stored weights do not fit: for {name} the checkpoint has {stored} and this run has {ours}. "
+                    f"The stored weights do not fit: for {name} the checkpoint has {stored} and this run has {needed}. "
                     "Use the env, map, algo, policies, network, inputs and smac settings that they were trained with."
                 )
         for name, variable in self.variables.items():
             variable.assign(state[name])
+
+
+def _describe(weights: np.ndarray | tf.Variable | None) -> str:
+    return "no such weights" if weights is None else f"shape {tuple(weights.shape)}"

@@ -9,7 +9,6 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.networks import packing
 from mappo_tf.networks.layers import Dense
 from mappo_tf.networks.parameters import Parameters
 
@@ -20,14 +19,16 @@ MAX_UNROLL = 32
 
 
 class Cell(Protocol):
+    """One step of a recurrent layer."""
+
     state_sizes: tuple[int, ...]
     output_size: int
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]: ...
 
 
-class Lstm:
-    """The state is (h, c), and the gates are in the order input, forget, candidate, output."""
+class LSTM:
+    """Long short-term memory. The state is (h, c), and the gates are in the order input, forget, candidate, output."""
 
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
         self.state_sizes: tuple[int, ...] = (width, width)
@@ -37,20 +38,18 @@ class Lstm:
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
         h, c = state
-        i, f, g, o = tf.split(tf.nn.bias_add(tf.matmul(tf.concat([x, h], 1), self.kernel), self.bias), 4, axis=1)
+        gates = tf.nn.bias_add(tf.matmul(tf.concat([x, h], 1), self.kernel), self.bias)
+        i, f, g, o = tf.split(gates, 4, axis=1)
         c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
         h = tf.sigmoid(o) * tf.tanh(c)
         return h, (h, c)
 
-    def packed(self, rows: packing.Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
-        of_input, of_state = tf.split(self.kernel, 2)
-        return packing.lstm(rows, tf.nn.bias_add(tf.matmul(x, of_input), self.bias), of_state, *state)
 
+class GRU:
+    """A gated recurrent unit, as in PyTorch: the reset gate acts after the matrix product.
 
-class Gru:
-    """As in PyTorch: the gates are reset, update, candidate, and the reset gate acts after the matrix product.
-
-    It takes `x` as `self.input` gives it, which needs no state and so can be run for all steps at once.
+    The gates are in the order reset, update, candidate. The caller first passes `x` through `self.input`, which needs
+    no state and so can be run for all steps at once.
     """
 
     def __init__(self, parameters: Parameters, name: str, width: int) -> None:
@@ -67,9 +66,6 @@ class Gru:
         h = candidate + tf.sigmoid(x_update + h_update) * (h - candidate)
         return h, (h,)
 
-    def packed(self, rows: packing.Packing, x: tf.Tensor, state: CellState) -> tf.Tensor:
-        return packing.gru(rows, x, self.recurrent.kernel, self.recurrent.bias, *state)
-
 
 class FrameStack:
     """Outputs the latest inputs, oldest first, with zeros from before the episode began."""
@@ -82,11 +78,12 @@ class FrameStack:
         return tf.concat([*state, x], 1), (*state[1:], x)
 
 
-class Recording:
-    """A cell whose output is followed by the state that the step began with."""
+class WithStates:
+    """Wraps a cell, and appends to each output the state with which that step began."""
 
     def __init__(self, cell: Cell) -> None:
-        self._cell, self.state_sizes = cell, cell.state_sizes
+        self._cell = cell
+        self.state_sizes = cell.state_sizes
         self.output_size = cell.output_size + sum(cell.state_sizes)
 
     def __call__(self, x: tf.Tensor, state: CellState) -> tuple[tf.Tensor, CellState]:
@@ -99,14 +96,16 @@ def unroll(
 ) -> tuple[tf.Tensor, CellState]:
     """Run `cell` over `x` (`[T, rows, features]`). Before step t the state is multiplied by `keep[t]` (`[rows, 1]`).
 
-    Where `turns[t]` (`[rows, 1]` bool) is false, the step has an output but leaves no trace in the state.
+    Where `turns[t]` (`[rows, 1]` bool) is false, the step has an output but does not change the state.
     """
 
     def step(inputs: Sequence[tf.Tensor], state: CellState) -> tuple[tf.Tensor, CellState]:
         x_t, keep_t, *turn = inputs
         before = tuple(part * keep_t for part in state)
         output, after = cell(x_t, before)
-        return output, tuple(tf.where(*turn, *parts) for parts in zip(after, before, strict=True)) if turn else after
+        if turn:
+            after = tuple(tf.where(turn[0], new, old) for new, old in zip(after, before, strict=True))
+        return output, after
 
     sequences = [x, keep] if turns is None else [x, keep, turns]
     if x.shape[0] is not None and x.shape[0] <= MAX_UNROLL:
@@ -120,7 +119,8 @@ def unroll(
 
     def body(t: tf.Tensor, outputs: tf.TensorArray, state: CellState) -> tuple[tf.Tensor, tf.TensorArray, CellState]:
         output, after = step([array.read(t) for array in arrays], state)
-        return t + 1, outputs.write(t, output), tuple(map(tf.ensure_shape, after, (part.shape for part in state)))
+        after = tuple(tf.ensure_shape(new, old.shape) for new, old in zip(after, state, strict=True))
+        return t + 1, outputs.write(t, output), after
 
     length = tf.shape(x)[0]
     start = 0, tf.TensorArray(x.dtype, length, element_shape=[x.shape[1], cell.output_size]), state

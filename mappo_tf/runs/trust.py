@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from mappo_tf.config.algorithms import METHODS
+from mappo_tf.algorithms.registry import ALGORITHMS
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
@@ -47,7 +47,7 @@ def code_in(layer: Mapping[str, Any]) -> list[Code]:
     found = []
     if backend_of(env := layer.get("env", Config.env)).runs_user_code:
         found.append(Code("env", env, layer.get("env_args", {})))
-    if (algo := layer.get("algo", Config.algo)) not in METHODS:
+    if (algo := layer.get("algo", Config.algo)) not in ALGORITHMS:
         found.append(Code("algo", algo, layer.get("algo_args", {})))
     if (address := layer.get("ray", {}).get("address")) not in (None, "auto"):
         found.append(Code("ray.address", address, {}))

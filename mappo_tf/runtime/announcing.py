@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.config.algorithms import reads
-from mappo_tf.config.schedules import Schedule
 from mappo_tf.config.settings import Config
+from mappo_tf.core.schedule import Schedule
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.policies import assign
 from mappo_tf.runtime.process_setup import Device
@@ -21,7 +20,7 @@ def describe_training(config: Config, spec: EnvSpec, device: Device) -> Iterator
     plan = f"{algo} for {config.length} in {config.envs} environment{'s' * (config.envs > 1)}"
     learners = f"{config.learners} learners in the cluster" if config.ray.learners else device.description
     yield f"Training:    {plan}, on {learners}"
-    if config.algo == config.method:  # there is no telling what a user's own builds
+    if not config.has_own_algorithm:  # there is no telling what a user's own builds
         yield f"Network:     {config.network.width} units wide, with {_NETWORKS[config.network.cell]}"
     if config.workers:
         pace = f"with a lag of {config.ray.lag}" if config.ray.lag else "synchronous"
@@ -35,12 +34,14 @@ def describe_rates(config: Config, now: Clock) -> str:
     if ppo.critic_lr:
         schedules["ppo.critic_lr"] = _decaying(ppo.critic_lr, ppo.lr_decay)
     schedules["ppo.entropy"] = ppo.entropy_schedule
-    if not (config.method == "reinforce" and config.actor.lr):  # it has no network but its actor
+    if not (config.algorithm.has_only_an_actor and config.actor.lr):
         schedules["td.lr"] = _decaying(td.lr, td.lr_decay)
     if config.actor.lr:
         schedules["actor.lr"] = _decaying(config.actor.lr, td.lr_decay)
     schedules["epsilon"] = config.epsilon.schedule
-    courses = [f"{name} {_course(each, now, config)}" for name, each in schedules.items() if reads(config.method, name)]
+    courses = [
+        f"{name} {_course(each, now, config)}" for name, each in schedules.items() if config.algorithm.reads(name)
+    ]
     return "Rates:       " + "\n             ".join(courses)
 
 

@@ -4,8 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-from mappo_tf.buffers.layout import Layout
-from mappo_tf.config.algorithms import MIXED, OFF_POLICY, PPO
+from mappo_tf.buffers.storage import StorageSpec
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import TRAINER_GB, total_memory
@@ -26,7 +25,7 @@ def check_memory(config: Config, spec: EnvSpec) -> None:
             f"This run needs at least {sum(needs.values()) / 1e9:,.1f} GB, {most / 1e9:,.1f} of them for {what}, "
             f"and this machine has {memory / 1e9:.1f} GB. {remedy}."
         )
-    if config.method in OFF_POLICY:
+    if config.algorithm.buffer == "replay":
         processes = 0 if config.ray.address else count_processes(config.environment, config.envs, config.eval.size)
         _check_replay(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
 
@@ -36,8 +35,8 @@ def largest_size(config: Config, spec: EnvSpec | None) -> str:
     if spec is None:
         return "Lower envs or eval.envs"
     needs = _needs(config, spec)
-    if config.method in OFF_POLICY:
-        needs["replay", "Lower replay.capacity"] = Layout(config, spec).row_bytes * config.replay.capacity
+    if config.algorithm.buffer == "replay":
+        needs["replay", "Lower replay.capacity"] = _replay_row_bytes(config, spec) * config.replay.capacity
     what, remedy = max(needs, key=needs.__getitem__)
     return f"Most of it goes to {what}. {remedy}"
 
@@ -55,9 +54,14 @@ def explaining_lack_of_memory(advice: Callable[[], str]) -> Iterator[None]:
         raise RunError(" ".join(sentences)) from error
 
 
+def _replay_row_bytes(config: Config, spec: EnvSpec) -> int:
+    half_precision = config.replay.half_precision
+    return StorageSpec(spec, with_state=config.algorithm.uses_state, half_precision=half_precision).row_bytes
+
+
 def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:
     """Refuse a replay that takes more than `room` bytes when it is full."""
-    row, capacity = Layout(config, spec).row_bytes, config.replay.capacity
+    row, capacity = _replay_row_bytes(config, spec), config.replay.capacity
     if row * capacity > room:
         fitting = max(int(room // row), 2)
         fitting -= fitting % 10 ** max(len(str(fitting)) - 2, 0)
@@ -71,15 +75,15 @@ def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:
 def _needs(config: Config, spec: EnvSpec) -> dict[tuple[str, str], float]:
     """Bytes, by what takes them and how to take fewer."""
     width, layers, gates = config.network.width, config.network.layers, _GATES[config.network.cell]
-    inputs, networks = spec.obs_size * config.inputs.frames, 2 if config.method in PPO else 1
+    inputs, networks = spec.obs_size * config.inputs.frames, 2 if config.algorithm.buffer == "rollout" else 1
     step = spec.state_size + spec.n_agents * (inputs + (spec.agent_state_size or 0) + width * bool(gates))
     weights = networks * len(assign(config.policies, spec)) * width * (inputs + width * (layers - 1 + 2 * gates))
-    if config.method in MIXED:
+    if config.algorithm.reads("mixer"):
         weights += 2 * config.mixer.hyper_width * (spec.state_size + spec.n_agents * config.mixer.width // 2)
     episode = _SHORT_BATTLE if spec.units else 1
-    if config.method in PPO:
+    if config.algorithm.buffer == "rollout":
         rows, fewer = config.rollout_steps // config.ppo.minibatches, "Raise ppo.minibatches, or lower network.width"
-    elif config.method in OFF_POLICY:
+    elif config.algorithm.buffer == "replay":
         rows, fewer = min(config.replay.batch * episode, config.replay.capacity), "Lower replay.batch or network.width"
     else:
         rows, fewer = config.pg.episodes * episode, "Lower pg.episodes or network.width"

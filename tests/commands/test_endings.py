@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from mappo_tf import RunError, Trainer
 from mappo_tf.__main__ import main
-from mappo_tf.algorithms.ppo.learner import PpoLearner
+from mappo_tf.algorithms.ppo.learner import PPOLearner
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime import display, loop, signals
 from mappo_tf.runtime.signals import ENDING_SIGNALS, stopping_on_signals
@@ -110,8 +110,8 @@ def test_an_ending_within_a_rollout_saves_the_update_before_it(action, status, m
 
 def updating(monkeypatch, action):
     """In place of PPO's update, which takes seconds to trace. `action` is given the learner and the step."""
-    monkeypatch.setattr(PpoLearner, "update", lambda self, _, clock: action(self, clock.steps) or {})
-    monkeypatch.setattr(PpoLearner, "updates", property(lambda _: 1, lambda *_: None), raising=False)
+    monkeypatch.setattr(PPOLearner, "update", lambda self, _, clock: action(self, clock.steps) or {})
+    monkeypatch.setattr(PPOLearner, "updates", property(lambda _: 1, lambda *_: None), raising=False)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_nan_in_a_users_own_metric_is_a_gap_and_no_divergence(tmp_path, monkeypa
 @pytest.mark.parametrize("figures", [{"mine": math.nan}, {}])
 def test_weights_that_a_users_update_has_spoiled_are_never_saved(figures, tmp_path, monkeypatch):
     def spoil(learner, step):
-        weight = learner._of_critics[0].weights[0]
+        weight = learner.critic_optimiser.weights["shared/critic"][0]
         weight.assign(weight * math.nan)
         return figures
 

@@ -7,7 +7,7 @@ import pytest
 
 from mappo_tf import Trainer, UserError, load_config
 from mappo_tf.__main__ import main
-from mappo_tf.config.off_policy import EpsilonConfig
+from mappo_tf.algorithms.episodic.settings import EpsilonConfig
 from tests.helpers import rows, train
 
 MINE = {"env": "gold-miner", "env_args": {"steps": 6}, "network": {"cell": "none"}, "episode_log": True}

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from mappo_tf import RunError, Trainer, UserError
-from mappo_tf.config.algorithms import METHODS
+from mappo_tf.algorithms import registry
 from mappo_tf.envs import battle
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
@@ -42,7 +42,7 @@ QUICK = ("mappo", "qmix")
 
 
 def test_every_algorithm_is_resumed():
-    assert {settings.get("algo", "mappo") for settings in ALGORITHMS.values()} == set(METHODS)
+    assert {settings.get("algo", "mappo") for settings in ALGORITHMS.values()} == set(registry.ALGORITHMS)
 
 
 def assert_same_run(ours, theirs):

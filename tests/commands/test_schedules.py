@@ -3,8 +3,8 @@
 import pytest
 
 from mappo_tf import Trainer, load_config
+from mappo_tf.algorithms import registry
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.config.algorithms import METHODS, reads
 from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.schedules import LENGTHS
 from mappo_tf.core import schema
@@ -30,7 +30,9 @@ def test_a_presets_schedules_keep_their_share_of_a_longer_or_shorter_run():
 def test_they_do_so_in_every_family_on_every_back_end(algo, env):
     short, long = (schema.flatten(load_config(algo=algo, env=env, steps=x).as_layer()) for x in ("10M", "30M"))
     for name in (*LENGTHS, "advice.start", "cons.negative_episodes"):
-        assert long[name] == pytest.approx(short[name] * (3 if reads(algo, name) else 1), abs=3), name
+        assert long[name] == pytest.approx(short[name] * (3 if registry.ALGORITHMS[algo].reads(name) else 1), abs=3), (
+            name
+        )
 
 
 def test_a_run_that_counts_episodes_gets_schedules_that_do():
@@ -78,7 +80,7 @@ def test_the_rates_of_the_remaining_steps_are_described():
     assert rates(longer, 150_000).startswith("ppo.lr 0.00165 to 0.0003 by step 300,000 ppo.entropy 0.001 to -0.005")
     cut_short = load_config(algo="qmix", preset="paper", steps=25_600)
     assert rates(cut_short, 0) == "td.lr 0.0005 throughout epsilon 1 to 0.514 by step 25,600"
-    assert all(rates(load_config(algo=algo), 0) for algo in METHODS)
+    assert all(rates(load_config(algo=algo), 0) for algo in registry.ALGORITHMS)
 
 
 def test_a_change_on_resuming_takes_effect_and_is_printed_and_recorded_once(run, capsys):

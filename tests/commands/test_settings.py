@@ -4,8 +4,9 @@ import json
 import pytest
 
 from mappo_tf import UserError, load_config
+from mappo_tf.algorithms import registry
+from mappo_tf.algorithms.registry import readers_of
 from mappo_tf.config import presets
-from mappo_tf.config.algorithms import METHODS, PPO, reads
 from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -83,17 +84,17 @@ def test_a_point_is_a_decimal_point_wherever_it_can_be_nothing_else():
     assert load_config(ppo={"max_grad_norm": "1.500"}).ppo.max_grad_norm == 1.5
 
 
-@pytest.mark.parametrize("algo", METHODS)
+@pytest.mark.parametrize("algo", registry.ALGORITHMS)
 def test_a_keyword_that_the_algorithm_ignores_is_refused_even_at_its_default(algo, file):
     """Those that ask to do without a feature are obeyed. A file may list any, as a run's own does."""
     defaults, config = schema.flatten(Config().as_layer()), load_config(algo=algo)
     obeyed = ("comm", "learners", "network.unit_width", "smac.state")
-    ignored = {name: x for name, x in defaults.items() if not reads(algo, name) and x is not None}
+    ignored = {name: x for name, x in defaults.items() if not registry.ALGORITHMS[algo].reads(name) and x is not None}
     for name, value in ignored.items():
         if name not in obeyed:
             with pytest.raises(UserError, match=f"^{name} does not apply to --algo {algo}"):
                 config.refuse_ignored(schema.check(Config, {name: value}))
-    name = "td.gamma" if algo in PPO else "ppo.clip"
+    name = "td.gamma" if algo in readers_of("ppo") else "ppo.clip"
     for give in (lambda x: load_config(algo=algo, **x), lambda x: resume_config(config, {}, schema.check(Config, x))):
         with pytest.raises(UserError, match=f"{name} does not apply"):
             give({name: defaults[name]})
@@ -164,7 +165,7 @@ def test_the_paper_preset(name):
 @pytest.mark.parametrize("preset", sorted(presets.FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
 def test_presets_name_real_maps(preset):
     names = {name for heading in read_yaml(preset) for name in heading.replace(" on ", ", ").split(", ")}
-    names -= {"all", *built_in_maps(), *VARIANTS, *METHODS, *GAMES, "commnet", "g2anet"}
+    names -= {"all", *built_in_maps(), *VARIANTS, *registry.ALGORITHMS, *GAMES, "commnet", "g2anet"}
     assert all("." in name and importlib.util.find_spec(name) for name in names)
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from mappo_tf.algorithms.advice import rules
 from mappo_tf.algorithms.advice.actor import LEFT, RECENT
-from mappo_tf.algorithms.advice.ledger import Ledger
-from mappo_tf.config.cooperation import AdviceConfig, ConsConfig
+from mappo_tf.algorithms.advice.settings import AdviceConfig, ConsConfig
+from mappo_tf.algorithms.advice.state import AdviceState
 from mappo_tf.core.schema import merge
 from tests.cooperation.games import Needle
 from tests.helpers import arrays, checkpoint, rows, scalars, train
@@ -27,18 +27,18 @@ def request(probabilities, visits):
     return rules.Request(q, np.array([visits]), np.array([0]), np.arange(len(visits))[None] > 0)
 
 
-def test_the_chances_to_ask_and_to_give_and_the_weight_of_warnings():
-    assert rules.ask_chance(np.array([1, 4, 100]), 0.5) == pytest.approx([0.667, 0.444, 0.01734], 2e-3)
-    assert rules.give_chance(4, 0.5, 1.5) == pytest.approx(0.6)
+def test_the_probabilities_to_ask_and_to_give_and_the_weight_of_warnings():
+    assert rules.ask_probability(np.array([1, 4, 100]), 0.5) == pytest.approx([0.667, 0.444, 0.01734], 2e-3)
+    assert rules.give_probability(4, 0.5, 1.5) == pytest.approx(0.6)
     assert [rules.negative_weight(x - 5000, ConsConfig()) for x in (5000, 10_000, 20_000)] == [1, 0.5, 0.25]
 
 
 def test_adhoctd_counts_the_votes_of_those_who_are_sure_and_splits_a_tie():
     q = np.array([[[9, 0, 0, -np.inf], [0, 0.5, 0, -np.inf], [0, 0, 0.5, -np.inf], [0, 0, 0.5, -np.inf]]])
     asked = request([[1]] * 4, [4, 4, 4, 4])._replace(q=q)
-    for draws, chances in (([0, 0.59, 0.59, 0.59], [0, 0, 1, 0]), ([0, 0.59, 0.59, 0.61], [0, 0.5, 0.5, 0])):
+    for draws, probabilities in (([0, 0.59, 0.59, 0.59], [0, 0, 1, 0]), ([0, 0.59, 0.59, 0.61], [0, 0.5, 0.5, 0])):
         advice = rules.adhoctd(asked, 1.5, np.array([draws]))
-        assert advice.chances.tolist() == [chances]
+        assert advice.probabilities.tolist() == [probabilities]
         assert advice.counted.tolist() == [[False, True, True, draws[3] < 0.6]]
 
 
@@ -49,7 +49,7 @@ def test_cons_on_the_worked_example(illegal):
     policy = np.array([[0.4231, 0.2836, 0.2932, *illegal]])
     assert rules.confidence(policy, policy > 0) == pytest.approx(0.1349, abs=2e-4)
     advice = rules.cons(asked, ConsConfig(), negative=0.5)
-    assert advice.chances[0] == pytest.approx([0.6459, 0, 0.3541, *illegal], abs=1e-4)
+    assert advice.probabilities[0] == pytest.approx([0.6459, 0, 0.3541, *illegal], abs=1e-4)
     assert advice.counted.tolist() == [[False, True]]
 
 
@@ -78,19 +78,19 @@ def test_whose_advice_cons_counts(teacher, lift, visits, counts):
 
 
 def test_visits_are_counted_on_whole_rounded_observations():
-    ledger = Ledger(AdviceConfig(resolution=0.1), n_agents=2)
-    keys = ledger.keys_of(np.array([[0, 0.5], [-0.04, 0.54], [0.5, 0], [0, 0.6], [0, -0.5]], np.float32))
-    ledger.count(keys[[0, 0, 1, 2]], np.array([0, 1, 1, 0]))
-    assert ledger.visits(keys).tolist() == [[1, 2], [1, 2], [1, 0], [0, 0], [0, 0]]
+    state = AdviceState(AdviceConfig(resolution=0.1), n_agents=2)
+    keys = state.keys_of(np.array([[0, 0.5], [-0.04, 0.54], [0.5, 0], [0, 0.6], [0, -0.5]], np.float32))
+    state.count(keys[[0, 0, 1, 2]], np.array([0, 1, 1, 0]))
+    assert state.visits(keys).tolist() == [[1, 2], [1, 2], [1, 0], [0, 0], [0, 0]]
 
 
 def test_the_table_is_bounded_and_keeps_what_is_seen_often():
-    ledger, often = Ledger(AdviceConfig(table=50), n_agents=1), np.arange(5, dtype=np.uint64)
+    state, often = AdviceState(AdviceConfig(table=50), n_agents=1), np.arange(5, dtype=np.uint64)
     for start in range(100, 2000, 20):
         keys = np.concatenate([often, often, np.arange(start, start + 20, dtype=np.uint64)])
-        ledger.count(keys, np.zeros(len(keys), int))
-        assert len(ledger.get_state()["keys"]) <= 50
-    assert ledger.visits(often).ravel().tolist() == [190] * 5
+        state.count(keys, np.zeros(len(keys), int))
+        assert len(state.get_state()["keys"]) <= 50
+    assert state.visits(often).ravel().tolist() == [190] * 5
 
 
 def test_a_teacher_judges_the_students_observation_and_memory_with_its_own_weights():
@@ -171,8 +171,8 @@ def test_a_trained_teacher_speeds_up_a_new_student(algo):
         )
         for name, variable in session.weights.under("agent_0").items():
             variable.assign(school.weights.variables[name])
-        ledger = school.briefing.get_state()
-        session.briefing.set_state({**ledger, "visits": ledger["visits"] * np.uint32([1, 0])})
+        state = school.briefing.get_state()
+        session.briefing.set_state({**state, "visits": state["visits"] * np.uint32([1, 0])})
         session.learn(10)
         return session.score()
 

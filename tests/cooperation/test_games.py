@@ -70,6 +70,8 @@ def test_no_silent_team_earns_more_than_0_8_in_the_small_lever_game():
 def test_an_environment_depends_on_its_index_and_not_on_its_batch(name):
     together, alone = (GAMES[name](rules_of(name, {}), indices) for indices in (range(3), range(2, 3)))
     seen = [[env.reset(1).obs[-1]] for env in (together, alone)]
-    for env, sights in zip((together, alone), seen, strict=True):
-        sights += [env.step(np.ones((env.size, env.spec.n_agents), int)).observation.obs[-1] for _ in range(30)]
+    for env, observation_rows in zip((together, alone), seen, strict=True):
+        observation_rows += [
+            env.step(np.ones((env.size, env.spec.n_agents), int)).observation.obs[-1] for _ in range(30)
+        ]
     assert np.array_equal(*seen)

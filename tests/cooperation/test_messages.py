@@ -5,12 +5,12 @@ import pytest
 import tensorflow as tf
 
 import mappo_tf
-from mappo_tf.config.cooperation import CommNetConfig, G2aNetConfig
 from mappo_tf.core.schema import merge
 from mappo_tf.envs.registry import make_env
 from mappo_tf.inference.policy import restore_actor
-from mappo_tf.networks.communication import CommNet, G2aNet
+from mappo_tf.networks.communication import CommNet, G2ANet
 from mappo_tf.networks.parameters import Parameters
+from mappo_tf.networks.settings import CommNetConfig, G2ANetConfig
 from mappo_tf.runs.folder import RunFolder
 from tests.cooperation.games import CRITIC_FIRST, PrivateBit
 from tests.helpers import tiny
@@ -29,7 +29,7 @@ def sigmoid(x):
 
 def made(kind, config):
     parameters = Parameters(0)
-    channel = kind(parameters, 6, config)
+    channel = kind(parameters, "channel", 6, config)
     shake(parameters.variables.values())
     return channel, {name.partition("/")[2]: x for name, x in parameters.get_state().items()}
 
@@ -60,7 +60,7 @@ def test_commnet_follows_its_equations():
 
 @pytest.mark.parametrize("gate", ["off", "sampled", "greedy"])
 def test_g2anet_follows_its_equations(gate):
-    channel, w = made(G2aNet, G2aNetConfig(hard=gate != "off", temperature=0.5, width=3))
+    channel, w = made(G2ANet, G2ANetConfig(hard=gate != "off", temperature=0.5, width=3))
     found, gates = channel(tf.constant(H), tf.constant(SPEAKS), UNIFORM if gate == "sampled" else None), []
 
     def read(way, listener, speakers):
@@ -87,14 +87,15 @@ def test_g2anet_follows_its_equations(gate):
 def test_gradients_cross_to_living_teammates_of_any_policy_and_to_no_other_battle(comm):
     session = session_of(comm=comm, policies={"outer": [0, 2], "inner": [1]}, envs=2)
     shake(session.weights.under().values())
-    steps, memory = session.batch(session.collect())
+    batch = session.batch(session.collect())
+    steps = batch.inputs
     steps["alive"][:] = [True, True, False]
     if comm == "g2anet":
         steps["gate_noise"][:] = 1 - 1e-6
     steps = tf.nest.map_structure(tf.constant, steps)
     with tf.GradientTape() as tape:
         tape.watch(steps["obs"])
-        logits = session.learner._team.actors(steps, memory)[0][0][0, 0, 0]
+        logits = session.actor.network.unroll(steps, batch.initial_memory)[0][0, 0, 0]
     reached = tape.gradient(logits, steps["obs"]).numpy().any(axis=(0, 3))
     assert reached[0].tolist() == [True, comm != "none", False]
     assert not reached[1:].any()
@@ -102,7 +103,7 @@ def test_gradients_cross_to_living_teammates_of_any_policy_and_to_no_other_battl
 
 @pytest.mark.parametrize("comm", COMMS)
 def test_the_last_one_alive_hears_nothing(comm):
-    channel, _ = made(*{"commnet": (CommNet, CommNetConfig()), "g2anet": (G2aNet, G2aNetConfig())}[comm])
+    channel, _ = made(*{"commnet": (CommNet, CommNetConfig()), "g2anet": (G2ANet, G2ANetConfig())}[comm])
     alone = tf.constant([[True, False, False, False]] * 2)
     heard = channel(tf.constant(np.stack([H[0], [H[0, 0], *H[1, 1:]]])), alone, None).numpy()
     assert np.isfinite(heard).all()
@@ -113,10 +114,10 @@ def test_the_last_one_alive_hears_nothing(comm):
 def test_ppo_replays_the_gates_that_acted(comm):
     session = session_of(comm=comm, rollout=40, ppo={"chunk_length": 5})
     shake(session.weights.under().values())
-    steps, memory = session.batch(session.collect())
-    assert not steps["alive"].all()
-    (policy,), _ = session.learner._team.policies(steps, memory)
-    np.testing.assert_allclose(policy.log_prob(steps["sample"][..., None]), steps["log_prob"], atol=1e-3)
+    batch = session.batch(session.collect())
+    assert not batch.inputs["alive"].all()
+    ((_, ratio, _),) = session.replay(batch)
+    np.testing.assert_allclose(np.log(ratio), 0, atol=1e-3)
 
 
 @pytest.mark.slow

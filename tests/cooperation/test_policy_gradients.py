@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.algorithms.losses import policy_gradient
+from mappo_tf.algorithms.common.losses import policy_gradient
 from mappo_tf.core.schema import merge
-from mappo_tf.networks.categorical import Categorical
+from mappo_tf.networks.distributions import Categorical
 from tests.cooperation.games import CRITIC_FIRST, Bystanding, Payoff
 from tests.learning.games import Cue, Timer
 from tests.learning.session import Session, session_of
@@ -25,12 +25,12 @@ def batch_of(session):
 
 def advantages(session, steps):
     learner = session.learner
-    return np.concatenate([x.advantage for x in learner.judge(steps, learner.policies(steps), SEED)], axis=2)
+    return np.concatenate([x.advantage for x in learner.advantages(steps, learner.policies(steps), SEED)], axis=2)
 
 
 def test_epsilon_softmax_spreads_epsilon_over_the_legal_actions_alone():
-    policy = Categorical(tf.math.log([[3.0, 50.0, 1.0]]), tf.constant([[True, False, True]]), tf.constant(0.2))
-    np.testing.assert_allclose(np.exp(policy.log_probs), [[0.8 * 0.75 + 0.1, 0, 0.8 * 0.25 + 0.1]], atol=1e-6)
+    policy = Categorical(tf.math.log([[3.0, 50.0, 1.0]]), tf.constant([[True, False, True]]), [3], tf.constant(0.2))
+    np.testing.assert_allclose(policy.probabilities(), [[0.8 * 0.75 + 0.1, 0, 0.8 * 0.25 + 0.1]], atol=1e-6)
 
 
 def test_the_gradient_is_the_advantage_times_that_of_the_log_probability():
@@ -71,10 +71,12 @@ def test_advantages_under_uniform_policies_and_fitted_critics(algo, game, expect
 def test_comas_critic_is_blind_to_the_agents_own_action_and_to_no_other():
     session = session_of(algo="coma", **FLAT)
     (critic,), steps = session.learner.critics, batch_of(session)
-    joint = session.learner.joint(steps, session.learner.policies(steps), SEED).numpy()
+    joint = session.learner.joint_action(steps, session.learner.policies(steps), SEED).numpy()
     changed = joint.copy()
     changed[2, :, 1] = np.roll(joint[2, :, 1], 1, axis=-1)
-    moved = np.abs(critic({**steps, "joint": tf.constant(joint)}) - critic({**steps, "joint": tf.constant(changed)}))
+    moved = np.abs(
+        critic({**steps, "joint_action": tf.constant(joint)}) - critic({**steps, "joint_action": tf.constant(changed)})
+    )
     assert (moved.max(axis=(1, 3)) > 0)[1:5].tolist() == [[False] * 3, [True, False, True], [True] * 3, [False] * 3]
 
 
@@ -92,15 +94,15 @@ def test_comas_critic_is_blind_to_the_agents_own_action_and_to_no_other():
 def test_targets_with_rewards_of_1_a_discount_of_a_half_and_target_values_of_4(algo, ending, td_lambda, expected):
     td = {"gamma": 0.5} | ({} if td_lambda is None else {"td_lambda": td_lambda})
     session = Session(type("Cut", (Timer,), {"ending": ending}), algo=algo, pg={"episodes": 1}, td=td, **FLAT)
-    for online, target in session.learner._pairs:
+    for online, target in session.learner._target_pairs:
         online.assign(tf.zeros_like(online))
-        target.assign(tf.zeros_like(target) + 4 * (target is session.learner._pairs[-1][1]))
+        target.assign(tf.zeros_like(target) + 4 * (target is session.learner._target_pairs[-1][1]))
     steps = batch_of(session)
-    (judgement,) = session.learner.judge(steps, session.learner.policies(steps), SEED)
+    (estimate,) = session.learner.advantages(steps, session.learner.policies(steps), SEED)
     if algo != "coma":
-        np.testing.assert_allclose(judgement.advantage[:3, 0, 0], expected)
+        np.testing.assert_allclose(estimate.advantage[:3, 0, 0], expected)
     if algo != "reinforce":
-        assert float(judgement.critic_loss) == pytest.approx(np.mean(np.square(expected)))
+        assert float(estimate.critic_loss) == pytest.approx(np.mean(np.square(expected)))
 
 
 @pytest.mark.parametrize(
@@ -117,9 +119,9 @@ def test_the_update_sees_the_policy_and_the_epsilon_that_acted(settings):
     steps = batch_of(session)
     valid = steps["valid"].numpy()
     assert np.ptp(steps["epsilon"][valid]) > 0.1
-    for members, policy in zip(session.learner.actors.members, session.learner.policies(steps), strict=True):
-        replayed = policy.log_prob(members.unpadded(steps["action"]))
-        np.testing.assert_allclose(replayed[valid], members.of(steps["log_prob"])[valid], atol=1e-3)
+    for group, policy in zip(session.learner.actor.groups, session.learner.policies(steps), strict=True):
+        replayed = policy.log_prob(group.select_action(steps["action"]))
+        np.testing.assert_allclose(replayed[valid], group.select(steps["log_prob"])[valid], atol=1e-3)
 
 
 def test_padding_changes_no_loss():

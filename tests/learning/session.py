@@ -1,3 +1,5 @@
+import numpy as np
+
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.envs.registry import make_env
@@ -20,12 +22,14 @@ class Session:
         self.streams = Streams(stream_states(0, "test", range(env.size)))
         self.clock = Clock(0, 0)
 
-    @property
-    def models(self):
-        return self.learner._models
-
-    def policies(self, steps, memory):
-        return zip(self.models, self.learner._team.policies(steps, memory)[0], strict=True)
+    def replay(self, batch):
+        """For each of PPO's policies: its agents, and their ratios and values on a batch by the current weights."""
+        learner, memory = self.learner, batch.initial_memory
+        all_outputs = learner.actor.unroll(batch.inputs, memory)
+        for agent, outputs, critic in zip(learner.actor.agents, all_outputs, learner.critics, strict=True):
+            group = agent.group
+            log_prob = agent.distribution(outputs, batch.inputs).log_prob(group.select_action(batch.sample))
+            yield group, np.exp(log_prob - group.select(batch.old_log_prob)), critic.unroll(batch.inputs, memory)
 
     def play(self):
         """Add a rollout to the buffer, and return it."""
@@ -41,14 +45,14 @@ class Session:
         return rollout
 
     def batch(self, rollout):
-        return self.learner.chunks(rollout, self.learner.targets(rollout))
+        return self.learner.to_batch(rollout, self.learner.targets(rollout))
 
     def learn(self, rollouts):
-        """Returns the mean figures of the last rollout's updates."""
+        """Returns the mean metrics of the last rollout's updates."""
         for _ in range(rollouts):
             self.play()
-            figures = average([self.learner.update(batch, self.clock) for batch in self.buffer.batches()])
-        return figures
+            metrics = average([self.learner.update(batch, self.clock) for batch in self.buffer.batches()])
+        return metrics
 
     def score(self, episodes=400):
         return average(play(self.make_env(episodes), self.actor, episodes, seed=2))["return"]

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.algorithms import losses, returns
-from mappo_tf.algorithms.normaliser import ValueNormaliser
-from mappo_tf.algorithms.optimiser import Adam
+from mappo_tf.algorithms.common import losses, returns
+from mappo_tf.algorithms.common.optimiser import Adam
+from mappo_tf.algorithms.ppo.learner import ValueNorm
 from mappo_tf.buffers.rollout import to_chunks
-from mappo_tf.config.schedules import Schedule
-from mappo_tf.networks.categorical import Categorical
+from mappo_tf.core.schedule import Schedule
+from mappo_tf.networks.distributions import Categorical
 
 
 @pytest.fixture(params=["eager", "graph", "xla"])
@@ -76,19 +76,19 @@ def test_masked_mean(call):
 
 
 def test_one_normaliser_update_gives_the_batchs_own_moments():
-    normaliser = ValueNormaliser("policy")
+    normaliser = ValueNorm()
     normaliser.update(tf.constant([0.0, 10.0, 999.0]), tf.constant([True, True, False]))
-    assert np.array(normaliser.mean_and_deviation()) == pytest.approx([5, 5])
+    assert np.array(normaliser.mean_and_std()) == pytest.approx([5, 5])
     assert normaliser.normalise(15.0).numpy() == pytest.approx(2)
     assert normaliser.denormalise(-1.0).numpy() == pytest.approx(0, abs=1e-5)
 
 
 def test_adam_follows_pytorchs_formula_with_global_clipping_and_weight_decay():
     weights = {"a": tf.Variable([1.0]), "b": tf.Variable([-2.0])}
-    adam = Adam("net", weights, max_norm=5e-5, weight_decay=1e-5)  # so small that epsilon matters
+    adam = Adam({"net": weights}, max_grad_norm=5e-5, weight_decay=1e-5)  # so small that epsilon matters
     expected, mean, square = np.array([1.0, -2.0]), 0, 0
     for t, gradient in enumerate(1e-5 * np.array([[6, 8], [1, -2], [-30, 40]]), start=1):
-        norm = adam.apply([tf.constant([part], tf.float32) for part in gradient], tf.constant(0.1))
+        norm = adam.apply_gradients("net", [tf.constant([part], tf.float32) for part in gradient], tf.constant(0.1))
         assert norm.numpy() == pytest.approx(np.linalg.norm(gradient))
         gradient = gradient * min(1, 5e-5 / np.linalg.norm(gradient)) + 1e-5 * expected
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
@@ -104,8 +104,8 @@ def test_linear_decay():
 
 def test_illegal_actions_have_no_part_in_sampling_entropy_or_the_mode():
     count = 20_000
-    policy = Categorical(tf.constant([[50, 0, np.log(3)]] * count, tf.float32), [[False, True, True]] * count)
-    actions = policy.sample(np.random.default_rng(0).uniform(1e-7, 1 - 1e-7, (count, 3)).astype(np.float32))
+    policy = Categorical(tf.constant([[50, 0, np.log(3)]] * count, tf.float32), [[False, True, True]] * count, [3])
+    actions = policy.sample(np.random.default_rng(0).uniform(1e-7, 1 - 1e-7, (count, 3)).astype(np.float32))[:, 0]
     assert np.bincount(actions)[0] == 0
     assert np.mean(actions == 2) == pytest.approx(0.75, abs=0.01)
     assert policy.mode()[0] == 2
@@ -114,7 +114,7 @@ def test_illegal_actions_have_no_part_in_sampling_entropy_or_the_mode():
 
 @pytest.mark.parametrize("logit", [np.nan, -1e20, np.inf])
 def test_a_diverged_network_still_acts_legally(logit):
-    policy = Categorical(tf.constant([0, logit]), [False, True])
+    policy = Categorical(tf.constant([0, logit]), [False, True], [2])
     assert policy.mode() == policy.sample([0.9, 0.1]) == 1
 
 

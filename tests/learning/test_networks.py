@@ -3,13 +3,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.settings import NetworkConfig
-from mappo_tf.networks.actors import PolicyActor
+from mappo_tf.networks.agent import AgentGroup, AgentNetwork
 from mappo_tf.networks.layers import LayerNorm
 from mappo_tf.networks.network import Network
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.recurrence import MAX_UNROLL, FrameStack, Gru, Lstm, unroll
-from mappo_tf.networks.team import Members
+from mappo_tf.networks.recurrence import GRU, LSTM, MAX_UNROLL, FrameStack, unroll
+from mappo_tf.networks.settings import NetworkConfig
 from tests.helpers import tiny
 from tests.learning.games import Differ
 
@@ -25,21 +24,21 @@ def test_stepping_equals_unrolling_and_a_new_episode_forgets_the_old(cell, frame
     x, start = normal(steps, 2, 3, 5), normal(2, 3, network.memory_size)
     first = np.zeros((steps, 2), bool)
     first[2, 0] = True
-    outputs, end = network(x, first, start)
+    outputs, end = network.unroll(x, first, start)
 
     memory = start
     for t in range(steps):
-        output, memory = network(x[t : t + 1], first[t : t + 1], memory)
+        output, memory = network.unroll(x[t : t + 1], first[t : t + 1], memory)
         np.testing.assert_allclose(output[0], outputs[t], atol=2e-5)
     np.testing.assert_allclose(memory, end, atol=2e-5)
 
-    afresh, _ = network(x[2:], np.zeros_like(first[2:]), np.zeros_like(start))
+    afresh, _ = network.unroll(x[2:], np.zeros_like(first[2:]), np.zeros_like(start))
     np.testing.assert_allclose(afresh[:, 0], outputs[2:, 0], atol=2e-5)
     assert not np.allclose(afresh[0, 1], outputs[2, 1], atol=1e-3)
 
 
 def test_lstm_matches_keras():
-    ours, theirs = Lstm(Parameters(0), "cell", 4), keras.layers.LSTMCell(4)
+    ours, theirs = LSTM(Parameters(0), "cell", 4), keras.layers.LSTMCell(4)
     ours.bias.assign(normal(16))
     theirs.build((None, 4))
     theirs.set_weights([ours.kernel[:4], ours.kernel[4:], ours.bias])
@@ -48,7 +47,7 @@ def test_lstm_matches_keras():
 
 
 def test_gru_matches_keras():
-    ours, theirs = Gru(Parameters(0), "cell", 4), keras.layers.GRUCell(4, reset_after=True)
+    ours, theirs = GRU(Parameters(0), "cell", 4), keras.layers.GRUCell(4, reset_after=True)
     biases = normal(2, 12)
     ours.input.bias.assign(biases[0])
     ours.recurrent.bias.assign(biases[1])
@@ -73,13 +72,13 @@ def test_frames_are_stacked_oldest_first_and_never_across_episodes():
 
 def test_an_agents_input_is_its_observation_then_its_previous_action_then_its_id():
     config = tiny(inputs={"agent_id": True, "previous_action": True})
-    model = PolicyActor(Parameters(0), "last", Members([2], Differ(1).spec), config, None, None)
+    model = AgentNetwork(Parameters(0), "actor", AgentGroup("last", [2], Differ(1).spec), config.agents)
     steps = {
         "obs": tf.fill([2, 1, 3, 2], 7.0),
         "first": tf.constant([[True], [False]]),
-        "last/previous_action": model.members.actions.features(tf.ones([2, 1, 1, 1], tf.int32)),
+        "last/previous_action": model.group.actions.features(tf.ones([2, 1, 1, 1], tf.int32)),
     }
-    assert model.local(steps)[:, 0, 0].numpy().tolist() == [[7, 7, 0, 0, 0, 0, 1], [7, 7, 0, 1, 0, 0, 1]]
+    assert model.features(steps)[:, 0, 0].numpy().tolist() == [[7, 7, 0, 0, 0, 0, 1], [7, 7, 0, 1, 0, 0, 1]]
 
 
 def test_weights_start_orthogonal_with_the_papers_gains():

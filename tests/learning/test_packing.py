@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.settings import NetworkConfig
-from mappo_tf.networks import kernels, network
+from mappo_tf.networks.cpu import kernels, packing
 from mappo_tf.networks.network import Network
 from mappo_tf.networks.parameters import Parameters
+from mappo_tf.networks.settings import NetworkConfig
 from tests.learning.session import session_of
 from tests.off_policy.batches import shake
 from tests.own.examples import EVERY_KIND
@@ -32,7 +32,8 @@ def test_wanted_outputs_and_their_gradients_are_those_of_the_plain_network(cell,
 
     def run(packed):
         with tf.GradientTape() as tape:
-            outputs = net(x, first, memory, turns if with_turns else None, wanted if packed else None)[0]
+            outputs = net.unroll_for_update(x, first, memory, turns if with_turns else None, wanted if packed else None)
+            outputs = net.head(outputs)
             loss = tf.reduce_sum((outputs * pull)[wanted])
         return outputs, tape.gradient(loss, weights)
 
@@ -67,7 +68,7 @@ def test_gates_are_accurate_over_their_whole_range_and_pass_nan_on():
 def test_whole_updates_agree(settings, monkeypatch):
     ours, plain = (session_of(rollout=40, **settings) for _ in range(2))
     figures = ours.learn(1)
-    monkeypatch.setattr(network, "is_possible", lambda weight: False)
+    monkeypatch.setattr(packing, "is_possible", lambda weight: False)
     assert plain.learn(1) == pytest.approx(figures, rel=1e-3, abs=1e-5)
     assert figures["critic_grad_norm"] > 0
     for name, expected in plain.weights.get_state().items():

@@ -1,14 +1,19 @@
 """Properties of PPO's update that hold before any learning."""
 
+import contextlib
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.envs.registry import make_env
-from tests.helpers import tiny
+from mappo_tf.networks.cpu import kernels
+from tests.helpers import ROOT, tiny
 from tests.learning.games import Cue, Timer
-from tests.learning.session import Session
+from tests.learning.session import Session, session_of
 
 
 def on_3m(xla=False, **settings):
@@ -17,15 +22,17 @@ def on_3m(xla=False, **settings):
     return Session(lambda size: make_env(config.environment, size), xla, **settings)
 
 
-def gradients(session, loss_of, steps, memory, xla=None):
-    def compute(steps, memory):
+def gradients(session, role, batch, xla=None):
+    learner = session.learner
+
+    def compute(batch):
         with tf.GradientTape() as tape:
-            loss, _ = loss_of(steps, memory)
+            loss, _ = learner.actor_loss(batch, 0.01) if role == "actor" else learner.critic_loss(batch)
         found = tape.gradient(loss, list(session.weights.variables.values()))
         return tf.concat([tf.reshape(gradient, [-1]) for gradient in found if gradient is not None], 0)
 
     function = compute if xla is None else tf.function(compute, jit_compile=xla, autograph=False)
-    return function(*tf.nest.map_structure(tf.constant, (steps, memory))).numpy()
+    return function(tf.nest.map_structure(tf.constant, batch)).numpy()
 
 
 @pytest.mark.parametrize(
@@ -42,41 +49,40 @@ def test_replaying_a_rollout_gives_a_ratio_of_one_and_the_same_values(settings):
     session = on_3m(ppo={"chunk_length": 8}, **settings)
     session.collect()  # so that the next starts in the middle of episodes
     rollout = session.collect()
-    steps, memory = session.batch(rollout)
+    batch = session.batch(rollout)
     assert rollout.first[:-1][np.arange(40) % 8 > 0].any(), "no episode starts inside a chunk"
-    assert not steps["action_mask"].all()
-    for model, policy in session.policies(steps, memory):
-        old_log_prob, old_value = (model.members.of(steps[name]) for name in ("log_prob", "value"))
-        action = model.members.unpadded(steps["sample"])
-        ratio = np.exp(policy.log_prob(action) - old_log_prob)
+    assert not batch.inputs["action_mask"].all()
+    for group, ratio, value in session.replay(batch):
         np.testing.assert_allclose(ratio, 1, atol=1e-4)
-        np.testing.assert_allclose(model.value(steps, memory)[0], old_value, atol=1e-4)
+        np.testing.assert_allclose(value, group.select(batch.old_value), atol=1e-4)
 
 
 @pytest.mark.parametrize(("chunk_length", "crosses_time"), [(5, True), (1, False)])
 def test_the_last_steps_loss_reaches_the_first_observation_only_through_a_chunk(chunk_length, crosses_time):
     session = Session(Cue, envs=2, rollout=5, ppo={"chunk_length": chunk_length, "minibatches": 1})
-    steps, memory = tf.nest.map_structure(tf.constant, session.batch(session.collect()))
-    steps["actor_mask"] = ~steps["action_mask"][..., 0]
+    batch = tf.nest.map_structure(tf.constant, session.batch(session.collect()))
+    inputs = batch.inputs
+    batch = batch._replace(actor_mask=~inputs["action_mask"][..., 0])
     with tf.GradientTape() as tape:
-        tape.watch(steps["obs"])
-        loss, _ = session.learner.actor_loss(steps, memory)
-    gradient = tape.gradient(loss, steps["obs"]).numpy()
-    assert gradient[steps["actor_mask"]].any()
-    assert gradient[steps["first"]].any() == crosses_time
+        tape.watch(inputs["obs"])
+        loss, _ = session.learner.actor_loss(batch, 0.01)
+    gradient = tape.gradient(loss, inputs["obs"]).numpy()
+    assert gradient[batch.actor_mask].any()
+    assert gradient[inputs["first"]].any() == crosses_time
 
 
 @pytest.mark.parametrize("mask_dead_values", [False, True])
 def test_dead_agents_change_no_gradient_of_the_actor_and_of_the_critic_only_if_unmasked(mask_dead_values):
     session = on_3m(ppo={"chunk_length": 5, "mask_dead_values": mask_dead_values})
     rollout = session.collect()
-    steps, memory = session.batch(rollout)
-    dead = ~steps["actor_mask"]
+    batch = session.batch(rollout)
+    dead = ~batch.actor_mask
     assert dead.sum() == (~rollout.observation.alive[:-1]).sum() > 0
-    steps["action_mask"][dead] = True  # otherwise their single legal action would hide a missing mask
-    changed = steps | {name: steps[name] + np.float32(5) * dead for name in ("advantage", "return")}
-    for loss, ignores in ((session.learner.actor_loss, True), (session.learner.critic_loss, mask_dead_values)):
-        assert np.array_equal(*(gradients(session, loss, batch, memory) for batch in (steps, changed))) == ignores
+    batch.inputs["action_mask"][dead] = True  # otherwise their single legal action would hide a missing mask
+    shift = np.float32(5) * dead
+    changed = batch._replace(advantage=batch.advantage + shift, returns=batch.returns + shift)
+    for role, ignores in (("actor", True), ("critic", mask_dead_values)):
+        assert np.array_equal(gradients(session, role, batch), gradients(session, role, changed)) == ignores
 
 
 @pytest.mark.slow
@@ -85,10 +91,10 @@ def test_the_gpu_configuration_gives_the_same_gradients_and_the_same_update():
     rollout = plain.collect()
     np.testing.assert_allclose(accelerated.collect().extras["value"][0], rollout.extras["value"][0], atol=1e-5)
     batch = plain.batch(rollout)
-    for loss in (plain.learner.actor_loss, plain.learner.critic_loss):
-        expected = gradients(plain, loss, *batch, xla=False)
+    for role in ("actor", "critic"):
+        expected = gradients(plain, role, batch, xla=False)
         assert np.abs(expected).max() > 1e-2
-        np.testing.assert_allclose(gradients(plain, loss, *batch, xla=True), expected, rtol=1e-3, atol=1e-5)
+        np.testing.assert_allclose(gradients(accelerated, role, batch, xla=True), expected, rtol=1e-3, atol=1e-5)
     assert accelerated.learner.update(rollout, Clock(160, 0)) == pytest.approx(
         plain.learner.update(rollout, Clock(160, 0)), 1e-3, 1e-5
     )
@@ -103,8 +109,8 @@ def test_a_truncated_episode_bootstraps_from_its_own_last_observation_and_memory
         Session(type("Cut", (Timer,), {"ending": "truncated"}), **settings),
         Session(type("Longer", (Timer,), {"length": 4, "obs": lambda self: np.eye(4)[self.time % 4]}), **settings),
     )
-    expected = 1 + 0.5 * longer.learner.targets(longer.collect())["estimate"][3]
-    returns = cut.learner.targets(cut.collect())["return"]
+    expected = 1 + 0.5 * longer.learner.targets(longer.collect()).value[3]
+    returns = cut.learner.targets(cut.collect()).returns
     np.testing.assert_allclose(returns[[2, 5]], [expected, expected], atol=1e-6)
     assert np.abs(expected - 1).min() > 1e-3
 
@@ -114,15 +120,15 @@ def test_aborted_steps_and_waiting_agents_are_not_learned_from():
     rollout = session.collect()
     rollout.observation.acting[0] = False
     targets = session.learner.targets(rollout)
-    assert targets["actor_mask"].ravel().tolist() == [False, True, False, True]
-    assert targets["critic_mask"].ravel().tolist() == [False, True, False, True]
+    assert targets.actor_mask.ravel().tolist() == [False, True, False, True]
+    assert targets.critic_mask.ravel().tolist() == [False, True, False, True]
 
 
 def test_nothing_is_traced_again_after_the_first_update():
     session = Session(type("Cut", (Timer,), {"ending": "truncated"}))
     session.learn(4)  # 16 steps hold five or six truncations
-    functions = session.actor._sample, session.learner._train, session.learner._values
-    assert [len(function._traces) for function in functions] == [1, 1, 1]
+    assert len(session.actor._explore.traces) == len(session.learner._compiled_values.traces) == 1
+    assert session.learner.driver.function.experimental_get_tracing_count() == 1
 
 
 def test_each_network_takes_its_own_decayed_learning_rate():
@@ -140,30 +146,84 @@ def test_the_entropy_bonus_follows_its_schedule():
     session = Session(
         Cue, network={"cell": "none"}, ppo={"entropy": 0.4, "entropy_decay_steps": 128, "entropy_final": -0.2}
     )
-    rollout = session.collect()
-    for env_steps, weight in ((64, 0.4), (128, 0.1), (640, -0.2)):
-        session.learner.update(rollout, Clock(env_steps, 0))
-        loss, parts = session.learner.actor_loss(*session.batch(rollout))
-        assert float((parts["actor_loss"] - loss) / parts["entropy"]) == pytest.approx(weight, abs=1e-5)
+    rollout, learner, weights = session.collect(), session.learner, []
+    learner.driver.run = lambda batch, hyperparameters, _: weights.append(hyperparameters.entropy_weight) or {}
+    for env_steps in (64, 128, 640):
+        learner.update(rollout, Clock(env_steps, 0))
+    assert weights == pytest.approx([0.4, 0.1, -0.2])
+    loss, metrics = learner.actor_loss(session.batch(rollout), entropy_weight=-0.2)
+    assert float((metrics["actor_loss"] - loss) / metrics["entropy"]) == pytest.approx(-0.2, abs=1e-5)
+
+
+@contextlib.contextmanager
+def eagerly():
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(False)
+
+
+def weights_after_an_update(**ppo):
+    session = Session(Cue, network={"cell": "none"}, ppo={"lr": 0.05, **ppo})
+    session.learn(1)
+    return np.concatenate([weights.ravel() for weights in session.weights.get_state().values()])
+
+
+@pytest.fixture(scope="module")
+def usual_weights():
+    with eagerly():
+        return weights_after_an_update()
+
+
+def test_the_eager_update_is_the_compiled_one(usual_weights):
+    np.testing.assert_allclose(weights_after_an_update(), usual_weights, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     "change",
     [
+        {},  # the control: equal settings give equal weights
         *({"clip": 1e-3}, {"entropy": 1}, {"weight_decay": 1}, {"max_grad_norm": 1e-4}, {"value_norm": False}),
         *({"value_clip": False}, {"huber_delta": 0.01}, {"gamma": 0.5}, {"gae_lambda": 0.1}),
     ],
     ids=str,
 )
-def test_each_setting_reaches_the_update(change):
-    def weights_after(**ppo):
-        session = Session(Cue, network={"cell": "none"}, ppo={"lr": 0.05, **ppo})
-        rollout = session.collect()
-        tf.config.run_functions_eagerly(True)  # quicker than tracing, for four gradient steps
-        try:
-            session.learner.update(rollout, Clock(64, 0))
-        finally:
-            tf.config.run_functions_eagerly(False)
-        return np.concatenate([weights.ravel() for weights in session.weights.get_state().values()])
+def test_each_setting_reaches_the_update(change, usual_weights):
+    with eagerly():
+        weights = weights_after_an_update(**change)
+    assert np.allclose(weights, usual_weights, atol=1e-4) == (not change)
 
-    assert not np.allclose(weights_after(), weights_after(**change), atol=1e-4)
+
+@pytest.fixture(scope="module")
+def eager_minibatches():
+    """For each minibatch of an update on a default preset, whether it ran eagerly and the files that it ran through."""
+    session = session_of(map="2s3z", network={"unit_width": 8})
+    rollout, driver, seen = session.collect(), session.learner.driver, []
+    step = driver._step
+
+    def traced_step(*arguments):
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename)))
+        try:
+            metrics = step(*arguments)
+        finally:
+            sys.setprofile(None)
+        seen.append((tf.executing_eagerly(), {file for file in files if file.is_relative_to(ROOT / "mappo_tf")}))
+        return metrics
+
+    driver._step = traced_step
+    with eagerly():
+        session.learner.update(rollout, session.clock)
+    return seen
+
+
+def test_a_debugger_can_step_through_every_minibatch(eager_minibatches):
+    assert [is_eager for is_eager, _ in eager_minibatches] == [True] * 4
+
+
+def test_a_minibatch_runs_through_at_most_ten_files(eager_minibatches):
+    _, files = eager_minibatches[-1]
+    files.add(Path(kernels.__file__))  # compiled code has no Python frames
+    assert {"minibatches.py", "learner.py", "agent.py", "packing.py"} <= {file.name for file in files}
+    assert len(files) <= 10, sorted(files)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mappo_tf import Trainer, load_config
+from mappo_tf.algorithms.ppo.learner import Targets
 from tests.learning.session import session_of
 from tests.own.examples import HERE
 
@@ -18,9 +19,9 @@ def transitions(session, rollouts, agent):
     for _ in range(rollouts):
         rollout = session.collect()
         targets = session.learner.targets(rollout)
-        for t in np.flatnonzero(targets["actor_mask"][:, 0, agent]):
+        for t in np.flatnonzero(targets.actor_mask[:, 0, agent]):
             seen = rollout.observation.obs[t, 0, agent].argmax()
-            found.append((seen, targets["estimate"][t, 0, agent], targets["return"][t, 0, agent]))
+            found.append((seen, targets.value[t, 0, agent], targets.returns[t, 0, agent]))
     return np.array(found).T
 
 
@@ -55,7 +56,7 @@ def test_the_first_movers_rewards_sum_to_the_final_score():
     starts = np.flatnonzero(rollout.first[:-1, 0])[: len(rollout.episodes)]
     scores = [episode["return"] for episode in rollout.episodes]
     assert any(scores)
-    assert session.learner.targets(rollout)["return"][starts, 0, 0] == pytest.approx(scores, abs=1e-5)
+    assert session.learner.targets(rollout).returns[starts, 0, 0] == pytest.approx(scores, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -70,24 +71,21 @@ def test_replaying_gives_a_ratio_of_one_also_for_moves_that_waited(settings):
     inputs, network = {"previous_action": True, "frames": 2}, {"cell": "lstm", "head_gain": 1}
     session = session_of(**settings, envs=16, rollout=4, inputs=inputs, network=network)
     for _ in range(3):
-        steps, memory = session.batch(session.collect())
-    assert steps["actor_mask"][:, :16].any()
-    for model, policy in session.policies(steps, memory):
-        mask, log_prob, value = (
-            np.array(model.members.of(steps[name])) for name in ("actor_mask", "log_prob", "value")
-        )
-        replayed = policy.log_prob(model.members.unpadded(steps["sample"]))
-        np.testing.assert_allclose(replayed[mask], log_prob[mask], atol=1e-4)
-        np.testing.assert_allclose(model.value(steps, memory)[0][mask], value[mask], rtol=1e-4, atol=1e-4)
+        batch = session.batch(session.collect())
+    assert batch.actor_mask[:, :16].any()
+    for group, ratio, value in session.replay(batch):
+        mask = np.array(group.select(batch.actor_mask))
+        np.testing.assert_allclose(np.log(ratio[mask]), 0, atol=1e-4)
+        np.testing.assert_allclose(value[mask], group.select(batch.old_value)[mask], rtol=1e-4, atol=1e-4)
 
 
 def test_an_agent_that_leaves_bootstraps_only_if_it_was_cut_short():
     session = session_of(env=f"{HERE}:Crew", envs=1, rollout=4, ppo=ONE_STEP)
     rollout = session.collect()
-    targets = {name: array[:, 0] for name, array in session.learner.targets(rollout).items()}
-    assert targets["critic_mask"].T.tolist() == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1]]
-    assert targets["return"][0, 0] == pytest.approx(rollout.reward[0, 0, 0], abs=1e-6)
-    assert targets["return"][1, 1] == pytest.approx(rollout.reward[1, 0, 1] + 0.5 * targets["estimate"][2, 1], abs=1e-6)
+    targets = Targets._make(array[:, 0] for array in session.learner.targets(rollout))
+    assert targets.critic_mask.T.tolist() == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1]]
+    assert targets.returns[0, 0] == pytest.approx(rollout.reward[0, 0, 0], abs=1e-6)
+    assert targets.returns[1, 1] == pytest.approx(rollout.reward[1, 0, 1] + 0.5 * targets.value[2, 1], abs=1e-6)
 
 
 @pytest.mark.slow

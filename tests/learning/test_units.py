@@ -9,8 +9,9 @@ from mappo_tf.envs import EnvSpec
 from mappo_tf.envs.battle.records import FIRST_TARGET
 from mappo_tf.envs.registry import make_env
 from mappo_tf.envs.units import Block
+from mappo_tf.networks.cpu import packing
+from mappo_tf.networks.layers import PointerHead, UnitPool
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.units import Aiming, UnitPool
 from tests.helpers import random_actions, tiny, train
 from tests.learning.session import session_of
 from tests.off_policy.batches import shake
@@ -77,7 +78,7 @@ def test_pooling_ignores_order_and_absent_units_and_its_two_paths_agree():
             loss = tf.reduce_sum(y * pull)
         return [y, *tape.gradient(loss, weights)]
 
-    for ours, plain in zip(run(pool.packed), run(pool), strict=True):
+    for ours, plain in zip(run(lambda x: packing.run_layers([pool], x)), run(pool), strict=True):
         np.testing.assert_allclose(ours, plain, 0, 2e-5 * np.abs(plain).max())
     y = pool(x).numpy()
     assert not y[0, :40].any()
@@ -88,13 +89,13 @@ def test_pooling_ignores_order_and_absent_units_and_its_two_paths_agree():
 
 def test_a_targets_logit_follows_its_features_from_place_to_place():
     env, seen = in_a_fight(map="2s3z")
-    aiming, enemies = Aiming(env.spec.units.aims(range(5), 11)), env.spec.units.enemies
-    outputs = np.zeros((1, 8, 5, 11 + aiming.size), np.float32)
+    pointer, enemies = PointerHead(env.spec.units.aims(range(5), 11)), env.spec.units.enemies
+    outputs = np.zeros((1, 8, 5, 11 + pointer.query_size), np.float32)
     outputs[..., 11 + 4] = -1  # against health
     obs = np.float32(np.random.default_rng(0).random(seen.obs.shape))
-    logits = aiming(tf.constant(outputs), tf.constant(obs[None]))[0].numpy()
+    logits = pointer(tf.constant(outputs), tf.constant(obs[None]))[0].numpy()
     assert not logits[..., :FIRST_TARGET].any()
-    np.testing.assert_allclose(logits[..., FIRST_TARGET:], -Aiming.GAIN * columns(obs, enemies)[..., 4])
+    np.testing.assert_allclose(logits[..., FIRST_TARGET:], -PointerHead.GAIN * columns(obs, enemies)[..., 4])
 
 
 @pytest.mark.parametrize("settings", [{"map": "MMM", "policies": "type"}, {"map": "1m_vs_2m", "algo": "ippo"}])

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 def everything(session):
     """A batch of all the episodes in replay."""
-    return session.buffer.episodes(list(range(session.buffer.figures()["replay_episodes"])))
+    return session.buffer.episodes(list(range(session.buffer.metrics()["replay_episodes"])))
 
 
 def tensors(batch):

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.algorithms.actor_critic.policies import Deterministic, Discrete, SquashedGaussian
-from mappo_tf.config.off_policy import NoiseConfig, SacConfig
+from mappo_tf.algorithms.actor_critic.settings import SACConfig
+from mappo_tf.algorithms.actor_critic.soft import target_entropy
+from mappo_tf.algorithms.episodic import episodes
 from mappo_tf.core.streams import Streams, stream_states
-from mappo_tf.networks.actions import Choices
+from mappo_tf.networks.agent import AgentGroup
+from mappo_tf.networks.distributions import Categorical, Deterministic, SquashedGaussian
 from tests.learning.games import Timer
 from tests.learning.session import Session
 from tests.off_policy.batches import everything, padded, shake, tensors
@@ -25,7 +27,8 @@ def prepared(game, **settings):
     shake(session.weights.under().values())
     session.play()
     steps, learner = tensors(everything(session)), session.learner
-    return session, steps, learner.joint([model.actor.taken(steps) for model in learner.models], steps["acting"])
+    samples = [episodes.taken(group, steps) for group in learner.online.actor.groups]
+    return session, steps, learner.joint_action(samples, steps["acting"])
 
 
 def level(steps, value=0.5):
@@ -35,21 +38,23 @@ def level(steps, value=0.5):
 @pytest.mark.parametrize(("cell", "frames"), [("gru", 1), ("lstm", 2)])
 def test_scoring_another_action_leaves_no_trace_in_the_next_steps_value(cell, frames):
     session, steps, taken = prepared(Timer, algo="matd3", network={"cell": cell}, inputs={"frames": frames})
-    critic = session.learner.models[0].critic
-    values, memories = critic.replay(steps, taken)
+    critic = session.learner.online.critics[0]
+    values, memories = critic.unroll(steps, taken)
     other = tf.concat([taken[:1], 1 - taken[1:2], taken[2:]], 0)
-    changed = np.abs(critic.probe(steps["state"], other, memories) - values).max(axis=(1, 2, 3)) > 1e-5
+    changed = np.abs(critic.step(steps["state"], other, memories) - values).max(axis=(1, 2, 3)) > 1e-5
     assert np.flatnonzero(changed).tolist() == [1]
-    assert np.abs(critic.replay(steps, other)[0] - values)[2].max() > 1e-3  # had it been taken, it would have
+    assert np.abs(critic.unroll(steps, other)[0] - values)[2].max() > 1e-3  # had it been taken, it would have
 
 
 def test_an_agent_tries_its_action_in_its_own_slot_beside_those_that_were_taken():
     three = type("Three", (Ragged,), {"n_agents": 3})
     session, steps, taken = prepared(three, algo="maddpg", policies={"outer": [0, 2], "inner": [1]})
-    critic = session.learner.models[0].critic
-    _, memories = critic.replay(steps, taken)
-    found = critic.probe_alone(steps["state"], taken, memories, tf.constant([[1, 0, 1]]), tf.constant([[5.0, 7.0]]))
-    expected = critic.probe(steps["state"], tf.tensor_scatter_nd_update(taken, [[1, 0, 2]], [[5, 7]]), memories)
+    critic = session.learner.online.critics[0]
+    _, memories = critic.unroll(steps, taken)
+    found = critic.value_of_deviation(
+        steps["state"], taken, memories, tf.constant([[1, 0, 1]]), tf.constant([[5.0, 7.0]])
+    )
+    expected = critic.step(steps["state"], tf.tensor_scatter_nd_update(taken, [[1, 0, 2]], [[5, 7]]), memories)
     np.testing.assert_allclose(found[0], expected[1, 0, 1], atol=1e-5)
 
 
@@ -59,7 +64,7 @@ def fixed_targets(algo, outputs, **settings):
     for name, variable in session.learner._variables.items():
         if name.startswith("target/shared/critic") and "/head/" in name:
             variable.assign(next(biases) if name.endswith("bias") else tf.zeros_like(variable))
-    uniform = Discrete(level(steps), steps["action_mask"], Choices([2]))
+    uniform = Categorical(level(steps), steps["action_mask"], [2])
     return session.learner.targets(steps, taken, [uniform], level(steps))[0][:3, 0, 0].numpy()
 
 
@@ -100,24 +105,24 @@ def test_the_actors_loss_never_moves_the_critic():
 def test_more_padding_leaves_the_losses_unchanged(algo):
     session, _, _ = prepared(Ragged, algo=algo)
     batches = [tensors(padded(everything(session), *more)) for more in ((0, 0), (3, 2))]
-    plain, more = (session.learner.losses(each, level(each), level(each), True)["shared"] for each in batches)
+    plain, more = (session.learner.losses(each, level(each), level(each), True)[0] for each in batches)
     assert {name: float(x) for name, x in more.items()} == pytest.approx({name: float(x) for name, x in plain.items()})
 
 
 def test_the_exact_sum_has_the_value_and_the_gradient_of_the_expectation():
     alone = type("Alone", (Lock,), {"n_agents": 1})
     session, steps, taken = prepared(alone, algo="masac", envs=1, rollout=1, sac={"alpha": 1e-9})
-    model, bias = session.learner.models[0], session.weights.variables["shared/actor/head/bias"]
-    _, memories = model.critic.replay(steps, taken)
+    critic, bias = session.learner.online.critics[0], session.weights.variables["shared/actor/head/bias"]
+    _, memories = critic.unroll(steps, taken)
     many = {name: tf.repeat(x, 4000, axis=1) for name, x in steps.items()}
     uniform = tf.random.stateless_uniform(many["action_mask"].shape, [0, 0], 1e-6, 1 - 1e-6)
     with tf.GradientTape(persistent=True) as tape:
-        policy, expected = model.actor.replayed_policy(steps), 0
+        policy, expected = session.learner.policies(session.learner.online.actor, steps)[0], 0
         for action in itertools.product(range(2), range(3)):
             sample = tf.broadcast_to(action, [2, 1, 1, 2])
-            values = model.critic.probe(steps["state"], session.learner.joint([sample], steps["acting"]), memories)
+            values = critic.step(steps["state"], session.learner.joint_action([sample], steps["acting"]), memories)
             expected -= tf.exp(policy.log_prob(sample))[0, 0, 0] * tf.reduce_min(values[0, 0, 0])
-        loss = session.learner.losses(many, uniform, uniform, True)["shared"]["actor_loss"]
+        loss = session.learner.losses(many, uniform, uniform, True)[0]["actor_loss"]
     slope = tape.gradient(expected, bias).numpy()
     assert float(loss) == pytest.approx(float(expected), abs=0.01)
     np.testing.assert_allclose(tape.gradient(loss, bias), slope, atol=0.05 * np.abs(slope).max())
@@ -127,25 +132,26 @@ def test_gumbel_softmax_gives_legal_one_hots_with_a_gradient():
     logits, legal = tf.math.log([[1.0, 3.0, 100.0, 1.0, 1.0]]), tf.constant([[True, True, False, True, True]])
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        policy = Discrete(logits, legal, Choices([2, 3]))
-        features = policy.relaxed(noise(5))
+        policy = Categorical(logits, legal, [2, 3])
+        features = policy.rsample(noise(5))
         score = tf.reduce_mean(features[:, 1] + features[:, 2])
     assert np.unique(features).tolist() == [0, 1]
     assert np.mean(features, axis=0) == pytest.approx([0.25, 0.75, 0, 0.5, 0.5], abs=0.01)
     assert np.sign(tape.gradient(score, logits)).tolist() == [[-1, 1, 0, 0, 0]]
-    assert policy.target_entropy(SacConfig()).numpy() == pytest.approx([0.5 * np.log(2)])
+    group = AgentGroup("shared", [0, 1], Lock(1).spec)
+    assert target_entropy(group, {"action_mask": legal}, SACConfig()).numpy() == pytest.approx([0.5 * np.log(2)])
 
 
 def test_continuous_noise_is_clipped_and_keeps_to_the_box():
-    policy = Deterministic(tf.constant([[0.0, 9.0]]), NoiseConfig(explore=0.1, target=1, target_clip=0.5))
-    explored, smoothed = policy.sample(noise(2)).numpy(), policy.smoothed(noise(2)).numpy()
+    policy = Deterministic(tf.constant([[0.0, 9.0]]))
+    explored, smoothed = policy.sample(noise(2), std=0.1).numpy(), policy.sample(noise(2), std=1, clip=0.5).numpy()
     assert (explored[:, 0].std(), explored.max()) == pytest.approx((0.1, 1), abs=0.003)
     assert [*smoothed.min(axis=0), *smoothed.max(axis=0)] == pytest.approx([-0.5, 0.5, 0.5, 1])
 
 
 def test_the_squashed_gaussians_density_is_that_of_its_samples():
     policy = SquashedGaussian(tf.constant([[0.4, np.log(0.7)]], tf.float32))
-    samples, density = policy.sample(noise(1)).numpy()[:, 0], np.exp(-policy.surprise(noise(1)).numpy())
+    samples, density = policy.sample(noise(1)).numpy()[:, 0], np.exp(-policy.neg_log_prob(noise(1)).numpy())
     for centre in (-0.5, 0, 0.8):
         near = np.abs(samples - centre) < 0.05
         assert density[near].mean() == pytest.approx(near.mean() / 0.1, rel=0.1)

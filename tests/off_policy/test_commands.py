@@ -6,7 +6,7 @@ import pytest
 
 from mappo_tf import Trainer, UserError, load_config
 from mappo_tf.__main__ import main
-from mappo_tf.config.algorithms import METHODS
+from mappo_tf.algorithms import registry
 from mappo_tf.runs.config_files import read_stored, to_stored
 from tests.helpers import arrays, checkpoint, rows, scalars, train
 from tests.own.examples import EVERY_KIND, HERE
@@ -38,7 +38,7 @@ def test_what_cannot_work_is_refused_with_the_reason(settings, message, tmp_path
 
 @pytest.mark.parametrize("env", ["battle", "smac", "smacv2", "hanabi", "mpe2.simple_spread_v4:parallel_env"])
 def test_every_algorithm_has_settings_for_every_back_end(env, tmp_path):
-    for algo in METHODS:
+    for algo in registry.ALGORITHMS:
         (tmp_path / "config.yaml").write_text(to_stored(config := load_config(algo=algo.upper(), env=env)))
         assert read_stored(tmp_path / "config.yaml") == config
         assert config.algo == algo

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.algorithms import ACTOR_CRITICS, MIXED
+from mappo_tf.algorithms.registry import readers_of
 from mappo_tf.core.schema import merge
 from tests.learning.games import Cue, Differ, Game
 from tests.learning.session import Session, session_of
@@ -43,7 +43,7 @@ def trained(game, algo, updates, *changes):
 def table(team, steps, state, n_actions):
     """The team's value of each joint action, or each agent's own, in one state."""
     row = tuple(np.argwhere(steps["valid"] & (steps["obs"][:, :, 0, state] == 1))[0])
-    values, shape = team.values(steps), [*steps["alive"].shape, 1]
+    values, shape = team.q_values(steps), [*steps["alive"].shape, 1]
     joints = itertools.product(range(n_actions), repeat=2)
     cells = [team.value_of([tf.broadcast_to([[a], [b]], shape)], values, steps)[row] for a, b in joints]
     return np.reshape(cells, (n_actions, n_actions, -1))
@@ -60,8 +60,8 @@ def table(team, steps, state, n_actions):
 def test_the_two_step_game(algo, in_b, first_step, score):
     session = trained(TwoStep, algo, 700, FLAT, RANDOM)
     steps = tensors(everything(session))
-    np.testing.assert_allclose(table(session.learner.team, steps, TwoStep.B, 2)[..., 0], in_b, atol=0.25)
-    np.testing.assert_allclose(table(session.learner.team, steps, 0, 2)[..., 0].mean(axis=1), first_step, atol=0.25)
+    np.testing.assert_allclose(table(session.learner.online, steps, TwoStep.B, 2)[..., 0], in_b, atol=0.25)
+    np.testing.assert_allclose(table(session.learner.online, steps, 0, 2)[..., 0].mean(axis=1), first_step, atol=0.25)
     assert session.score(4) == score
 
 
@@ -81,20 +81,21 @@ def test_qmix_mostly_falls_into_the_one_step_games_trap():
 
 
 @pytest.mark.parametrize(
-    ("algo", "cell", "expected"), [*((algo, "gru", 1) for algo in ("iql", "vdn", *MIXED)), ("qmix", "none", 0.25)]
+    ("algo", "cell", "expected"),
+    [*((algo, "gru", 1) for algo in ("iql", "vdn", *readers_of("mixer"))), ("qmix", "none", 0.25)],
 )
 def test_a_value_learners_memory(algo, cell, expected):
     session = trained(PassingCue, algo, 200, BRISK, {"network": {"cell": cell}, "td": {"lr": 5e-3}})
     assert session.score() == pytest.approx(expected, abs=0.07)
 
 
-@pytest.mark.parametrize("algo", ACTOR_CRITICS)
+@pytest.mark.parametrize("algo", readers_of("actor.delay"))
 def test_an_actor_critics_memory(algo):
     unsaturated = {"sac": {"alpha": 0.3}} if algo == "masac" else {"actor": {"penalty": 0.03}}
     assert trained(Cue, algo, 300, BRISK, unsaturated, {"actor": {"lr": 5e-3}, "replay": {"warmup": 128}}).score() == 1
 
 
-@pytest.mark.parametrize("algo", ACTOR_CRITICS)
+@pytest.mark.parametrize("algo", readers_of("actor.delay"))
 def test_each_actor_finds_its_own_side_of_a_lopsided_bowl(algo):
     """The critic must be fine enough to place the bottom, and the actor slow enough not to saturate before then."""
     session = trained(Bowl, algo, 600, FLAT, {"network": {"layers": 2, "width": 64}, "actor": {"lr": 1e-3}})
@@ -106,7 +107,7 @@ def test_each_actor_finds_its_own_side_of_a_lopsided_bowl(algo):
 def bandit_policy(**sac):
     session = trained(Bandit, "masac", 600, FLAT, FREE_ACTOR, {"sac": sac})
     steps = tensors(everything(session))
-    return session.learner.models[0].actor.replayed_policy(steps).probabilities()[0, 0, 0].numpy()
+    return session.learner.policies(session.actor.network, steps)[0].probabilities()[0, 0, 0].numpy()
 
 
 def test_masac_at_a_fixed_temperature_finds_the_softmax_of_its_payoffs():
@@ -150,6 +151,6 @@ def test_a_reward_on_anothers_turn_is_passed_back(algo, cell):
     assert session.score(4) == 1
     steps = tensors(everything(session))
     if algo != "maddpg":  # the first mover tells its two moves apart, and is not right by luck
-        team = session.learner.team
-        values = [team.value_of([tf.fill([*steps["alive"].shape, 1], a)], team.values(steps), steps) for a in (0, 1)]
+        team = session.learner.online
+        values = [team.value_of([tf.fill([*steps["alive"].shape, 1], a)], team.q_values(steps), steps) for a in (0, 1)]
         assert values[1][0, 0, 0] - values[0][0, 0, 0] > 0.7

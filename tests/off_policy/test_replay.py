@@ -8,8 +8,8 @@ import pytest
 from mappo_tf import RunError, Trainer, UserError, load_config, load_policy
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.buffers import ring
-from mappo_tf.buffers.layout import Layout
-from mappo_tf.buffers.replay import Replay
+from mappo_tf.buffers.replay import EpisodeReplayBuffer
+from mappo_tf.buffers.storage import StorageSpec
 from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runtime import footprint
@@ -19,18 +19,23 @@ from tests.helpers import contents, tiny, train
 from tests.off_policy.games import Ragged
 
 
+def replay_for(config, spec):
+    storage = StorageSpec(spec, half_precision=config.replay.half_precision)
+    return EpisodeReplayBuffer(storage, config.replay, config.envs, config.seed)
+
+
 class Feed:
     def __init__(self, game=Ragged, envs=4, **replay):
         self.config, env = tiny(algo="qmix", envs=envs, replay=replay), game(envs)
         self.collector = Collector(env, env.reset(0), Bystander(), 0)
-        self.replay = Replay(self.config, env.spec)
+        self.replay = replay_for(self.config, env.spec)
 
     def add(self, length):
         self.replay.add(rollout := self.collector.collect(length, Clock(0, 0)))
         return rollout
 
     def held(self):
-        return [self.replay.episodes([k]) for k in range(self.replay.figures()["replay_episodes"])]
+        return [self.replay.episodes([k]) for k in range(self.replay.metrics()["replay_episodes"])]
 
 
 def times(batch):
@@ -44,7 +49,7 @@ def test_episodes_come_back_whole_wherever_the_rollouts_end(rollout):
         feed.add(rollout)
     lengths = [episode["valid"].sum() for episode in feed.held()]
     assert np.bincount(lengths).tolist() == [0, 12, 6, 4, 3]
-    assert feed.replay.figures() == {"replay_episodes": 25, "replay_steps": 48}
+    assert feed.replay.metrics() == {"replay_episodes": 25, "replay_steps": 48}
     for episode, length in zip(feed.held(), lengths, strict=True):
         assert times(episode).ravel().tolist() == list(range(length + 1))
         assert episode["reward"][:, 0, 1].tolist() == [*range(length), 0]
@@ -122,7 +127,7 @@ def test_a_battle_comes_back_as_it_was_in_the_room_that_was_worked_out(half, tol
     config = tiny(algo="qmix", map="8m", envs=1, replay={"half_precision": half})
     env = make_env(config.environment, 1)
     rollout = Collector(env, env.reset(0), Bystander(), 0).collect(130, Clock(0, 0))
-    (replay := Replay(config, env.spec)).add(rollout)
+    (replay := replay_for(config, env.spec)).add(rollout)
     episode = replay.episodes([0])
     length = len(episode["obs"]) - 1
     for name in ("obs", "state", "action_mask", "alive", "acting"):
@@ -133,7 +138,7 @@ def test_a_battle_comes_back_as_it_was_in_the_room_that_was_worked_out(half, tol
 
     # 8 × 80 observed and 168 of state; for each agent 2 bytes of mask, 1 of action, 4 of reward and 4 flags
     row = (8 * 80 + 168) * (2 if half else 4) + 8 * 11 + 1
-    assert Layout(config, env.spec).row_bytes == row
+    assert StorageSpec(env.spec, half_precision=half).row_bytes == row
     assert sum(array.nbytes for array in replay._ring._arrays.values()) == row * config.replay.capacity
 
 

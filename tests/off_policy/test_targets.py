@@ -5,9 +5,8 @@ import pytest
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.algorithms.off_policy import episodes
-from mappo_tf.algorithms.optimiser import RmsProp
-from mappo_tf.config.algorithms import VALUE_LEARNERS
+from mappo_tf.algorithms.common.optimiser import RMSprop
+from mappo_tf.algorithms.episodic import episodes
 from tests.learning.games import Cue, Game
 from tests.learning.session import Session, session_of
 from tests.off_policy.batches import everything, shake, tensors
@@ -78,7 +77,7 @@ def test_waiting_can_have_another_value_than_the_first_action():
     session.play()
     steps = tensors(everything(session))
     moving, waiting = (
-        session.learner.team.values({**steps, "acting": steps["acting"] ^ flip})[0] for flip in (False, True)
+        session.learner.online.q_values({**steps, "acting": steps["acting"] ^ flip})[0] for flip in (False, True)
     )
     assert np.abs(moving - waiting)[..., 0].min() > 1e-4
 
@@ -103,12 +102,9 @@ def test_replaying_an_episode_gives_the_values_that_the_actor_saw(name):
     steps = tensors(session.buffer.episodes([0, 1]))  # in one lane, the longer first
     order = sorted([0, 1], key=lambda k: starts[k] - starts[k + 1])
     seen = np.concatenate([seen[starts[k] : starts[k + 1]] for k in order])
-    if session.config.algo in VALUE_LEARNERS:
-        replayed = [(agents.members, agents.values(steps)) for agents in session.learner.team.policies]
-    else:
-        replayed = [(each.actor.members, each.actor.replayed_outputs(steps)) for each in session.learner.models]
-    for members, values in replayed:
-        expected = seen[:, members.agents, : members.mask_size]
+    network = session.actor.network
+    for group, values in zip(network.groups, episodes.network_outputs(network, steps), strict=True):
+        expected = seen[:, group.agents, : group.mask_size]
         assert expected.std() > 0.05
         np.testing.assert_allclose(values[steps["valid"]], expected, atol=1e-5)
 
@@ -155,7 +151,7 @@ def test_the_update_is_traced_once_however_the_episodes_vary(algo):
 
 def test_rmsprop_adds_epsilon_outside_the_root():
     weight = tf.Variable([0.0, 0.0])
-    optimiser = RmsProp("test", {"w": weight}, max_norm=0, weight_decay=0)
-    optimiser.apply([tf.constant([2, 1e-4])], tf.constant(0.1))
+    optimiser = RMSprop({"test": {"w": weight}})
+    optimiser.apply_gradients("test", [tf.constant([2, 1e-4])], tf.constant(0.1))
     # 0.1 g / (√(0.01 g²) + 1e-5)
     assert weight.numpy() == pytest.approx([-0.2 / 0.20001, -0.5], rel=1e-5)

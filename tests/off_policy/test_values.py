@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from mappo_tf.config.off_policy import MixerConfig
-from mappo_tf.networks.mixers import Monotonic
+from mappo_tf.algorithms.q.mixers import QMixer
+from mappo_tf.algorithms.q.settings import MixerConfig
 from mappo_tf.networks.parameters import Parameters
 from tests.learning.games import Cue, Differ
 from tests.learning.session import Session
@@ -23,7 +23,7 @@ class Masked(Ragged):
 def prepared(game=Masked, **settings):
     session = Session(game, **{"rollout": 8, "td": {"gamma": 0.9, "td_lambda": 0}} | settings)
     shake(session.weights.under().values())
-    shake([target for _, target in session.learner._pairs], seed=1)
+    shake([target for _, target in session.learner._target_pairs], seed=1)
     session.play()
     return session, everything(session)
 
@@ -45,8 +45,8 @@ def mixed(team, q, batch):
 @pytest.mark.parametrize("algo", ["iql", "vdn", "qmix"])
 def test_the_loss(algo, double):
     session, batch = prepared(algo=algo, q={"double": double})
-    team, target, steps = session.learner.team, session.learner.target, tensors(batch)
-    (values,), (target_values,) = team.values(steps), target.values(steps)
+    team, target, steps = session.learner.online, session.learner.target, tensors(batch)
+    (values,), (target_values,) = team.q_values(steps), target.q_values(steps)
     assert (legal_best(values, batch) != legal_best(target_values, batch)).any()
     q, best = at(values, batch["action"]), at(target_values, legal_best(values if double else target_values, batch))
     if algo == "vdn":
@@ -64,11 +64,11 @@ def test_the_weighted_loss(algo):
     unpaid = type("Unpaid", (Masked,), {"reward": lambda self, actions: self.random.normal(0, 3, self.size)})
     session, batch = prepared(unpaid, algo=algo, weighted={"alpha": 0.2, "width": 8})
     learner, steps = session.learner, tensors(batch)
-    greedy = legal_best(learner.team.values(steps)[0], batch)
+    greedy = legal_best(learner.online.q_values(steps)[0], batch)
     q, central, best = (
-        mixed(team, at(team.values(steps)[0], action), batch)[..., 0]
+        mixed(team, at(team.q_values(steps)[0], action), batch)[..., 0]
         for team, action in (
-            (learner.team, batch["action"]),
+            (learner.online, batch["action"]),
             (learner.central, batch["action"]),
             (learner.target, greedy),
         )
@@ -88,7 +88,7 @@ def test_more_padding_leaves_the_loss_unchanged(algo):
 
 
 def test_no_agents_gain_lowers_the_mixed_value():
-    mixer = Monotonic(parameters := Parameters(0), "mixer", 4, 6, MixerConfig())
+    mixer = QMixer(parameters := Parameters(0), "mixer", 4, 6, MixerConfig())
     shake(parameters.under().values())
     q, state = (tf.random.stateless_normal([1000, width], [0, width], stddev=3) for width in (4, 6))
     with tf.GradientTape() as tape:
@@ -101,7 +101,7 @@ def test_no_agents_gain_lowers_the_mixed_value():
 
 def test_the_mixer_takes_agents_in_their_own_order_whatever_the_policies():
     session, batch = prepared(Differ, algo="qmix", policies={"inner": [1], "outer": [0, 2]})
-    team, steps = session.learner.team, tensors(batch)
+    team, steps = session.learner.online, tensors(batch)
     values = [tf.ones([*batch["valid"].shape, len(ids), 2]) * np.float32(ids)[:, None] for ids in ([1], [0, 2])]
     team.mixer = lambda q, state: tf.reduce_sum(q * [100, 10, 1], axis=1)
     assert np.unique(team.value_of(team.taken(steps), values, steps)).tolist() == [12]
@@ -109,7 +109,7 @@ def test_the_mixer_takes_agents_in_their_own_order_whatever_the_policies():
 
 def test_each_part_of_an_action_is_an_input_of_the_mixer():
     session, batch = prepared(Lock, algo="qmix")
-    team, steps, given = session.learner.team, tensors(batch), []
+    team, steps, given = session.learner.online, tensors(batch), []
     team.mixer = lambda q, state: given.append(q) or q[:, 0]
     team.value_of(team.taken(steps), [tf.broadcast_to([0.0, 1, 0, 1, 2], [*batch["alive"].shape, 5])], steps)
     assert np.array_equal(given[0], batch["action"].reshape(-1, 4))
@@ -121,5 +121,5 @@ def test_the_last_steps_value_has_a_gradient_at_the_first_observation(action_inp
     steps = tensors(batch)
     with tf.GradientTape() as tape:
         tape.watch(steps["obs"])
-        last = session.learner.team.values(steps)[0][4]
+        last = session.learner.online.q_values(steps)[0][4]
     assert np.abs(tape.gradient(last, steps["obs"])[0]).max() > 1e-4

@@ -1,178 +1,186 @@
-"""The update of MADDPG, MATD3 and MASAC: each critic learns what the team's policies earn, and each actor climbs it."""
+"""The update of MADDPG (Lowe et al., 2017) and MATD3 (Ackermann et al., 2019), on which MASAC's builds.
 
-import math
-from collections.abc import Sequence
+Each policy's critic learns the value of the team's joint actions, and its actor follows that value's gradient.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.actor_critic.model import ActorAgents, Critic, Memories
-from mappo_tf.algorithms.actor_critic.policies import Discrete, Policy, SquashedGaussian
-from mappo_tf.algorithms.losses import masked_mean
-from mappo_tf.algorithms.off_policy import episodes
-from mappo_tf.algorithms.off_policy.agents import Blueprint
-from mappo_tf.algorithms.off_policy.learner import ReplayLearner, td_figures
-from mappo_tf.envs.policies import assign
-from mappo_tf.networks.actions import Choices
-from mappo_tf.networks.inputs import Tensors
+from mappo_tf.algorithms.actor_critic.critic import CentralQCritic
+from mappo_tf.algorithms.actor_critic.settings import NoiseConfig
+from mappo_tf.algorithms.common.losses import masked_mean, mean_over_policies
+from mappo_tf.algorithms.episodic import episodes
+from mappo_tf.algorithms.episodic.learner import EpisodicLearner, td_metrics
+from mappo_tf.algorithms.episodic.settings import ActorConfig, TDConfig
+from mappo_tf.algorithms.setup import Setup
+from mappo_tf.networks.agent import AgentGroup, MultiAgentNetwork, Tensors, merge, pad_to
+from mappo_tf.networks.distributions import Deterministic, Distribution
 from mappo_tf.networks.layers import dims
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.team import join
 
-MOST_EXACT_OPTIONS = 100
-"""In the whole team, unless `sac.exact` says otherwise. Summing over them costs a pass of the critic for each."""
+Metrics = dict[str, tf.Tensor]
 
 
-class Model(NamedTuple):
-    """One policy's networks. MASAC's target actor is its actor, and only MASAC has a temperature."""
+class Networks(NamedTuple):
+    """A team's actor and each policy's critic, with the weights of both."""
 
-    name: str
-    actor: ActorAgents
-    critic: Critic
-    target_actor: ActorAgents
-    target_critic: Critic
-    log_alpha: tf.Variable
+    parameters: Parameters
+    actor: MultiAgentNetwork
+    critics: Sequence[CentralQCritic]
 
 
-class ActorCriticLearner(ReplayLearner):
-    def __init__(self, parameters: Parameters, plan: Blueprint) -> None:
-        config, spec, _ = plan
-        self._spec, self._soft = spec, config.method == "masac"
-        affordable = spec.n_agents * spec.mask_size <= MOST_EXACT_OPTIONS
-        self._exact = self._soft and (affordable if config.sac.exact is None else config.sac.exact)
-        target, self.models = Parameters(config.seed), []
-        for name, agents in assign(config.policies, spec).items():
-            actor = ActorAgents(parameters, name, "actor", agents, plan)
-            critic, target_critic = (Critic(each, name, agents, plan) for each in (parameters, target))
-            target_actor = actor if self._soft else ActorAgents(target, name, "actor", agents, plan)
-            log_alpha = tf.Variable(math.log(config.sac.alpha)) if self._soft else None
-            self.models.append(Model(name, actor, critic, target_actor, target_critic, log_alpha))
-        super().__init__(config, parameters, target)
+class Replayed(NamedTuple):
+    """One policy's part of a replayed batch, from which its actor's loss follows."""
 
-        alpha_lr = config.td.lr if config.sac.alpha_lr is None else config.sac.alpha_lr
-        self._rates = {"actor": config.actor.lr or config.td.lr, "critic": config.td.lr, "alpha": alpha_lr}
-        self._optimisers = {}
-        for model in self.models:
-            for role, name in (("actor", model.actor.name), ("critic", model.critic.name)):
-                self._optimisers[model.name, role] = self._optimiser(name, parameters.under(name))
-            if self._soft:
-                self._variables[name := f"{model.name}/log_alpha"] = model.log_alpha
-                self._optimisers[model.name, "alpha"] = self._optimiser(name, {name: model.log_alpha}, plain=True)
+    group: AgentGroup
+    policy: Distribution
+    noise: tf.Tensor
+    """For drawing from the policy."""
+    mask: tf.Tensor
+    """`[T, B, n]` bool: where a living agent chose an action."""
+    value_of_deviation: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+    """That method of the critic, for this batch: it takes only `where` and `features`."""
 
-    def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: bool) -> Tensors:
-        """`variant` says whether the actors are due. Figures are averaged over policies."""
-        noise = tf.random.stateless_uniform([2, *dims(steps["action_mask"])], seed, 1e-6, 1 - 1e-6)
+
+class ActorCriticLearner(EpisodicLearner):
+    """Deterministic policy gradients with a centralised critic. Discrete actions go through a Gumbel-softmax."""
+
+    def __init__(
+        self,
+        online: Networks,
+        target: Networks,
+        setup: Setup,
+        actor: ActorConfig,
+        td: TDConfig,
+        smoothing: NoiseConfig | None = None,
+    ) -> None:
+        """With `smoothing`, the targets use samples from the target policy, as in TD3. Without, they use its mode."""
+        super().__init__(setup, td, online.actor, online.parameters, target.parameters)
+        self.online = online
+        self.target = target
+        self._groups = online.actor.groups
+        self._actor_config = actor
+        self._smoothing = smoothing
+        self.actor_optimiser = self.make_optimiser(online.actor.weights)
+        self.critic_optimiser = self.make_optimiser({x.name: online.parameters.under(x.name) for x in online.critics})
+        self._optimisers = [self.actor_optimiser, self.critic_optimiser]
+
+    def update_kind(self) -> bool:
+        """Whether the actors are due, as well as the critics."""
+        return self.updates % self._actor_config.delay == 0
+
+    def train_step(self, batch: Tensors, lr_scale: tf.Tensor, seed: tf.Tensor, update_kind: Hashable) -> Tensors:
+        noise = tf.random.stateless_uniform([2, *dims(batch["action_mask"])], seed, 1e-6, 1 - 1e-6)
         with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
-            tape.watch([optimiser.weights for optimiser in self._optimisers.values()])
-            figures = self.losses(steps, noise[0], noise[1], with_actors=variant)
-        gradients = {
-            (policy, role): tape.gradient(figures[policy][f"{role}_loss"], optimiser.weights)
-            for (policy, role), optimiser in self._optimisers.items()
-            if f"{role}_loss" in figures[policy]
-        }
-        for (policy, role), theirs in gradients.items():
-            norm = self._optimisers[policy, role].apply(theirs, decay * self._rates[role])
-            figures[policy] |= {} if role == "alpha" else {f"{role}_grad_norm": norm}
-        names = figures[self.models[0].name]
-        return {name: tf.reduce_mean([each[name] for each in figures.values()]) for name in names}
+            tape.watch([optimiser.weights for optimiser in self._optimisers])
+            by_policy = self.losses(batch, noise[0], noise[1], with_actors=bool(update_kind))
+            totals = {name: tf.add_n([each[name] for each in by_policy]) for name in by_policy[0]}
+        return mean_over_policies(by_policy) | self._apply_gradients(tape, totals, lr_scale)
 
-    def losses(
-        self, steps: Tensors, noise: tf.Tensor, target_noise: tf.Tensor, with_actors: bool
-    ) -> dict[str, dict[str, tf.Tensor]]:
-        """Each policy's losses, among its other figures."""
-        taken = self.joint([model.actor.taken(steps) for model in self.models], steps["acting"])
-        policies = [model.actor.replayed_policy(steps) for model in self.models]
-        aiming = policies if self._soft else [model.target_actor.replayed_policy(steps) for model in self.models]
-        targets = self.targets(steps, taken, aiming, target_noise)
-        figures = {}
-        for model, policy, target in zip(self.models, policies, targets, strict=True):
-            values, memories = model.critic.replay(steps, taken)
-            error, moves = values - target[..., None], self._outcomes(model, steps).moves
-            figures[model.name] = {
-                "critic_loss": masked_mean(tf.reduce_sum(tf.square(error), axis=-1), moves),
-                **td_figures(values[..., 0], error[..., 0], moves),
-                **(self._actor_losses(model, policy, steps, taken, memories, noise) if with_actors else {}),
-            }
-        return figures
+    def losses(self, batch: Tensors, noise: tf.Tensor, target_noise: tf.Tensor, with_actors: bool) -> list[Metrics]:
+        """Each policy's losses, among its other metrics."""
+        taken = self.joint_action([episodes.taken(group, batch) for group in self._groups], batch["acting"])
+        policies = self.policies(self.online.actor, batch)
+        has_target_actor = self.target.actor is not self.online.actor
+        target_policies = self.policies(self.target.actor, batch) if has_target_actor else policies
+        targets = self.targets(batch, taken, target_policies, target_noise)
+
+        by_policy = []
+        for k, (group, critic) in enumerate(zip(self._groups, self.online.critics, strict=True)):
+            values, states = critic.unroll(batch, taken)
+            error = values - targets[k][..., None]
+            moves = self._outcomes(group, batch).moves
+            metrics = {"critic_loss": masked_mean(tf.reduce_sum(tf.square(error), axis=-1), moves)}
+            metrics |= td_metrics(values[..., 0], error[..., 0], moves)
+            if with_actors:
+                replayed = Replayed(
+                    group,
+                    policies[k],
+                    noise=group.select(noise, group.mask_size),
+                    mask=group.select(episodes.decisions(batch)),
+                    value_of_deviation=partial(critic.value_of_deviation, batch["state"], taken, states),
+                )
+                metrics |= self.actor_losses(replayed, batch)
+            by_policy.append(metrics)
+        return by_policy
+
+    def policies(self, actor: MultiAgentNetwork, batch: Tensors) -> list[Distribution]:
+        """Each policy's distribution at every row of the episodes."""
+        if not self._setup.spec.turn_based:  # an agent that was just truncated still speaks at its final observation
+            batch = {**batch, "acting": episodes.choosing(batch, turn_based=False, as_team=False)}
+        outputs = episodes.network_outputs(actor, batch)
+        return [agent.distribution(x, batch) for agent, x in zip(actor.agents, outputs, strict=True)]
 
     def targets(
-        self, steps: Tensors, taken: tf.Tensor, policies: Sequence[Policy], noise: tf.Tensor
+        self, batch: Tensors, taken: tf.Tensor, policies: Sequence[Distribution], noise: tf.Tensor
     ) -> list[tf.Tensor]:
-        """What each policy's critic should say of the actions taken: `[T, B, n]`. The next ones are `policies`'."""
-        choosing = episodes.choosing(steps, self._spec.turn_based, as_team=self._spec.turn_based)
-        noises = [model.actor.members.of(noise, model.actor.members.mask_size) for model in self.models]
-        smooth = self._config.method != "maddpg"
-        samples = [each.smoothed(own) if smooth else each.mode() for each, own in zip(policies, noises, strict=True)]
-        joint, targets = self.joint(samples, choosing), []
-        for model, policy, own in zip(self.models, policies, noises, strict=True):
-            _, memories = model.target_critic.replay(steps, taken)
-            value = tf.reduce_min(model.target_critic.probe(steps["state"], joint, memories), axis=-1)
-            outcomes = self._outcomes(model, steps)
-            if self._soft:  # paid as a reward, so that TD(λ) takes in that of every later step too
-                assert isinstance(policy, Discrete | SquashedGaussian)
-                counted = tf.cast(model.actor.members.of(choosing & steps["alive"]), tf.float32)
-                total, count = (tf.reduce_sum(x, 2, keepdims=True) for x in (counted * policy.surprise(own), counted))
-                bonus = self._td.gamma * tf.exp(model.log_alpha) * episodes.following(total / tf.maximum(count, 1))
-                outcomes = outcomes._replace(reward=outcomes.reward + tf.where(outcomes.terminated, 0.0, bonus))
+        """Each policy's `[T, B, n]` TD(λ) targets for the actions taken. The next actions come from `policies`."""
+        turn_based = self._setup.spec.turn_based
+        choosing = episodes.choosing(batch, turn_based, as_team=turn_based)
+        noises = [group.select(noise, group.mask_size) for group in self._groups]
+        samples = [self._target_sample(policy, own) for policy, own in zip(policies, noises, strict=True)]
+        next_action = self.joint_action(samples, choosing)
+
+        targets = []
+        for group, critic, policy, own in zip(self._groups, self.target.critics, policies, noises, strict=True):
+            _, states = critic.unroll(batch, taken)
+            value = tf.reduce_min(critic.step(batch["state"], next_action, states), axis=-1)
+            outcomes = self._with_bonus(self._outcomes(group, batch), group, policy, own, choosing & batch["alive"])
             targets.append(episodes.td_targets(outcomes, value, self._td.gamma, self._td.td_lambda))
         return targets
 
-    def joint(self, samples: Sequence[tf.Tensor], choosing: tf.Tensor) -> tf.Tensor:
-        """What a critic is shown of every policy's samples."""
-        team = [model.actor.members for model in self.models]
-        features = [
-            members.widened(members.actions.features(sample), self._spec.mask_size)
-            for members, sample in zip(team, samples, strict=True)
-        ]
-        return tf.where(choosing[..., None], join(team, features), 0.0)
-
-    def adapt_to(self, steps: Tensors) -> None:
-        for model in self.models:
-            model.actor.adapt_to(steps)
-            model.critic.adapt_to(steps)
-
-    def _actor_losses(
-        self, model: Model, policy: Policy, steps: Tensors, taken: tf.Tensor, memories: Memories, noise: tf.Tensor
-    ) -> Tensors:
+    def actor_losses(self, replayed: Replayed, batch: Tensors) -> Metrics:
         """Each living agent tries an action of its own beside those that its teammates took."""
-        members = model.actor.members
-        noise = members.of(noise, members.mask_size)
-        counted = members.of(episodes.decisions(steps))
-        tried = policy.relaxed(noise)
-        if self._exact and isinstance(policy, Discrete):
-            assert isinstance(members.actions, Choices)
-            index = tf.where(counted[..., None] & model.actor.members.legal(steps))
-            at, option, part_of = index[:, :3], index[:, 3], members.actions.part_of
-            other_parts = tf.gather((part_of[:, None] != part_of).astype(np.float32), option)
-            features = tf.stop_gradient(tf.gather_nd(tried, at)) * other_parts + tf.one_hot(option, members.mask_size)
-            weight = tf.gather_nd(policy.probabilities(), index)
-            weight -= tf.stop_gradient(weight) * (1 - 1 / members.actions.parts)  # each part has the whole gradient
-        else:
-            at = tf.where(counted)
-            features, weight = tf.gather_nd(tried, at), 1.0
-        values = model.critic.probe_alone(steps["state"], taken, memories, at, features)
-        value = weight * (tf.reduce_min(values, axis=-1) if self._soft else values[:, 0])
-        loss = -tf.reduce_sum(value) / tf.maximum(tf.reduce_sum(tf.cast(counted, tf.float32)), 1)
-        penalty = masked_mean(tf.reduce_mean(tf.square(policy.outputs), axis=-1), counted)
-        loss += self._config.actor.penalty * penalty
-        if not self._soft:
-            return {"actor_loss": loss}
+        where = tf.where(replayed.mask)
+        tried = tf.gather_nd(replayed.policy.rsample(replayed.noise), where)
+        return {"actor_loss": self._actor_loss(replayed.value_of_deviation(where, tried)[:, 0], replayed)}
 
-        assert isinstance(policy, Discrete | SquashedGaussian)
-        surprise, alpha = policy.surprise(noise), tf.stop_gradient(tf.exp(model.log_alpha))
-        entropy = masked_mean(surprise, counted)
-        excess = tf.stop_gradient(masked_mean(surprise - policy.target_entropy(self._config.sac), counted))
-        return {
-            "actor_loss": loss - alpha * entropy,
-            "alpha_loss": model.log_alpha * excess,
-            "alpha": alpha,
-            "entropy": entropy,
-        }
+    def joint_action(self, samples: Sequence[tf.Tensor], choosing: tf.Tensor) -> tf.Tensor:
+        """What a critic is shown of every policy's samples."""
+        features = [
+            pad_to(group.actions.features(sample), self._setup.spec.mask_size)
+            for group, sample in zip(self._groups, samples, strict=True)
+        ]
+        return tf.where(choosing[..., None], merge(self._groups, features), 0.0)
 
-    def _outcomes(self, model: Model, steps: Tensors) -> episodes.Outcomes:
+    def update_obs_stats(self, batch: Tensors) -> None:
+        episodes.update_obs_stats(self.online.actor, batch)
+        for critic in self.online.critics:
+            critic.update_obs_stats(batch)
+
+    def _actor_loss(self, values: tf.Tensor, replayed: Replayed) -> tf.Tensor:
+        """Minus the sum of `values` for each decision, plus the penalty on the actor's outputs."""
+        decisions = tf.maximum(tf.reduce_sum(tf.cast(replayed.mask, tf.float32)), 1)
+        loss = -tf.reduce_sum(values) / decisions
+        penalty = masked_mean(tf.reduce_mean(tf.square(replayed.policy.outputs), axis=-1), replayed.mask)
+        return loss + self._actor_config.penalty * penalty
+
+    def _apply_gradients(self, tape: tf.GradientTape, losses: Metrics, lr_scale: tf.Tensor) -> Metrics:
+        """`losses` are summed over policies, since messages connect their actors. Returns the gradients' norms."""
+        critic_lr = lr_scale * self._td.lr
+        actor_lr = lr_scale * (self._actor_config.lr or self._td.lr)
+        norms = {}
+        if "actor_loss" in losses:
+            norms["actor_grad_norm"] = self.actor_optimiser.minimise(tape, losses["actor_loss"], actor_lr)
+        norms["critic_grad_norm"] = self.critic_optimiser.minimise(tape, losses["critic_loss"], critic_lr)
+        return norms
+
+    def _target_sample(self, policy: Distribution, noise: tf.Tensor) -> tf.Tensor:
+        if self._smoothing is None:
+            return policy.mode()
+        if isinstance(policy, Deterministic):
+            return policy.sample(noise, self._smoothing.target, self._smoothing.target_clip)
+        return policy.sample(noise)
+
+    def _with_bonus(
+        self, outcomes: episodes.Outcomes, group: AgentGroup, policy: Distribution, noise: tf.Tensor, mask: tf.Tensor
+    ) -> episodes.Outcomes:
+        """Add whatever is paid beside the environment's reward. `mask` marks the team's living agents that choose."""
+        return outcomes
+
+    def _outcomes(self, group: AgentGroup, batch: Tensors) -> episodes.Outcomes:
         """Where agents take turns, each move is a joint step in which the others wait."""
-        return episodes.own_outcomes(steps, waiting_counts=self._spec.turn_based).of(model.actor.members)
-
-    def _variant(self) -> bool:
-        return self.updates % self._config.actor.delay == 0
+        return episodes.own_outcomes(batch, waiting_counts=self._setup.spec.turn_based).select(group)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mappo_tf.config.cooperation import ConsConfig
+from mappo_tf.algorithms.advice.settings import ConsConfig
 
 
 class Request(NamedTuple):
+    """Students that ask for advice, and what their teachers know."""
+
     q: np.ndarray
     """[R, N, K]: every agent's values in the student's place."""
     visits: np.ndarray
@@ -23,17 +25,19 @@ class Request(NamedTuple):
 
 
 class Advice(NamedTuple):
-    chances: np.ndarray
-    """[R, K]: of the student's action, where any advice counted."""
+    """What the students make of their teachers' answers."""
+
+    probabilities: np.ndarray
+    """[R, K]: those of the student's action, if any advice counted."""
     counted: np.ndarray
-    """[R, N] bool: whose did."""
+    """[R, N] bool: whose advice counted."""
 
 
-def ask_chance(visits: np.ndarray, scale: float) -> np.ndarray:
+def ask_probability(visits: np.ndarray, scale: float) -> np.ndarray:
     return (1 + scale) ** -np.sqrt(visits)
 
 
-def give_chance(visits: np.ndarray, q_range: np.ndarray, scale: float) -> np.ndarray:
+def give_probability(visits: np.ndarray, q_range: np.ndarray, scale: float) -> np.ndarray:
     return 1 - (1 + scale) ** -(np.sqrt(visits) * q_range)
 
 
@@ -41,9 +45,9 @@ def adhoctd(request: Request, scale: float, uniform: np.ndarray) -> Advice:
     """Da Silva et al. (2017): those who are sure enough name their best action, and the most votes win."""
     q = request.q
     q_range = q.max(axis=-1) - np.where(np.isfinite(q), q, np.inf).min(axis=-1)
-    answers = request.may_answer & (uniform < give_chance(request.visits, q_range, scale))
+    answers = request.may_answer & (uniform < give_probability(request.visits, q_range, scale))
     votes = (answers[..., None] & _one_hot(q.argmax(axis=-1), q)).sum(axis=1)
-    return Advice(_shares((votes == votes.max(axis=-1, keepdims=True)) * 1.0), answers)
+    return Advice(_normalised((votes == votes.max(axis=-1, keepdims=True)) * 1.0), answers)
 
 
 def cons(request: Request, config: ConsConfig, negative: float) -> Advice:
@@ -51,29 +55,38 @@ def cons(request: Request, config: ConsConfig, negative: float) -> Advice:
     legal = np.isfinite(request.q[:, 0])
     shifted, counted = cons_shift(request, config.rate, negative)
     policy = _softmax(np.where(legal, shifted / config.temperature, -np.inf))
-    return Advice(cons_chances(policy, legal), counted)
+    return Advice(cons_probabilities(policy, legal), counted)
 
 
 def cons_shift(request: Request, rate: float, negative: float) -> tuple[np.ndarray, np.ndarray]:
     """p̃ = p + rate (w₊ Σ_best ω (p_j − p) + w₋ Σ_worst ω (p_j − p)), and whose advice is in it."""
-    q, visits, own = request.q, request.visits, (np.arange(len(request.q)), request.student)
-    legal, theirs, top = np.isfinite(q), _softmax(q), q.max(axis=-1)
-    qualifies = request.may_answer & (visits > 0) & ((visits > visits[own][:, None]) | (top > top[own][:, None]))
-    prestige, gap = np.sqrt(visits) * confidence(theirs, legal), theirs - theirs[own][:, None]
-    good = qualifies[..., None] & _one_hot(q.argmax(axis=-1), q) & (gap > 0)
-    bad = qualifies[..., None] & _one_hot(np.where(legal, q, np.inf).argmin(axis=-1), q) & (gap < 0)
-    pulls = [
-        (_softmax(np.where(among, prestige[..., None], -np.inf), axis=1) * gap).sum(axis=1) for among in (good, bad)
-    ]
-    return theirs[own] + rate * ((1 - negative) * pulls[0] + negative * pulls[1]), (good | bad).any(axis=-1)
+    q, visits = request.q, request.visits
+    student = np.arange(len(q)), request.student
+    legal = np.isfinite(q)
+    p = _softmax(q)
+    top = q.max(axis=-1)
+    knows_more = (visits > visits[student][:, None]) | (top > top[student][:, None])
+    qualifies = request.may_answer & (visits > 0) & knows_more
+    prestige = np.sqrt(visits) * confidence(p, legal)
+    gap = p - p[student][:, None]
+
+    def pull(among: np.ndarray) -> np.ndarray:
+        omega = _softmax(np.where(among, prestige[..., None], -np.inf), axis=1)
+        return (omega * gap).sum(axis=1)
+
+    best = qualifies[..., None] & _one_hot(q.argmax(axis=-1), q) & (gap > 0)
+    worst = qualifies[..., None] & _one_hot(np.where(legal, q, np.inf).argmin(axis=-1), q) & (gap < 0)
+    shifted = p[student] + rate * ((1 - negative) * pull(best) + negative * pull(worst))
+    return shifted, (best | worst).any(axis=-1)
 
 
-def cons_chances(policy: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    """The best action with the chance Γ; else a draw from π without its max(1, ⌈Γ (K − 1)⌉) least likely actions."""
-    sure, count = confidence(policy, legal)[:, None], legal.sum(axis=-1, keepdims=True)
+def cons_probabilities(policy: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """With probability Γ the best action, else a draw from π without its max(1, ⌈Γ (K − 1)⌉) least likely ones."""
+    sure = confidence(policy, legal)[:, None]
+    count = legal.sum(axis=-1, keepdims=True)
     rank = np.where(legal, -policy, np.inf).argsort(axis=-1, kind="stable").argsort(axis=-1)
     kept = rank < count - np.maximum(np.ceil(sure * (count - 1)), 1)
-    return sure * (rank == 0) + (1 - sure) * _shares(policy * kept)
+    return sure * (rank == 0) + (1 - sure) * _normalised(policy * kept)
 
 
 def confidence(p: np.ndarray, legal: np.ndarray) -> np.ndarray:
@@ -94,9 +107,9 @@ def _one_hot(index: np.ndarray, like: np.ndarray) -> np.ndarray:
 def _softmax(x: np.ndarray, axis: int = -1) -> np.ndarray:
     """All zeros where every x is −inf."""
     top = x.max(axis=axis, keepdims=True)
-    return _shares(np.exp(x - np.where(np.isfinite(top), top, 0)), axis)
+    return _normalised(np.exp(x - np.where(np.isfinite(top), top, 0)), axis)
 
 
-def _shares(x: np.ndarray, axis: int = -1) -> np.ndarray:
+def _normalised(x: np.ndarray, axis: int = -1) -> np.ndarray:
     total = x.sum(axis=axis, keepdims=True)
     return x / np.where(total > 0, total, 1)

@@ -1,112 +1,119 @@
 """The update of REINFORCE, central-V and COMA (Foerster et al., 2018): one step of each network on fresh episodes."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from mappo_tf.algorithms.losses import masked_mean, policy_gradient
-from mappo_tf.algorithms.off_policy import episodes
-from mappo_tf.algorithms.off_policy.learner import ReplayLearner
-from mappo_tf.algorithms.optimiser import descend
-from mappo_tf.algorithms.pg.actor import epsilon_softmax
-from mappo_tf.algorithms.pg.critics import Counterfactual, Critic, StateValue
-from mappo_tf.config.settings import Config
-from mappo_tf.envs.base import EnvSpec
-from mappo_tf.networks.actors import Actors
-from mappo_tf.networks.heads import Categoricals
-from mappo_tf.networks.inputs import Tensors
+from mappo_tf.algorithms.common.losses import masked_mean, policy_gradient
+from mappo_tf.algorithms.episodic import episodes
+from mappo_tf.algorithms.episodic.learner import EpisodicLearner
+from mappo_tf.algorithms.episodic.settings import TDConfig
+from mappo_tf.algorithms.pg.critics import BaselineCritic
+from mappo_tf.algorithms.pg.selector import epsilon_softmax
+from mappo_tf.algorithms.setup import Setup
+from mappo_tf.networks.agent import MultiAgentNetwork, Tensors, merge, pad_to
+from mappo_tf.networks.distributions import Categorical
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.team import join
-
-CRITICS: dict[str, type[Critic]] = {"central-v": StateValue, "coma": Counterfactual}
 
 
-class Judgement(NamedTuple):
-    """Of one policy's `[T, B, n]` moves."""
+class Advantages(NamedTuple):
+    """The `[T, B, n]` advantages of one policy's moves, and the loss of the critic that gave them."""
 
     advantage: tf.Tensor
     critic_loss: tf.Tensor | None = None
 
 
-class PgLearner(ReplayLearner):
-    def __init__(self, actors: Actors, parameters: Parameters, config: Config, spec: EnvSpec) -> None:
-        self.actors, self._spec = actors, spec
-        target, kind = Parameters(config.seed), CRITICS.get(config.method)
-        self.critics, self._targets = (
-            [kind(each, actor.policy, actor.members, config) for actor in actors.policies] if kind else []
-            for each in (parameters, target)
-        )
-        super().__init__(config, parameters, target)
-        self._actor_rate = config.actor.lr or config.td.lr
-        if not self.critics:
-            self._logged_rate = self._actor_rate
-        self._of_actors = [self._optimiser(name, parameters.under(name)) for name in actors.names]
-        self._of_critics = [self._optimiser(critic.name, parameters.under(critic.name)) for critic in self.critics]
+class PolicyGradientLearner(EpisodicLearner):
+    """Climbs A ∇ log π. With critics, A comes from them. Without, it is the discounted return, as in REINFORCE."""
 
-    def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
+    def __init__(
+        self,
+        actor: MultiAgentNetwork,
+        critics: Sequence[BaselineCritic],
+        make_critics: Callable[[Parameters], Sequence[BaselineCritic]],
+        parameters: Parameters,
+        setup: Setup,
+        td: TDConfig,
+        *,
+        actor_lr: float,
+        entropy_weight: float,
+    ) -> None:
+        target_parameters = Parameters(setup.seed)
+        self.actor = actor
+        self.critics = critics
+        self.target_critics = make_critics(target_parameters)
+        super().__init__(setup, td, actor, parameters, target_parameters)
+        self._actor_lr = actor_lr
+        self._entropy_weight = entropy_weight
+        if not critics:
+            self._logged_lr = actor_lr
+        self.actor_optimiser = self.make_optimiser(actor.weights)
+        self.critic_optimiser = self.make_optimiser({critic.name: parameters.under(critic.name) for critic in critics})
+
+    def train_step(self, batch: Tensors, lr_scale: tf.Tensor, seed: tf.Tensor, update_kind: Hashable) -> Tensors:
         with tf.GradientTape(persistent=True) as tape:
-            loss, critic_loss, figures = self.losses(steps, seed)
-        figures = {**figures, "actor_grad_norm": descend(self._of_actors, tape, loss, decay * self._actor_rate)}
+            actor_loss, critic_loss, metrics = self.losses(batch, seed)
+        metrics["actor_grad_norm"] = self.actor_optimiser.minimise(tape, actor_loss, lr_scale * self._actor_lr)
         if self.critics:
-            figures["critic_grad_norm"] = descend(self._of_critics, tape, critic_loss, decay * self._td.lr)
-        return figures
+            metrics["critic_grad_norm"] = self.critic_optimiser.minimise(tape, critic_loss, lr_scale * self._td.lr)
+        return metrics
 
-    def losses(self, steps: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None, Tensors]:
-        """The actors' loss and the critics', each summed over policies, and figures to log."""
-        policies, moved = self.policies(steps), episodes.decisions(steps)
-        judgements = self.judge(steps, policies, seed)
+    def losses(self, batch: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None, dict[str, tf.Tensor]]:
+        """The actor's loss and the critic's, each summed over policies, and metrics to log."""
+        policies = self.policies(batch)
+        estimates = self.advantages(batch, policies, seed)
         losses, entropies = [], []
-        for members, policy, judgement in zip(self.actors.members, policies, judgements, strict=True):
-            log_prob, mask = policy.log_prob(members.unpadded(steps["action"])), members.of(moved)
-            log_ratio = tf.where(mask, log_prob - members.of(steps["log_prob"]), 0.0)
-            losses.append(masked_mean(policy_gradient(log_prob, log_ratio, judgement.advantage), mask))
+        for group, policy, estimate in zip(self.actor.groups, policies, estimates, strict=True):
+            mask = group.select(episodes.decisions(batch))
+            log_prob = policy.log_prob(episodes.taken(group, batch))
+            log_ratio = tf.where(mask, log_prob - group.select(batch["log_prob"]), 0.0)
+            losses.append(masked_mean(policy_gradient(log_prob, log_ratio, estimate.advantage), mask))
             entropies.append(masked_mean(policy.entropy(), mask))
-        figures = {"actor_loss": tf.reduce_mean(losses), "entropy": tf.reduce_mean(entropies)}
-        loss = tf.add_n(losses) - self._config.pg.entropy * tf.add_n(entropies)
+        metrics = {"actor_loss": tf.reduce_mean(losses), "entropy": tf.reduce_mean(entropies)}
+        actor_loss = tf.add_n(losses) - self._entropy_weight * tf.add_n(entropies)
         if not self.critics:
-            return loss, None, figures
-        critic_loss = tf.add_n([judgement.critic_loss for judgement in judgements])
-        return loss, critic_loss, {**figures, "critic_loss": critic_loss / len(judgements)}
+            return actor_loss, None, metrics
+        critic_loss = tf.add_n([estimate.critic_loss for estimate in estimates])
+        return actor_loss, critic_loss, {**metrics, "critic_loss": critic_loss / len(estimates)}
 
-    def policies(self, steps: Tensors) -> list[Categoricals]:
-        """π at every step, with the ε and the gates' noise that it had there."""
-        return epsilon_softmax(self.actors, self._recalled(steps), {}, episodes.in_episodes(steps))[0]
+    def policies(self, batch: Tensors) -> list[Categorical]:
+        """π at every step, with the ε and the communication noise that it had there."""
+        all_logits = episodes.network_outputs(self.actor, batch)
+        return [epsilon_softmax(agent, x, batch) for agent, x in zip(self.actor.agents, all_logits, strict=True)]
 
-    def judge(self, steps: Tensors, policies: Sequence[Categoricals], seed: tf.Tensor) -> list[Judgement]:
-        td, outcomes = self._td, episodes.own_outcomes(steps, waiting_counts=self._spec.turn_based)
+    def advantages(self, batch: Tensors, policies: Sequence[Categorical], seed: tf.Tensor) -> list[Advantages]:
+        td = self._td
+        team_outcomes = episodes.own_outcomes(batch, waiting_counts=self._setup.spec.turn_based)
         if not self.critics:
-            returns = episodes.td_targets(outcomes, tf.zeros_like(outcomes.reward), td.gamma, 1.0)
-            return [Judgement(members.of(returns)) for members in self.actors.members]
-        steps, judgements = {**steps, "joint": self.joint(steps, policies, seed)}, []
-        for critic, target, policy in zip(self.critics, self._targets, policies, strict=True):
-            theirs, outputs = outcomes.of(critic.members), critic(steps)
-            y = episodes.td_targets(theirs, target.value(target(steps), steps), td.gamma, td.td_lambda)
-            loss = masked_mean(tf.square(critic.value(outputs, steps) - y), theirs.moves)
-            judgements.append(Judgement(critic.advantage(outputs, steps, y, policy.probabilities()), loss))
-        return judgements
+            returns = episodes.td_targets(team_outcomes, tf.zeros_like(team_outcomes.reward), td.gamma, td_lambda=1.0)
+            return [Advantages(group.select(returns)) for group in self.actor.groups]
 
-    def joint(self, steps: Tensors, policies: Sequence[Categoricals], seed: tf.Tensor) -> tf.Tensor:
-        """`[T, B, N, A]` one-hots of the actions. One who waits takes the first, and one cut short draws from π."""
-        turn_based = self._spec.turn_based
-        took = steps["valid"][..., None] & steps["acting"]
-        choosing = episodes.choosing(steps, turn_based, as_team=turn_based)
-        noise = tf.random.stateless_uniform(tf.shape(steps["action_mask"]), seed, 1e-7, 1 - 1e-7)
+        batch = {**batch, "joint_action": self.joint_action(batch, policies, seed)}
+        estimates = []
+        for critic, target, policy in zip(self.critics, self.target_critics, policies, strict=True):
+            outcomes = team_outcomes.select(critic.group)
+            outputs = critic(batch)
+            y = episodes.td_targets(outcomes, target.value(target(batch), batch), td.gamma, td.td_lambda)
+            loss = masked_mean(tf.square(critic.value(outputs, batch) - y), outcomes.moves)
+            estimates.append(Advantages(critic.advantage(outputs, batch, y, policy.probabilities()), loss))
+        return estimates
+
+    def joint_action(self, batch: Tensors, policies: Sequence[Categorical], seed: tf.Tensor) -> tf.Tensor:
+        """`[T, B, N, A]` one-hots. A waiting agent takes its first option, and one just truncated draws from π."""
+        spec = self._setup.spec
+        acted = batch["valid"][..., None] & batch["acting"]
+        choosing = episodes.choosing(batch, spec.turn_based, as_team=spec.turn_based)
+        noise = tf.random.stateless_uniform(tf.shape(batch["action_mask"]), seed, 1e-7, 1 - 1e-7)
         parts = []
-        for members, policy in zip(self.actors.members, policies, strict=True):
-            drawn = tf.where(members.of(choosing)[..., None], policy.sample(members.of(noise, members.mask_size)), 0)
-            sample = tf.where(members.of(took)[..., None], members.unpadded(steps["action"]), drawn)
-            parts.append(members.widened(members.actions.features(sample), self._spec.mask_size))
-        return join(self.actors.members, parts)
+        for group, policy in zip(self.actor.groups, policies, strict=True):
+            drawn = policy.sample(group.select(noise, group.mask_size))
+            sample = tf.where(group.select(choosing)[..., None], drawn, 0)
+            sample = tf.where(group.select(acted)[..., None], episodes.taken(group, batch), sample)
+            parts.append(pad_to(group.actions.features(sample), spec.mask_size))
+        return merge(self.actor.groups, parts)
 
-    def adapt_to(self, steps: Tensors) -> None:
-        steps, counted = self._recalled(steps), episodes.decisions(steps)
-        for actor in self.actors.policies:
-            actor.network.adapt_to(actor.local(steps), actor.members.of(counted))
+    def update_obs_stats(self, batch: Tensors) -> None:
+        episodes.update_obs_stats(self.actor, batch)
         for critic in self.critics:
-            critic.adapt_to(steps)
-
-    def _recalled(self, steps: Tensors) -> Tensors:
-        for actor in self.actors.policies:
-            steps = {**steps, **actor.local.recall(steps, actor.members.unpadded(steps["action"]))}
-        return steps
+            critic.update_obs_stats(batch)

@@ -1,196 +1,302 @@
-"""PPO's update: advantages once for each rollout, then epochs of minibatches of chunks."""
+"""PPO's update, in the order in which it runs: advantages, chunks, then a gradient step on each minibatch.
+
+T is the rollout's length, B the environments and N the agents. Each policy has its own actor and critic, so the losses
+loop over policies. By default there is only one.
+"""
 
 from collections.abc import Sequence
-from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms import losses, replicas, returns
+from mappo_tf.algorithms.actor import network_inputs, one_step
 from mappo_tf.algorithms.base import Clock, check_finite
-from mappo_tf.algorithms.compiled import Compiled
-from mappo_tf.algorithms.learner_state import LearnerState
-from mappo_tf.algorithms.normaliser import ValueNormaliser
-from mappo_tf.algorithms.optimiser import Adam, descend
-from mappo_tf.algorithms.ppo.model import ActorCritic, Team
+from mappo_tf.algorithms.common.compiled import Compiled
+from mappo_tf.algorithms.common.losses import clipped_surrogate, masked_mean, mean_over_policies, value_loss
+from mappo_tf.algorithms.common.optimiser import Adam
+from mappo_tf.algorithms.common.returns import explained_variance, gae, standardise
+from mappo_tf.algorithms.common.state import LearnerState
+from mappo_tf.algorithms.minibatches import MinibatchDriver
+from mappo_tf.algorithms.ppo.settings import PPOConfig
+from mappo_tf.algorithms.setup import Setup
 from mappo_tf.buffers.rollout import Arrays, Rollout, to_chunks
-from mappo_tf.config.settings import Config
-from mappo_tf.core.state import nest
 from mappo_tf.core.streams import generator
 from mappo_tf.envs.base import Observation
-from mappo_tf.networks.heads import Distribution
-from mappo_tf.networks.inputs import Tensors, one_step
+from mappo_tf.networks.agent import MultiAgentNetwork, Tensors, ValueNetwork, merge
+from mappo_tf.networks.distributions import Categorical, Gaussian
 from mappo_tf.networks.parameters import Parameters
-from mappo_tf.networks.team import join
+
+Array = TypeVar("Array", np.ndarray, tf.Tensor)
 
 
-class PpoLearner(LearnerState):
-    def __init__(self, team: Team, parameters: Parameters, config: Config, xla: bool) -> None:
-        self._team, self._members = team, team.actors.members
-        self._models = models = team.models
-        self._config, self._ppo = config, config.ppo
-        self._normalisers = {model.name: ValueNormaliser(model.name, config.ppo.value_norm) for model in models}
-        self._of_actors, self._of_critics = (
-            [Adam(name, parameters.under(name), config.ppo.max_grad_norm, config.ppo.weight_decay) for name in names]
-            for names in (team.actors.names, [model.critic_name for model in models])
-        )
-        self._variables: dict[str, tf.Variable] = {}
-        for optimiser in (*self._of_actors, *self._of_critics):
-            self._variables |= nest("adam", optimiser.variables)
-        for normaliser in self._normalisers.values():
-            self._variables |= nest("value_norm", normaliser.variables)
-        self._entropy_weight = tf.Variable(config.ppo.entropy, dtype=tf.float32)
-        self._values = Compiled(self._value_step, xla, brief=True)
-        self._train = Compiled(partial(replicas.on_each, self._train_step), xla and not replicas.are_several())
-        self._adapt = tf.function(self._adapt_step, jit_compile=xla, autograph=False)
-        self.updates = 0
+class Targets(NamedTuple):
+    """What the update aims for, and which entries count. All are `[T, B, N]`."""
+
+    value: np.ndarray
+    """The critic's estimate when the agent acted, in units of the reward."""
+    returns: np.ndarray
+    advantage: np.ndarray
+    """Standardised, for each policy on its own."""
+    actor_mask: np.ndarray
+    """True where a living agent made a move whose advantage is known."""
+    critic_mask: np.ndarray
+    """The same, but by default also true for dead agents, who go on sharing the team's reward."""
+
+
+class Batch(NamedTuple, Generic[Array]):
+    """A rollout cut into C chunks of L steps, or a minibatch of those chunks. Arrays are `[L, C, N]` unless noted."""
+
+    inputs: dict[str, Array]
+    """`[L, C, ...]`: what the networks read, as `networks.agent` lists it."""
+    memory: dict[str, Array]
+    """`[1, C, ...]`: the recurrent states with which the actor and the critic began each chunk."""
+    sample: Array
+    """`[L, C, N, ...]`: the action as it was sampled."""
+    old_log_prob: Array
+    old_value: Array
+    """As the critic put it out: normalised."""
+    advantage: Array
+    returns: Array
+    actor_mask: Array
+    critic_mask: Array
+
+    @property
+    def initial_memory(self) -> dict[str, Array]:
+        return {name: states[0] for name, states in self.memory.items()}
+
+
+class Hyperparameters(NamedTuple):
+    """The values that follow a schedule. Inside a gradient step they are scalar tensors."""
+
+    actor_lr: float
+    critic_lr: float
+    entropy_weight: float
+
+
+class PPOLearner(LearnerState):
+    """Proximal policy optimisation (Schulman et al., 2017), as MAPPO uses it for a team (Yu et al., 2022)."""
+
+    def __init__(
+        self,
+        actor: MultiAgentNetwork,
+        critics: Sequence[ValueNetwork],
+        parameters: Parameters,
+        config: PPOConfig,
+        setup: Setup,
+        chunk_length: int,
+    ) -> None:
+        super().__init__()
+        self.actor = actor
+        self.critics = critics
+        self._config = config
+        self._setup = setup
+        self._chunk_length = chunk_length
+
+        critic_weights = {critic.name: parameters.under(critic.name) for critic in critics}
+        self.actor_optimiser = Adam(actor.weights, config.max_grad_norm, config.weight_decay)
+        self.critic_optimiser = Adam(critic_weights, config.max_grad_norm, config.weight_decay)
+        self.track("adam", self.actor_optimiser.variables | self.critic_optimiser.variables)
+        self.value_norms = {group.policy: ValueNorm(config.value_norm) for group in actor.groups}
+        self.track("value_norm", {f"{policy}/moments": norm.moments for policy, norm in self.value_norms.items()})
+
+        self.driver = MinibatchDriver(self.train_step, config.epochs, config.minibatches, setup.xla)
+        self._compiled_values = Compiled(self._value_step, setup.xla)
+        self._compiled_obs_stats = tf.function(self._update_obs_stats, jit_compile=setup.xla, autograph=False)
 
     def update(self, rollout: Rollout, clock: Clock) -> dict[str, float]:
-        ppo = self._ppo
         targets = self.targets(rollout)
-        steps, memory = tf.nest.map_structure(tf.constant, self.chunks(rollout, targets))
-        began = Clock(clock.steps - self._config.rollout_steps, clock.episodes - len(rollout.episodes))
-        self._entropy_weight.assign(ppo.entropy_schedule.at(*began))
-        decay = ppo.lr_decay.at(*began)
-        rates = tf.constant([decay * ppo.lr, decay * (ppo.critic_lr or ppo.lr)])
+        batch = self.to_batch(rollout, targets)
+        # Schedules are read where the rollout began, so that the first update has the initial values.
+        began = Clock(clock.steps - self._setup.envs * self._setup.rollout, clock.episodes - len(rollout.episodes))
+        hyperparameters = self.hyperparameters(began)
 
-        random = generator(self._config.seed, "minibatches", self.updates)
-        n_chunks = steps["first"].shape[1]
-        shape = ppo.minibatches, -(-n_chunks // ppo.minibatches)  # with turns they may not divide, and a few repeat
-        figures = [
-            self._train(steps, memory, {"chunks": chunks, "rates": rates})[0]
-            for _ in range(ppo.epochs)
-            for chunks in np.resize(random.permutation(n_chunks), shape)
-        ]
-        self.updates += len(figures)
-        if self._config.inputs.normalise:  # only now, so that the update saw its inputs as the actor did
-            self._adapt(steps)
+        metrics = self.driver.run(batch, hyperparameters, generator(self._setup.seed, "minibatches", self.updates))
+        self.updates += self.driver.steps_per_update
+        if self._setup.agents.inputs.normalise:  # only now, so that the update saw its inputs as the actor did
+            self._compiled_obs_stats(batch.inputs, batch.actor_mask)
 
-        mask, target = targets["critic_mask"], targets["return"]
+        mask = targets.critic_mask
         return {
-            **check_finite({name: float(np.mean([each[name] for each in figures])) for name in sorted(figures[0])}),
-            "explained_variance": returns.explained_variance(targets["estimate"][mask], target[mask]),
-            "learning_rate": decay * ppo.lr,
+            **check_finite(metrics),
+            "explained_variance": explained_variance(targets.value[mask], targets.returns[mask]),
+            "learning_rate": hyperparameters.actor_lr,
         }
 
-    def targets(self, rollout: Rollout) -> Arrays:
-        """What the update aims for, and which entries count. All are `[T, B, N]`."""
+    def targets(self, rollout: Rollout) -> Targets:
         value = self._denormalise(rollout.extras["value"])
-        next_value = self._next_values(rollout, value)
-        advantage, valid = returns.gae(
+        advantage, is_known = gae(
             rollout.reward,
             value,
-            next_value,
+            self._next_values(rollout, value),
             acting=rollout.observation.acting,
             terminated=rollout.agent_terminated | rollout.terminated[..., None],
             truncated=rollout.agent_truncated | rollout.truncated[..., None],
             aborted=np.broadcast_to(rollout.aborted[..., None], value.shape),
-            gamma=self._ppo.gamma,
-            gae_lambda=self._ppo.gae_lambda,
+            gamma=self._config.gamma,
+            gae_lambda=self._config.gae_lambda,
         )
-        actor_mask = valid & rollout.observation.alive[:-1]
+        # A dead agent has no choice to learn from, so it is masked out of the actor's loss.
+        actor_mask = is_known & rollout.observation.alive[:-1]
+        critic_mask = actor_mask if self._config.mask_dead_values else is_known
+
         standardised = np.empty_like(advantage)
-        for members in self._members:
-            theirs = np.s_[..., members.agents]
-            standardised[theirs] = returns.standardise(advantage[theirs], actor_mask[theirs])
-        return {
-            "estimate": value,
-            "return": value + advantage,
-            "advantage": standardised,
-            "actor_mask": actor_mask,
-            "critic_mask": actor_mask if self._ppo.mask_dead_values else valid,
-        }
+        for group in self.actor.groups:
+            standardised[..., group.agents] = standardise(advantage[..., group.agents], actor_mask[..., group.agents])
+        return Targets(value, value + advantage, standardised, actor_mask, critic_mask)
 
-    def chunks(self, rollout: Rollout, targets: Arrays) -> tuple[Arrays, Arrays]:
-        """`[L, C, ...]` steps, and the `[C, ...]` memory with which the actor began each chunk."""
-        length = self._config.chunk_length
-        inputs = self._models[0].inputs_from(rollout.observation)
-        inputs |= {name: rollout.memory[name] for model in self._models for name in model.local.memory_shapes}
-        steps = {name: array[:-1] for name, array in {**inputs, "first": rollout.first}.items()}
-        steps |= targets | rollout.extras
-        memory = {name: to_chunks(array[:-1:length], 1)[0] for name, array in rollout.memory.items()}
-        return {name: to_chunks(array, length) for name, array in steps.items()}, memory
-
-    def actor_loss(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
-        """Summed over policies, since messages carry gradients from one to another."""
-        policies, _ = self._team.policies(steps, memory, wanted=steps["alive"] & steps["acting"])
-        return _summed([self._surrogate(*pair, steps) for pair in zip(self._models, policies, strict=True)])
-
-    def critic_loss(self, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
-        return _summed([self._value_loss(model, steps, memory) for model in self._models])
-
-    def _surrogate(self, model: ActorCritic, policy: Distribution, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
-        old_log_prob, advantage, mask = (
-            model.members.of(steps[name]) for name in ("log_prob", "advantage", "actor_mask")
+    def to_batch(self, rollout: Rollout, targets: Targets) -> Batch[np.ndarray]:
+        """Gradients flow back in time only within a chunk, which starts from the memory that was stored for it."""
+        length = self._chunk_length
+        inputs = network_inputs(rollout.observation, rollout.first, self.critics)
+        memory = dict(rollout.memory)
+        for agent in self.actor.agents:
+            if agent.previous_action:  # it is an input of every step, not only of the first
+                inputs[agent.previous_action] = memory.pop(agent.previous_action)
+        inputs = {name: array[:-1] for name, array in inputs.items()}  # the last row opens the next rollout
+        inputs |= {name: rollout.extras[name] for name in self.actor.noise_shapes}
+        return Batch(
+            inputs={name: to_chunks(array, length) for name, array in inputs.items()},
+            memory={name: to_chunks(array[:-1:length], 1) for name, array in memory.items()},
+            sample=to_chunks(rollout.extras["sample"], length),
+            old_log_prob=to_chunks(rollout.extras["log_prob"], length),
+            old_value=to_chunks(rollout.extras["value"], length),
+            advantage=to_chunks(targets.advantage, length),
+            returns=to_chunks(targets.returns, length),
+            actor_mask=to_chunks(targets.actor_mask, length),
+            critic_mask=to_chunks(targets.critic_mask, length),
         )
-        log_ratio = tf.where(mask, policy.log_prob(model.members.unpadded(steps["sample"])) - old_log_prob, 0.0)
-        ratio = tf.exp(log_ratio)
-        surrogate = losses.masked_mean(losses.clipped_surrogate(ratio, advantage, self._ppo.clip), mask)
-        entropy = losses.masked_mean(policy.entropy(), mask)
-        return surrogate - self._entropy_weight * entropy, {
-            "actor_loss": surrogate,
-            "entropy": entropy,
-            "kl": losses.masked_mean(ratio - 1 - log_ratio, mask),
-            "clip_fraction": losses.masked_mean(tf.cast(tf.abs(ratio - 1) > self._ppo.clip, tf.float32), mask),
-        }
 
-    def _value_loss(self, model: ActorCritic, steps: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:
-        old_value, target, mask = (model.members.of(steps[name]) for name in ("value", "return", "critic_mask"))
-        value, _ = model.value(steps, memory, wanted=mask)
-        target = self._normalisers[model.name].normalise(target)
-        clip = self._ppo.clip if self._ppo.value_clip else None
-        loss = losses.masked_mean(losses.value_loss(value, old_value, target, clip, self._ppo.huber_delta), mask)
-        return loss, {"critic_loss": loss}
+    def hyperparameters(self, clock: Clock) -> Hyperparameters:
+        config = self._config
+        decay = config.lr_decay.at(*clock)
+        return Hyperparameters(
+            actor_lr=decay * config.lr,
+            critic_lr=decay * (config.critic_lr or config.lr),
+            entropy_weight=float(config.entropy_schedule.at(*clock)),
+        )
 
-    def _train_step(self, steps: Tensors, memory: Tensors, this: Tensors) -> tuple[Tensors]:
-        """One gradient step of every network on the `chunks` that `this` names, at its `rates`."""
-        chunks, rates = this["chunks"][replicas.share()], this["rates"]
-        steps = {name: tf.gather(tensor, chunks, axis=1) for name, tensor in steps.items()}
-        memory = {name: tf.gather(tensor, chunks) for name, tensor in memory.items()}
-        figures: dict[str, tf.Tensor] = {}
-        for model in self._models:
-            self._normalisers[model.name].update(*(model.members.of(steps[name]) for name in ("return", "critic_mask")))
-        for role, loss_of, optimisers, rate in (
-            ("actor", self.actor_loss, self._of_actors, rates[0]),
-            ("critic", self.critic_loss, self._of_critics, rates[1]),
-        ):
-            with tf.GradientTape() as tape:
-                loss, parts = loss_of(steps, memory)
-            figures |= {**parts, f"{role}_grad_norm": descend(optimisers, tape, loss, rate)}
-        return (figures,)
+    def train_step(self, batch: Batch[tf.Tensor], hyperparameters: Hyperparameters) -> Tensors:
+        """One gradient step of the actor and the critic on a minibatch."""
+        for group in self.actor.groups:
+            self.value_norms[group.policy].update(group.select(batch.returns), group.select(batch.critic_mask))
 
-    def _adapt_step(self, steps: Tensors) -> None:
-        for model in self._models:
-            model.adapt_to(steps)
+        with tf.GradientTape() as tape:
+            loss, metrics = self.actor_loss(batch, hyperparameters.entropy_weight)
+        metrics["actor_grad_norm"] = self.actor_optimiser.minimise(tape, loss, hyperparameters.actor_lr)
+
+        with tf.GradientTape() as tape:
+            loss, critic_metrics = self.critic_loss(batch)
+        metrics["critic_grad_norm"] = self.critic_optimiser.minimise(tape, loss, hyperparameters.critic_lr)
+        return metrics | critic_metrics
+
+    def actor_loss(self, batch: Batch[tf.Tensor], entropy_weight: float) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """The clipped surrogate less the entropy bonus. It is summed over policies, since messages connect them."""
+        clip = self._config.clip
+        wanted = self._unless_xla(batch.inputs["alive"] & batch.inputs["acting"])
+        all_outputs = self.actor.unroll(batch.inputs, batch.initial_memory, wanted)
+        losses, metrics = [], []
+        for agent, outputs in zip(self.actor.agents, all_outputs, strict=True):
+            group = agent.group
+            policy = agent.distribution(outputs, batch.inputs)
+            assert isinstance(policy, Categorical | Gaussian)
+            mask = group.select(batch.actor_mask)
+
+            log_prob = policy.log_prob(group.select_action(batch.sample))
+            log_ratio = tf.where(mask, log_prob - group.select(batch.old_log_prob), 0.0)
+            ratio = tf.exp(log_ratio)
+            surrogate = masked_mean(clipped_surrogate(ratio, group.select(batch.advantage), clip), mask)
+            entropy = masked_mean(policy.entropy(), mask)
+            losses.append(surrogate - entropy_weight * entropy)
+
+            kl = masked_mean(ratio - 1 - log_ratio, mask)
+            clip_fraction = masked_mean(tf.cast(tf.abs(ratio - 1) > clip, tf.float32), mask)
+            metrics.append({"actor_loss": surrogate, "entropy": entropy, "kl": kl, "clip_fraction": clip_fraction})
+        return tf.add_n(losses), mean_over_policies(metrics)
+
+    def critic_loss(self, batch: Batch[tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """The clipped Huber loss on normalised returns, summed over policies."""
+        clip = self._config.clip if self._config.value_clip else None
+        losses = []
+        for critic in self.critics:
+            group = critic.group
+            value = critic.unroll(batch.inputs, batch.initial_memory, self._unless_xla(batch.critic_mask))
+            target = self.value_norms[group.policy].normalise(group.select(batch.returns))
+            error = value_loss(value, group.select(batch.old_value), target, clip, self._config.huber_delta)
+            losses.append(masked_mean(error, group.select(batch.critic_mask)))
+        return tf.add_n(losses), {"critic_loss": tf.reduce_mean(losses)}
+
+    def _unless_xla(self, wanted: tf.Tensor) -> tf.Tensor | None:
+        """A CPU skips the rows that no loss reads. XLA needs fixed shapes, and so computes them all."""
+        return None if self.driver.xla else wanted
+
+    def _update_obs_stats(self, inputs: Tensors, mask: tf.Tensor) -> None:
+        self.actor.update_obs_stats(inputs, mask)
+        for critic in self.critics:
+            critic.update_obs_stats(inputs, mask)
 
     def _next_values(self, rollout: Rollout, value: np.ndarray) -> np.ndarray:
-        """The value of what each step led to. The actor has seen all but the ends of the rollout and of truncations."""
+        """`[T, B, N]`: the value of what each step led to.
+
+        The critic has already valued all but the rollout's last observation and the ends of truncated episodes.
+        """
         memory = {name: array[-1] for name, array in rollout.memory.items()}
-        next_value = np.concatenate([value[1:], self._value_of(rollout.observation.take(-1), memory)])
+        next_value = np.concatenate([value[1:], self._values_of(rollout.observation.take(-1), memory)])
+
         t, b = np.nonzero(rollout.truncated)
         final = rollout.final.take(rollout.truncated[rollout.done])
-        batch = value.shape[1]
-        for start in range(0, len(t), batch):
-            rows = np.arange(start, start + batch) % len(t)  # filled up to one size, so that nothing is traced again
+        size = value.shape[1]
+        for start in range(0, len(t), size):
+            rows = np.arange(start, start + size) % len(t)  # filled up to one size, so that nothing is traced again
             memory = {name: array[t[rows] + 1, b[rows]] for name, array in rollout.memory.items()}
-            next_value[t[rows], b[rows]] = self._value_of(final.take(rows), memory)[0]
+            next_value[t[rows], b[rows]] = self._values_of(final.take(rows), memory)[0]
         return next_value
 
-    def _value_of(self, observation: Observation, memory: Arrays) -> np.ndarray:
+    def _values_of(self, observation: Observation, memory: Arrays) -> np.ndarray:
         """`[1, B, N]` values of observations that continue the episodes in `memory`."""
-        inputs = {**self._models[0].inputs_from(observation), "first": np.zeros(len(observation.obs), bool)}
-        return self._denormalise(*self._values(inputs, memory))
+        first = np.zeros(len(observation.obs), bool)
+        (value,) = self._compiled_values(network_inputs(observation, first, self.critics), memory)
+        return self._denormalise(value)
 
     def _value_step(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor]:
-        steps = one_step(inputs, memory)
-        return (join(self._members, [model.value(steps, memory)[0] for model in self._models]),)
+        values = [critic.step(one_step(inputs, memory), memory)[0] for critic in self.critics]
+        return (merge(self.actor.groups, values),)
 
     def _denormalise(self, value: np.ndarray) -> np.ndarray:
-        parts = [self._normalisers[model.name].denormalise(model.members.of(value)) for model in self._models]
-        return join(self._members, parts).numpy()
+        groups = self.actor.groups
+        parts = [self.value_norms[group.policy].denormalise(group.select(value)) for group in groups]
+        return merge(groups, parts).numpy()
 
 
-def _summed(results: Sequence[tuple[tf.Tensor, Tensors]]) -> tuple[tf.Tensor, Tensors]:
-    """The sum of the policies' losses, and the means of their figures."""
-    each_loss, figures = zip(*results, strict=True)
-    return tf.add_n(each_loss), {name: tf.reduce_mean([each[name] for each in figures]) for name in figures[0]}
+class ValueNorm:
+    """Value normalisation (Yu et al., 2022): the critic predicts v, and the value is σ v + μ.
+
+    μ and σ are debiased running moments of the returns. They are kept in float64, as a minibatch moves them by 1e-5.
+    """
+
+    DECAY = 0.99999
+    MIN_VARIANCE = 0.01
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
+        self.moments = tf.Variable(tf.zeros(3, tf.float64))  # of 1, R and R²
+
+    def update(self, returns: tf.Tensor, mask: tf.Tensor) -> None:
+        if self._enabled:
+            means = tf.stack([masked_mean(x, mask) for x in (tf.ones_like(returns), returns, tf.square(returns))])
+            self.moments.assign(self.DECAY * self.moments + (1 - self.DECAY) * tf.cast(means, tf.float64))
+
+    def normalise(self, value: tf.Tensor) -> tf.Tensor:
+        mean, std = self.mean_and_std()
+        return (value - mean) / std
+
+    def denormalise(self, value: tf.Tensor) -> tf.Tensor:
+        mean, std = self.mean_and_std()
+        return value * std + mean
+
+    def mean_and_std(self) -> tuple[tf.Tensor, tf.Tensor]:
+        if not self._enabled:
+            return tf.constant(0.0), tf.constant(1.0)
+        _, mean, mean_square = tf.unstack(self.moments / tf.maximum(self.moments[0], 1 - self.DECAY))
+        std = tf.sqrt(tf.maximum(mean_square - tf.square(mean), self.MIN_VARIANCE))
+        return tf.cast(mean, tf.float32), tf.cast(std, tf.float32)

@@ -1,61 +1,70 @@
 """Q-learning on whole episodes. IQL, VDN and QMIX are one update, with no mixer, a sum, or a monotonic one."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import tensorflow as tf
 
-from mappo_tf.algorithms.losses import masked_mean
-from mappo_tf.algorithms.off_policy import episodes
-from mappo_tf.algorithms.off_policy.agents import Blueprint
-from mappo_tf.algorithms.off_policy.learner import ReplayLearner, td_figures
-from mappo_tf.algorithms.optimiser import Optimiser, descend
-from mappo_tf.algorithms.q.team import QTeam
-from mappo_tf.networks.inputs import Tensors
-from mappo_tf.networks.mixers import MakeMixer
+from mappo_tf.algorithms.common.losses import masked_mean
+from mappo_tf.algorithms.common.optimiser import Optimiser
+from mappo_tf.algorithms.episodic import episodes
+from mappo_tf.algorithms.episodic.learner import EpisodicLearner, td_metrics
+from mappo_tf.algorithms.episodic.settings import TDConfig
+from mappo_tf.algorithms.q.networks import TeamQ
+from mappo_tf.algorithms.q.settings import QConfig
+from mappo_tf.algorithms.setup import MakeMixer, Setup
+from mappo_tf.networks.agent import Tensors
 from mappo_tf.networks.parameters import Parameters
 
 
-class ValueLearner(ReplayLearner):
-    """All its optimisers descend one `loss`, and `team` does the acting."""
+class ValueLearner(EpisodicLearner):
+    """A learner with one optimiser and one loss, which a subclass gives."""
 
-    team: QTeam
-    _optimisers: list[Optimiser]
+    optimiser: Optimiser
 
-    def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
-        """The loss, and figures to log."""
+    def loss(self, batch: Tensors) -> tuple[tf.Tensor, Tensors]:
+        """The loss, and metrics to log."""
         raise NotImplementedError
 
-    def learn(self, steps: Tensors, decay: tf.Tensor, seed: tf.Tensor, variant: Any) -> Tensors:
+    def train_step(self, batch: Tensors, lr_scale: tf.Tensor, seed: tf.Tensor, update_kind: Hashable) -> Tensors:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([optimiser.weights for optimiser in self._optimisers])
-            loss, figures = self.loss(steps)
-        return {**figures, "critic_grad_norm": descend(self._optimisers, tape, loss, decay * self._td.lr)}
+            tape.watch(self.optimiser.weights)
+            loss, metrics = self.loss(batch)
+        return {**metrics, "critic_grad_norm": self.optimiser.minimise(tape, loss, lr_scale * self._td.lr)}
 
 
 class QLearner(ValueLearner):
-    def __init__(self, parameters: Parameters, plan: Blueprint, mixer: MakeMixer | None) -> None:
-        target = Parameters(plan.config.seed)
-        self.team, self.target = (QTeam(each, "q", plan, mixer) for each in (parameters, target))
-        super().__init__(plan.config, parameters, target)
-        self._turn_based, self._mixed = plan.spec.turn_based, mixer is not None
-        # A mixer joins all policies into one loss. Without one, each has its own loss and its own optimiser.
-        names = {"team": ""} if mixer else {agents.name: agents.name for agents in self.team.policies}
-        self._optimisers = [self._optimiser(name, parameters.under(prefix)) for name, prefix in names.items()]
+    """Fits Q to TD(λ) targets from a target network: the team's Q if there is a mixer, and otherwise each agent's."""
 
-    def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
-        team, target = self.team, self.target
-        outcomes = episodes.team_outcomes(steps) if self._mixed else episodes.own_outcomes(steps)
-        steps = {**steps, "acting": episodes.choosing(steps, self._turn_based, as_team=self._mixed)}
-        values, target_values = team.values(steps), target.values(steps)
+    def __init__(
+        self, online: TeamQ, parameters: Parameters, setup: Setup, q: QConfig, td: TDConfig, mixer: MakeMixer | None
+    ) -> None:
+        target_parameters = Parameters(setup.seed)
+        self.online = online
+        self.target = TeamQ(target_parameters, "q", setup, q, mixer)
+        super().__init__(setup, td, online.network, parameters, target_parameters)
+        self._double_q = q.double
+        self._is_mixed = mixer is not None
+        # A mixer joins all policies into one network. Without one, each policy's gradient is clipped on its own.
+        self.optimiser = self.make_optimiser({"team": parameters.under()} if mixer else online.network.weights)
 
-        greedy = team.greedy(values if self._config.q.double else target_values, steps)
-        best = target.value_of(greedy, target_values, steps)
-        q = team.value_of(team.taken(steps), values, steps)
+    def loss(self, batch: Tensors) -> tuple[tf.Tensor, Tensors]:
+        online, target = self.online, self.target
+        outcomes = episodes.team_outcomes(batch) if self._is_mixed else episodes.own_outcomes(batch)
+        batch = {**batch, "acting": episodes.choosing(batch, self._setup.spec.turn_based, as_team=self._is_mixed)}
+        q_values = online.q_values(batch)
+        target_q_values = target.q_values(batch)
+
+        greedy = online.greedy(q_values if self._double_q else target_q_values, batch)
+        best = target.value_of(greedy, target_q_values, batch)
+        q = online.value_of(online.taken(batch), q_values, batch)
         error = q - episodes.td_targets(outcomes, best, self._td.gamma, self._td.td_lambda)
 
-        shares = [tf.identity] if self._mixed else [agents.members.of for agents in team.policies]
-        losses = [masked_mean(share(tf.square(error)), share(outcomes.moves)) for share in shares]
-        return tf.add_n(losses), {"td_loss": tf.reduce_mean(losses), **td_figures(q, error, outcomes.moves)}
+        if self._is_mixed:
+            losses = [masked_mean(tf.square(error), outcomes.moves)]
+        else:
+            groups = online.network.groups
+            losses = [masked_mean(group.select(tf.square(error)), group.select(outcomes.moves)) for group in groups]
+        return tf.add_n(losses), {"td_loss": tf.reduce_mean(losses), **td_metrics(q, error, outcomes.moves)}
 
-    def adapt_to(self, steps: Tensors) -> None:
-        self.team.adapt_to(steps)
+    def update_obs_stats(self, batch: Tensors) -> None:
+        self.online.update_obs_stats(batch)

@@ -1,56 +1,78 @@
-"""Weighted QMIX (Rashid et al., 2020).
+"""Weighted QMIX (Rashid et al., 2020)."""
 
-An unconstrained Q* gives the targets. QMIX, which still does the acting, fits them most closely where they are high.
-"""
-
-from functools import partial
+from collections.abc import Callable
+from typing import Literal
 
 import tensorflow as tf
 
-from mappo_tf.algorithms.losses import masked_mean
-from mappo_tf.algorithms.off_policy import episodes
-from mappo_tf.algorithms.off_policy.agents import Blueprint
-from mappo_tf.algorithms.off_policy.learner import td_figures
+from mappo_tf.algorithms.common.losses import masked_mean
+from mappo_tf.algorithms.episodic import episodes
+from mappo_tf.algorithms.episodic.learner import td_metrics
+from mappo_tf.algorithms.episodic.settings import TDConfig
 from mappo_tf.algorithms.q.learner import ValueLearner
-from mappo_tf.algorithms.q.team import QTeam
-from mappo_tf.networks.inputs import Tensors
-from mappo_tf.networks.mixers import MakeMixer, Unconstrained
+from mappo_tf.algorithms.q.networks import TeamQ
+from mappo_tf.algorithms.setup import Setup
+from mappo_tf.networks.agent import Tensors
 from mappo_tf.networks.parameters import Parameters
+
+Weighting = Literal["central", "optimistic"]
 
 
 class WeightedQLearner(ValueLearner):
-    def __init__(self, parameters: Parameters, plan: Blueprint, mixer: MakeMixer) -> None:
-        target, unconstrained = Parameters(plan.config.seed), partial(Unconstrained, width=plan.config.weighted.width)
-        self.team = QTeam(parameters, "q", plan, mixer)
-        self.central, self.target = (QTeam(each, "central", plan, unconstrained) for each in (parameters, target))
-        super().__init__(plan.config, parameters, target)
-        self._turn_based = plan.spec.turn_based
-        self._optimisers = [self._optimiser("team", parameters.under())]
+    """An unconstrained, central Q* gives the targets. QMIX, which acts, fits them most closely where they are high.
 
-    def loss(self, steps: Tensors) -> tuple[tf.Tensor, Tensors]:
-        team, central, target = self.team, self.central, self.target
-        steps = {**steps, "acting": episodes.choosing(steps, self._turn_based, as_team=True)}
-        outcomes, values, taken = episodes.team_outcomes(steps), team.values(steps), team.taken(steps)
-        greedy = team.greedy(values, steps)
-        best = target.value_of(greedy, target.values(steps), steps)
+    A promising joint action has the weight 1, and any other `alpha`. With optimistic weighting it is promising if QMIX
+    underestimates it. With central weighting, if it is the greedy one or its target exceeds the greedy one's Q*.
+    """
+
+    def __init__(
+        self,
+        online: TeamQ,
+        central: TeamQ,
+        make_central: Callable[[Parameters], TeamQ],
+        parameters: Parameters,
+        setup: Setup,
+        td: TDConfig,
+        alpha: float,
+        weighting: Weighting,
+    ) -> None:
+        target_parameters = Parameters(setup.seed)
+        self.online = online
+        self.central = central
+        self.target = make_central(target_parameters)
+        super().__init__(setup, td, online.network, parameters, target_parameters)
+        self._alpha = alpha
+        self._weighting = weighting
+        self.optimiser = self.make_optimiser({"team": parameters.under()})
+
+    def loss(self, batch: Tensors) -> tuple[tf.Tensor, Tensors]:
+        online, central, target = self.online, self.central, self.target
+        batch = {**batch, "acting": episodes.choosing(batch, self._setup.spec.turn_based, as_team=True)}
+        outcomes = episodes.team_outcomes(batch)
+        q_values = online.q_values(batch)
+        taken = online.taken(batch)
+
+        greedy = online.greedy(q_values, batch)
+        best = target.value_of(greedy, target.q_values(batch), batch)
         y = episodes.td_targets(outcomes, best, self._td.gamma, self._td.td_lambda)
-        q, central_q = team.value_of(taken, values, steps), central.value_of(taken, central.values(steps), steps)
+        q = online.value_of(taken, q_values, batch)
+        central_q = central.value_of(taken, central.q_values(batch), batch)
 
-        if self._config.method == "ow-qmix":
-            promising = q < y
+        if self._weighting == "optimistic":
+            is_promising = q < y
         else:
-            same = [tf.reduce_all(ours == theirs, axis=[2, 3]) for ours, theirs in zip(taken, greedy, strict=True)]
-            promising = tf.reduce_all(same, axis=0)[..., None] | (y > best)
-        weight = tf.where(promising, 1.0, self._config.weighted.alpha)
+            matches = [tf.reduce_all(a == b, axis=[2, 3]) for a, b in zip(taken, greedy, strict=True)]
+            is_promising = tf.reduce_all(matches, axis=0)[..., None] | (y > best)
+        weight = tf.where(is_promising, 1.0, self._alpha)
         loss = masked_mean(weight * tf.square(q - y), outcomes.moves)
         central_loss = masked_mean(tf.square(central_q - y), outcomes.moves)
         return loss + central_loss, {
             "td_loss": loss,
             "central_loss": central_loss,
             "mean_weight": masked_mean(weight, outcomes.moves),
-            **td_figures(q, q - y, outcomes.moves),
+            **td_metrics(q, q - y, outcomes.moves),
         }
 
-    def adapt_to(self, steps: Tensors) -> None:
-        self.team.adapt_to(steps)
-        self.central.adapt_to(steps)
+    def update_obs_stats(self, batch: Tensors) -> None:
+        self.online.update_obs_stats(batch)
+        self.central.update_obs_stats(batch)

@@ -8,9 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mappo_tf.config.algorithms import ACTOR_CRITICS, PPO, VALUE_LEARNERS, Method
-from mappo_tf.config.settings import Config
-from mappo_tf.core import schema
+from mappo_tf.algorithms.registry import AlgorithmSpec
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.registry import backend_of
@@ -60,20 +58,25 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
         ("small", "default"): ["pg", "pg-small"],
     },
 }
-_FAMILIES = {**dict.fromkeys(PPO, "ppo"), **dict.fromkeys(VALUE_LEARNERS, "q"), **dict.fromkeys(ACTOR_CRITICS, "ac")}
 
 
-def find(preset: str, method: Method, comm: str, env: str, map_name: str | None) -> dict[str, Any]:
-    """Later files win, and later blocks within a file. A user's env goes by its module's name, less any version."""
-    backend, map_name = backend_of(env).name, map_name or re.sub(r"(_v\d+)?:.*", "", env)
-    files = _FILES[_FAMILIES.get(method, "pg")]
+def blocks_for(preset: str, algorithm: AlgorithmSpec, comm: str, env: str, map_name: str | None) -> list[Any]:
+    """The blocks of settings that apply, in order: a later one beats an earlier one.
+
+    A user's env has no map, and goes by its module's name without any version: `mpe2.simple_spread`.
+    """
+    backend, files = backend_of(env).name, _FILES[algorithm.presets]
     if (backend, preset) not in files:
         known = [backend.replace("small", "the small games") for backend, name in files if name == preset]
-        where = f"is for {', '.join(known[:-1])} and {known[-1]}" if known else f"does not exist for {method}"
+        where = f"is for {', '.join(known[:-1])} and {known[-1]}" if known else f"does not exist for {algorithm.name}"
         raise UserError(f"The preset {preset} {where}. Leave it out.")
-    blocks = [block for name in files[backend, preset] for block in read_yaml(FOLDER / f"{name}.yaml").items()]
-    chosen = [block for heading, block in blocks if _applies(heading, {"all", method, comm, map_name})]
-    return schema.merge(*(schema.check(Config, block) for block in chosen))
+    names = {"all", algorithm.name, comm, map_name or re.sub(r"(_v\d+)?:.*", "", env)}
+    return [
+        block
+        for file in files[backend, preset]
+        for heading, block in read_yaml(FOLDER / f"{file}.yaml").items()
+        if _applies(heading, names)
+    ]
 
 
 def _applies(heading: str, names: set[str]) -> bool:

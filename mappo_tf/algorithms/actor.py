@@ -1,0 +1,105 @@
+"""The one actor of all built-in algorithms. They differ only in how an action is selected from a network's outputs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from mappo_tf.algorithms.base import Clock, Decision, Shapes
+from mappo_tf.algorithms.common.compiled import Compiled
+from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.core.streams import Streams
+from mappo_tf.envs.base import Observation
+from mappo_tf.networks.agent import LOCAL_FIELDS, AgentNetwork, MultiAgentNetwork, Tensors, ValueNetwork, merge
+
+Selection = tuple[tf.Tensor, Tensors]
+"""One policy's `[1, B, n, parts]` sample, and `[1, B, n, ...]` extras that have the same shapes for all policies."""
+
+
+class ActionSelector(Protocol):
+    """Turns one policy's `[1, B, n, ...]` outputs into a sample. `inputs` are the whole team's."""
+
+    def draw(self, streams: Streams, clock: Clock) -> Arrays:
+        """The `[B, ...]` arrays that `explore` finds among its inputs: `noise`, and any scheduled values."""
+
+    def explore(self, agent: AgentNetwork, outputs: tf.Tensor, inputs: Tensors) -> Selection: ...
+
+    def exploit(self, agent: AgentNetwork, outputs: tf.Tensor, inputs: Tensors) -> Selection: ...
+
+
+class NetworkActor:
+    """Runs the agents' network and selects their actions, as one graph. In training it also runs any `critics`."""
+
+    def __init__(
+        self, network: MultiAgentNetwork, selector: ActionSelector, xla: bool, critics: Sequence[ValueNetwork] = ()
+    ) -> None:
+        self.network = network
+        self._selector = selector
+        self._critics = critics
+        self._explore = Compiled(self._explore_step, xla)
+        self._exploit = Compiled(self.greedy_step, xla)
+        self.greedy_memory_shapes: Shapes = network.memory_shapes
+
+    def initial_memory(self, size: int) -> Arrays:
+        shapes = dict(self.network.memory_shapes)
+        for critic in self._critics:
+            shapes |= critic.memory_shapes
+        return {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
+
+    def explore(
+        self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
+    ) -> Decision:
+        """All draws but the action's own noise join the extras, so that a learner can replay the policy."""
+        drawn = self._selector.draw(streams, clock)
+        drawn |= {name: streams.uniform(*shape) for name, shape in self.network.noise_shapes.items()}
+        action, memory, extras = self._explore(network_inputs(observation, first, self._critics) | drawn, memory)
+        del drawn["noise"]
+        return Decision(action, memory, extras | drawn)
+
+    def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
+        memory = {name: memory[name] for name in self.greedy_memory_shapes}
+        return Decision(*self._exploit(network_inputs(observation, first), memory))
+
+    def greedy_step(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
+        return self._act(one_step(inputs, memory), memory, explore=False)
+
+    def _explore_step(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
+        inputs = one_step(inputs, memory)
+        action, next_memory, extras = self._act(inputs, memory, explore=True)
+        if self._critics:
+            values = []
+            for critic in self._critics:
+                value, next_memory[critic.name] = critic.step(inputs, memory)
+                values.append(value)
+            extras["value"] = merge(self.network.groups, values)[0]
+        return action, next_memory, extras
+
+    def _act(
+        self, inputs: Tensors, memory: Tensors, explore: bool
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor], dict[str, tf.Tensor]]:
+        """The team's action, its next memory and the selector's extras, without the time axis."""
+        select = self._selector.explore if explore else self._selector.exploit
+        all_outputs, next_memory = self.network.step(inputs, memory)
+        actions = []
+        extras = defaultdict(list)
+        for agent, outputs in zip(self.network.agents, all_outputs, strict=True):
+            sample, policy_extras = select(agent, outputs, inputs)
+            next_memory |= agent.remember(inputs, memory, sample)
+            actions.append(agent.group.pad_action(agent.group.actions.action(sample)))
+            for name, part in policy_extras.items():
+                extras[name].append(part)
+        groups = self.network.groups
+        return merge(groups, actions)[0], next_memory, {name: merge(groups, parts)[0] for name, parts in extras.items()}
+
+
+def network_inputs(observation: Observation, first: np.ndarray, critics: Iterable[ValueNetwork] = ()) -> Arrays:
+    """The fields that the agents and these critics read. Only these are worth sending to the device."""
+    names = [*LOCAL_FIELDS, *(critic.reads for critic in critics)]
+    return {"first": first, **{name: getattr(observation, name) for name in names}}
+
+
+def one_step(inputs: Tensors, memory: Tensors) -> Tensors:
+    """A network's inputs with T = 1, from `[B, ...]` inputs and the memory, which holds any previous actions."""
+    return {name: tensor[None] for name, tensor in {**memory, **inputs}.items()}

@@ -1,0 +1,59 @@
+"""Pure losses. Each gives one value for each element; `masked_mean` then leaves out dead agents and lost steps."""
+
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+
+from mappo_tf.networks.layers import filled
+
+
+def masked_mean(x: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """The mean of `x` where `mask` (bool, of the same shape) is true, or 0 if it nowhere is. It spans all replicas."""
+    tf.ensure_shape(mask, x.shape)
+    total = _sum_over_replicas(tf.reduce_sum(filled(mask, x, 0.0)))
+    count = _sum_over_replicas(tf.reduce_sum(tf.cast(mask, x.dtype)))
+    return total / tf.maximum(count, 1.0)
+
+
+def mean_over_policies(metrics: Sequence[Mapping[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
+    return {name: tf.reduce_mean([of_policy[name] for of_policy in metrics]) for name in metrics[0]}
+
+
+def clipped_surrogate(ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf.Tensor:
+    """−min(ρ A, clip(ρ, 1 − ε, 1 + ε) A) (Schulman et al., 2017, equation 7). Gradients flow through ρ alone."""
+    advantage = tf.stop_gradient(advantage)
+    return -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
+
+
+def policy_gradient(log_prob: tf.Tensor, log_ratio: tf.Tensor, advantage: tf.Tensor) -> tf.Tensor:
+    """−ρ A log π (Williams, 1992). ρ = π / π_acted is 1 unless an update came between. Gradients flow through log π."""
+    return -tf.stop_gradient(tf.exp(log_ratio) * advantage) * log_prob
+
+
+def huber(error: tf.Tensor, delta: float) -> tf.Tensor:
+    """e² / 2 up to |e| = δ and δ (|e| − δ / 2) beyond. With δ = 0, e² / 2 everywhere."""
+    if not delta:
+        return tf.square(error) / 2
+    return tf.where(tf.abs(error) <= delta, tf.square(error) / 2, delta * (tf.abs(error) - delta / 2))
+
+
+def value_loss(
+    value: tf.Tensor, old_value: tf.Tensor, target: tf.Tensor, clip: float | None, huber_delta: float
+) -> tf.Tensor:
+    """max(h(R − v), h(R − v_old − clip(v − v_old, −ε, ε))) (Yu et al., 2022). Gradients flow through v alone."""
+    target = tf.stop_gradient(target)
+    old_value = tf.stop_gradient(old_value)
+    loss = huber(target - value, huber_delta)
+    if clip is None:
+        return loss
+    clipped = old_value + tf.clip_by_value(value - old_value, -clip, clip)
+    return tf.maximum(loss, huber(target - clipped, huber_delta))
+
+
+def _sum_over_replicas(x: tf.Tensor) -> tf.Tensor:
+    """Gradients flow to this replica's own term alone."""
+    context = tf.distribute.get_replica_context()
+    if context is None or context.num_replicas_in_sync == 1:
+        return x
+    own = tf.stop_gradient(x)
+    return tf.stop_gradient(context.all_reduce("SUM", own)) + (x - own)

@@ -1,0 +1,103 @@
+"""Adam and RMSprop, computed as in PyTorch, in which the published settings were tuned."""
+
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+
+Weights = Mapping[str, tf.Variable]
+
+EPSILON = 1e-5
+
+
+class Optimiser:
+    """Gradient descent on one or more networks. Each network's gradient is clipped on its own."""
+
+    def __init__(self, networks: Mapping[str, Weights], max_grad_norm: float = 0, weight_decay: float = 0) -> None:
+        """`networks` maps the name of each to its weights. A `max_grad_norm` of 0 does not clip."""
+        self._networks = networks
+        self._max_grad_norm = max_grad_norm
+        self._weight_decay = weight_decay
+        self.weights = {name: list(weights.values()) for name, weights in networks.items()}
+        self.variables: dict[str, tf.Variable] = {}
+        """Its own state, under the names that a checkpoint stores."""
+        for name, weights in networks.items():
+            self._create_state(name, weights)
+
+    def minimise(self, tape: tf.GradientTape, loss: tf.Tensor, lr: tf.Tensor) -> tf.Tensor:
+        """One step of every network on `loss`. Returns the mean of their gradients' norms, before clipping."""
+        gradients = tape.gradient(loss, self.weights)
+        return tf.reduce_mean([self.apply_gradients(name, gradients[name], lr) for name in self._networks])
+
+    def apply_gradients(self, network: str, gradients: Sequence[tf.Tensor | None], lr: tf.Tensor) -> tf.Tensor:
+        """Clip the gradients' global norm, add weight decay, and take a step. Returns the norm before clipping."""
+        weights = self.weights[network]
+        dense = [
+            tf.zeros_like(weight) if gradient is None else tf.convert_to_tensor(gradient)
+            for gradient, weight in zip(gradients, weights, strict=True)
+        ]
+        context = tf.distribute.get_replica_context()
+        if context and context.num_replicas_in_sync > 1:
+            dense = context.all_reduce("SUM", dense)
+        norm = tf.linalg.global_norm(dense)
+        if self._max_grad_norm:
+            scale = self._max_grad_norm / tf.maximum(norm, self._max_grad_norm)
+            dense = [gradient * scale for gradient in dense]
+        if self._weight_decay:
+            dense = [gradient + self._weight_decay * weight for gradient, weight in zip(dense, weights, strict=True)]
+        self._step(network, dense, lr)
+        return norm
+
+    def _create_state(self, network: str, weights: Weights) -> None:
+        raise NotImplementedError
+
+    def _step(self, network: str, gradients: Sequence[tf.Tensor], lr: tf.Tensor) -> None:
+        raise NotImplementedError
+
+
+class Adam(Optimiser):
+    """Kingma and Ba (2015)."""
+
+    BETA1 = 0.9
+    BETA2 = 0.999
+
+    def _create_state(self, network: str, weights: Weights) -> None:
+        self.variables[f"{network}/steps"] = tf.Variable(0, dtype=tf.int64)
+        for name, weight in weights.items():
+            self.variables[f"{name}/mean"] = tf.Variable(tf.zeros_like(weight))
+            self.variables[f"{name}/square"] = tf.Variable(tf.zeros_like(weight))
+
+    def _step(self, network: str, gradients: Sequence[tf.Tensor], lr: tf.Tensor) -> None:
+        steps = tf.cast(self.variables[f"{network}/steps"].assign_add(1), tf.float32)
+        beta1, beta2 = tf.constant(self.BETA1), tf.constant(self.BETA2)
+        beta1_power, beta2_power = beta1**steps, beta2**steps
+        # TensorFlow's kernel adds epsilon before it corrects the bias of the squares, and PyTorch after.
+        epsilon = EPSILON * tf.sqrt(1 - beta2_power)
+        for (name, weight), gradient in zip(self._networks[network].items(), gradients, strict=True):
+            tf.raw_ops.ResourceApplyAdam(
+                var=weight.handle,
+                m=self.variables[f"{name}/mean"].handle,
+                v=self.variables[f"{name}/square"].handle,
+                grad=gradient,
+                lr=lr,
+                beta1=beta1,
+                beta2=beta2,
+                beta1_power=beta1_power,
+                beta2_power=beta2_power,
+                epsilon=epsilon,
+            )
+
+
+class RMSprop(Optimiser):
+    """Tieleman and Hinton (2012), without momentum."""
+
+    DECAY = 0.99
+
+    def _create_state(self, network: str, weights: Weights) -> None:
+        for name, weight in weights.items():
+            self.variables[f"{name}/square"] = tf.Variable(tf.zeros_like(weight))
+
+    def _step(self, network: str, gradients: Sequence[tf.Tensor], lr: tf.Tensor) -> None:
+        for (name, weight), gradient in zip(self._networks[network].items(), gradients, strict=True):
+            square = self.variables[f"{name}/square"]
+            root = tf.sqrt(square.assign(self.DECAY * square + (1 - self.DECAY) * tf.square(gradient)))
+            weight.assign_sub(lr * gradient / (root + EPSILON))

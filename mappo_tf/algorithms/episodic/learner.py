@@ -1,0 +1,111 @@
+"""What every update on whole episodes has around it: one compiled graph, target networks, schedules and saved state."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from mappo_tf.algorithms.base import Clock, check_finite
+from mappo_tf.algorithms.common import replicas
+from mappo_tf.algorithms.common.losses import masked_mean
+from mappo_tf.algorithms.common.optimiser import Adam, Optimiser, RMSprop, Weights
+from mappo_tf.algorithms.common.state import LearnerState
+from mappo_tf.algorithms.episodic.settings import TDConfig
+from mappo_tf.algorithms.setup import Setup
+from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.core.streams import generator
+from mappo_tf.networks.agent import MultiAgentNetwork, Tensors
+from mappo_tf.networks.layers import dims
+from mappo_tf.networks.parameters import Parameters
+
+
+class EpisodicLearner(LearnerState):
+    """A learner that takes one gradient step on each batch of episodes. A subclass gives that step, as `train_step`."""
+
+    def __init__(
+        self, setup: Setup, td: TDConfig, network: MultiAgentNetwork, online: Parameters, target: Parameters
+    ) -> None:
+        """`network` does the acting. `target` holds a copy of each of the `online` networks that needs one."""
+        super().__init__()
+        self._setup = setup
+        self._td = td
+        self._noise_shapes = network.noise_shapes
+        self._target_pairs = [(online.variables[name], variable) for name, variable in target.variables.items()]
+        self.track("target", target.variables)
+        self._logged_lr = td.lr
+        self._graphs: dict[Hashable, Callable[..., Tensors]] = {}
+
+    def update(self, batch: Arrays, clock: Clock) -> dict[str, float]:
+        lr_scale = self._td.lr_decay.at(*clock)
+        tau = self._target_tau()
+        seed = generator(self._setup.seed, "noise", self.updates).integers(2**31, size=2, dtype=np.int32)
+        self.updates += 1
+        graph = self._graph(batch, self.update_kind())
+        tensors = graph(*tf.nest.map_structure(tf.constant, (batch, np.float32(lr_scale), np.float32(tau), seed)))
+        metrics = {name: float(tensors[name].numpy()) for name in sorted(tensors)}
+        return check_finite(metrics) | {"learning_rate": lr_scale * self._logged_lr}
+
+    def train_step(self, batch: Tensors, lr_scale: tf.Tensor, seed: tf.Tensor, update_kind: Hashable) -> Tensors:
+        """`lr_scale` is the factor on all learning rates, and `seed` is for stateless noise. Returns metrics to log."""
+        raise NotImplementedError
+
+    def update_obs_stats(self, batch: Tensors) -> None:
+        """Add a batch to the running normalisation of the online networks' inputs."""
+        raise NotImplementedError
+
+    def update_kind(self) -> Hashable:
+        """Which kind of step is due, if there are several. Each is compiled once."""
+        return None
+
+    def make_optimiser(self, networks: Mapping[str, Weights], regularised: bool = True) -> Optimiser:
+        """One of the chosen kind, whose state is saved. Unless it is `regularised`, it neither clips nor decays."""
+        td = self._td
+        kind = Adam if td.optimiser == "adam" else RMSprop
+        optimiser = kind(networks, td.max_grad_norm, td.weight_decay) if regularised else kind(networks)
+        self.track(td.optimiser, optimiser.variables)
+        return optimiser
+
+    def _target_tau(self) -> float:
+        """How far the target networks move towards the online ones before this update."""
+        if self.updates == 0:
+            return 1.0  # a copy, since the online weights may have come from another run
+        return self._td.target_rate if self.updates % self._td.target_interval == 0 else 0.0
+
+    def _graph(self, batch: Arrays, update_kind: Hashable) -> Callable[..., Tensors]:
+        """Time and lanes may have any length. That rules out XLA, which would compile anew for each."""
+        if update_kind not in self._graphs:
+            batch_spec = {name: tf.TensorSpec([None, None, *x.shape[2:]], x.dtype) for name, x in batch.items()}
+            signature = [batch_spec, tf.TensorSpec([]), tf.TensorSpec([]), tf.TensorSpec([2], tf.int32)]
+            step = partial(self._step, update_kind)
+            self._graphs[update_kind] = tf.function(step, input_signature=signature, autograph=False)
+        return self._graphs[update_kind]
+
+    def _step(
+        self, update_kind: Hashable, batch: Tensors, lr_scale: tf.Tensor, tau: tf.Tensor, seed: tf.Tensor
+    ) -> Tensors:
+        if self._setup.agents.inputs.normalise:
+            self.update_obs_stats(batch)
+        tf.cond(tau > 0, lambda: self._move_targets(tau), lambda: None)
+
+        def step_on(share: slice, batch: Tensors) -> Tensors:
+            return self.train_step({name: x[:, share] for name, x in batch.items()}, lr_scale, seed, update_kind)
+
+        return replicas.run_on_each(step_on, self._with_network_noise(batch, seed))
+
+    def _move_targets(self, tau: tf.Tensor) -> None:
+        for online, target in self._target_pairs:
+            target.assign(tau * online + (1 - tau) * target)
+
+    def _with_network_noise(self, batch: Tensors, seed: tf.Tensor) -> Tensors:
+        """An on-policy batch has the noise with which the network acted. For replay it is drawn afresh."""
+        batch = dict(batch)
+        for k, (name, shape) in enumerate(self._noise_shapes.items()):
+            if name not in batch:
+                own_seed = tf.random.fold_in(seed, k)
+                batch[name] = tf.random.stateless_uniform([*dims(batch["first"]), *shape], own_seed, 1e-6, 1 - 1e-6)
+        return batch
+
+
+def td_metrics(q: tf.Tensor, error: tf.Tensor, moves: tf.Tensor) -> Tensors:
+    return {"mean_q": masked_mean(q, moves), "td_error": masked_mean(tf.abs(error), moves)}

@@ -1,0 +1,33 @@
+"""How PPO's agents choose their actions."""
+
+import tensorflow as tf
+
+from mappo_tf.algorithms.actor import Selection
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.core.streams import Streams
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.networks.agent import AgentNetwork, Tensors
+from mappo_tf.networks.distributions import Categorical, Gaussian
+
+
+class SamplingSelector:
+    """Samples from the policy in training, and takes its mode otherwise.
+
+    The extras are the `sample`, which unlike a continuous action is not clipped, and its `log_prob`.
+    """
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self._spec = spec
+
+    def draw(self, streams: Streams, clock: Clock) -> Arrays:
+        return {"noise": streams.uniform(self._spec.n_agents, self._spec.mask_size)}
+
+    def explore(self, agent: AgentNetwork, outputs: tf.Tensor, inputs: Tensors) -> Selection:
+        policy = agent.distribution(outputs, inputs)
+        assert isinstance(policy, Categorical | Gaussian)
+        sample = policy.sample(agent.group.select(inputs["noise"], agent.group.mask_size))
+        return sample, {"sample": agent.group.pad_action(sample), "log_prob": policy.log_prob(sample)}
+
+    def exploit(self, agent: AgentNetwork, outputs: tf.Tensor, inputs: Tensors) -> Selection:
+        return agent.distribution(outputs, inputs).mode(), {}

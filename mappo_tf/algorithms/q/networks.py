@@ -1,0 +1,131 @@
+"""A team's Q-networks, and the mixer that spans them."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from mappo_tf.algorithms.episodic import episodes
+from mappo_tf.algorithms.q.settings import QConfig
+from mappo_tf.algorithms.setup import MakeMixer, Setup
+from mappo_tf.envs import spaces
+from mappo_tf.networks.actions import DiscreteActions
+from mappo_tf.networks.agent import AgentGroup, AgentNetwork, Tensors, merge, pad_to
+from mappo_tf.networks.layers import RunningNorm, dims
+from mappo_tf.networks.parameters import Parameters
+
+ByPolicy = Sequence[tf.Tensor]
+"""A `[T, B, n, ...]` tensor for each policy."""
+
+
+class TeamQ:
+    """The agents' Q-values, and the value of a joint action. Without a mixer, each agent has a value of its own."""
+
+    def __init__(
+        self, parameters: Parameters, role: str, setup: Setup, config: QConfig, make_mixer: MakeMixer | None
+    ) -> None:
+        spec = setup.spec
+        agent_class = ActionInputQNetwork if config.action_input else AgentNetwork
+        # A Q-value also counts while its agent waits for its turn, so the agent must know whether it does.
+        self.network = setup.network(parameters, role, agent_class, f"comm.{role}", sees_turn=True)
+
+        parts = [spaces.action_parts(space) for space in spec.action_spaces]
+        self._most_parts = max(parts)
+        self._mixer_columns = [i * self._most_parts + part for i, count in enumerate(parts) for part in range(count)]
+        """The mixer takes a value for each part of each agent's action. These are their places among padded rows."""
+        name = f"{role}_mixer"
+        self.mixer = make_mixer(parameters, name, sum(parts), spec.state_size) if make_mixer else None
+        self._state_norm = None
+        if setup.agents.inputs.normalise and setup.uses_state:
+            self._state_norm = RunningNorm(parameters, f"{name}/running", spec.state_size)
+
+    def q_values(self, batch: Tensors) -> ByPolicy:
+        """`[T, B, n, options]`."""
+        return episodes.network_outputs(self.network, batch)
+
+    def taken(self, batch: Tensors) -> ByPolicy:
+        return [episodes.taken(group, batch) for group in self.network.groups]
+
+    def greedy(self, q_values: ByPolicy, batch: Tensors) -> ByPolicy:
+        return [greedy(group, q, batch) for group, q in zip(self.network.groups, q_values, strict=True)]
+
+    def value_of(self, samples: ByPolicy, q_values: ByPolicy, batch: Tensors) -> tf.Tensor:
+        """The team's `[T, B, 1]` value of a joint action or, without a mixer, each agent's: `[T, B, N]`."""
+        chosen = [
+            pad_to(_discrete(group).pick(q, sample), self._most_parts)
+            for group, q, sample in zip(self.network.groups, q_values, samples, strict=True)
+        ]
+        q = merge(self.network.groups, chosen)
+        if self.mixer is None:
+            return tf.reduce_sum(q, axis=-1)
+
+        length, lanes, n_agents, _ = dims(q)
+        q = tf.reshape(q, [length * lanes, n_agents * self._most_parts])
+        if len(self._mixer_columns) < q.shape[1]:
+            q = tf.gather(q, self._mixer_columns, axis=1)
+        state = tf.reshape(batch["state"], [length * lanes, batch["state"].shape[-1]])
+        if self._state_norm:
+            state = self._state_norm(state)
+        return tf.reshape(self.mixer(q, state), [length, lanes, 1])
+
+    def update_obs_stats(self, batch: Tensors) -> None:
+        episodes.update_obs_stats(self.network, batch)
+        if self._state_norm:
+            self._state_norm.update(batch["state"], batch["valid"])
+
+
+class ActionInputQNetwork(AgentNetwork):
+    """A Q-network that is shown one candidate action at a time, and has one output.
+
+    Its hidden features have an axis of options, `[T, B, n, options, width]`. Only the action that is taken advances its
+    recurrent state, which therefore changes in `remember` and not in `step`.
+    """
+
+    def step(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        state = tf.where(inputs["first"][..., None, None], 0.0, memory[self.name][None])
+        return self._try_every_option(self.features(inputs), state), memory[self.name]
+
+    def unroll(self, inputs: Tensors, memory: Tensors, wanted: tf.Tensor | None) -> tf.Tensor:
+        """For whole episodes, whose `action` is among the inputs."""
+        x = self._with_action(inputs, episodes.taken(self.group, inputs))
+        _, states = self.network.unroll_with_states(x, inputs["first"], self.turns(inputs))
+        return self._try_every_option(x[..., : self.input_size], states)
+
+    def head(self, hidden: tf.Tensor, inputs: Tensors) -> tf.Tensor:
+        return self.network.head(hidden)[..., 0]
+
+    def remember(self, inputs: Tensors, memory: Tensors, sample: tf.Tensor) -> Tensors:
+        x = self._with_action(inputs, sample)
+        _, state = self.network.unroll(x, inputs["first"], memory[self.name], self.turns(inputs))
+        return {**super().remember(inputs, memory, sample), self.name: state}
+
+    def update_obs_stats(self, inputs: Tensors, mask: tf.Tensor) -> None:
+        x = self._with_action(inputs, episodes.taken(self.group, inputs))
+        self.network.update_obs_stats(x, self.group.select(mask))
+
+    def _with_action(self, inputs: Tensors, sample: tf.Tensor) -> tf.Tensor:
+        return tf.concat([self.features(inputs), self.group.actions.features(sample)], axis=-1)
+
+    def _try_every_option(self, features: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        options = self.group.mask_size
+        features = tf.tile(features[..., None, :], [1, 1, 1, options, 1])
+        state = tf.tile(state[..., None, :], [1, 1, 1, options, 1])
+        candidates = tf.eye(options, batch_shape=dims(features)[:3])
+        return self.network.step(tf.concat([features, candidates], axis=-1), state)
+
+    def _network_sizes(self) -> tuple[int, int]:
+        return self.input_size + self.group.mask_size, 1
+
+
+def legal_options(group: AgentGroup, inputs: Tensors) -> tf.Tensor:
+    """An agent that is not acting has its first option only, which then stands for waiting."""
+    is_acting = group.select(inputs["acting"])[..., None]
+    return tf.where(is_acting, group.action_mask(inputs), _discrete(group).first_options)
+
+
+def greedy(group: AgentGroup, q_values: tf.Tensor, inputs: Tensors) -> tf.Tensor:
+    return _discrete(group).best(q_values, legal_options(group, inputs))
+
+
+def _discrete(group: AgentGroup) -> DiscreteActions:
+    assert isinstance(group.actions, DiscreteActions)
+    return group.actions

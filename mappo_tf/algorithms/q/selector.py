@@ -1,0 +1,35 @@
+"""How the value learners' agents choose their actions."""
+
+import tensorflow as tf
+
+from mappo_tf.algorithms.actor import Selection
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.episodic.exploration import Exploration
+from mappo_tf.algorithms.q.networks import greedy, legal_options
+from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.core.schedule import Schedule
+from mappo_tf.core.streams import Streams
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.networks.agent import AgentNetwork, Tensors, pad_to
+
+
+class EpsilonGreedySelector:
+    """Takes the legal action with the highest Q-value or, in training, a random one with the probability ε.
+
+    The extra `scores` are the `[B, N, A]` Q-values.
+    """
+
+    def __init__(self, spec: EnvSpec, epsilon: Schedule) -> None:
+        self._spec = spec
+        self._epsilon = epsilon
+
+    def draw(self, streams: Streams, clock: Clock) -> Arrays:
+        return Exploration.draw(streams, self._spec, self._epsilon.at(*clock))
+
+    def explore(self, agent: AgentNetwork, outputs: tf.Tensor, inputs: Tensors) -> Selection:
+        group = agent.group
+        best, extras = self.exploit(agent, outputs, inputs)
+        return Exploration.of(group, inputs).epsilon_random(group, best, legal_options(group, inputs)), extras
+
+    def exploit(self, agent: AgentNetwork, outputs: tf.Tensor, inputs: Tensors) -> Selection:
+        return greedy(agent.group, outputs, inputs), {"scores": pad_to(outputs, self._spec.mask_size)}

@@ -1,0 +1,247 @@
+"""The built-in algorithms: one record for each. No other module lists them, and this one loads no TensorFlow.
+
+To add one, write its builder in a folder of its own, and add its record to `ALGORITHMS`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from gymnasium.spaces import Box
+
+from mappo_tf.core.errors import UserError
+from mappo_tf.envs import spaces
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.policies import spaces_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlgorithmSpec:
+    """All that the settings, the presets and the runtime need to know about an algorithm."""
+
+    name: str
+    """The value of `--algo`."""
+    builder: str
+    """`module:function`, imported when it is needed. It is called with a `Setup`, the `sections` and the `options`."""
+    sections: tuple[str, ...]
+    """The sections of the settings that the builder is given, as keywords."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Further keywords, which set it apart from the other algorithms of the same builder."""
+    ignores: tuple[str, ...] = ()
+    """Those of `OPTIONAL_SETTINGS` that it does not read, beyond the sections that it is not given."""
+    presets: str
+    """The family of preset files that it starts from."""
+    buffer: Literal["rollout", "episodes", "replay"]
+    """What it learns from: the latest rollout, fresh whole episodes, or replay."""
+    continuous_actions: Literal["none", "bounded", "any"]
+    uses_state: bool = True
+    """Whether it reads the global state. If not, its buffer does not store it."""
+    has_only_an_actor: bool = False
+    """If so, `td.lr` is the actor's learning rate unless `actor.lr` is set."""
+    shares_advice: bool = False
+    weight_settings: tuple[str, ...] = ()
+    """Its own settings that decide the shapes of its weights. `--init-from` takes them over."""
+
+    def reads(self, setting: str) -> bool:
+        """Whether it reads the setting or section with this dotted name."""
+        section = setting.partition(".")[0]
+        if section in SECTIONS and section not in self.sections:
+            return False
+        return section not in self.ignores and setting not in self.ignores
+
+    def check_env(self, spec: EnvSpec, comm: str) -> None:
+        """Refuse an environment in which it cannot work."""
+        for agent, space in zip(spec.names, spec.action_spaces, strict=True):
+            if isinstance(space, Box):
+                self._check_continuous(agent, space)
+        if spec.n_agents == 1 and (comm != "none" or self.shares_advice):
+            cause = f"--comm {comm}" if comm != "none" else f"--algo {self.name}"
+            raise UserError(f"{cause} needs at least two agents, and this environment has one. Leave it out.")
+        if comm != "none" and spec.turn_based:
+            raise UserError(f"--comm {comm} is for agents that act at once, and these take turns. Leave it out.")
+        if self.shares_advice and (len(set(spaces_of(spec))) > 1 or spec.action_shape):
+            raise UserError(
+                f"With {self.name} a teacher stands in its student's place and names one action, so all agents need "
+                f"equal spaces and a Discrete action. Pad them to that, or use {IQL.name}."
+            )
+
+    def _check_continuous(self, agent: str, space: Box) -> None:
+        if self.continuous_actions == "none":
+            others = [other.name for other in ALGORITHMS.values() if other.continuous_actions != "none"]
+            raise UserError(
+                f"{self.name} chooses from a finite set of actions, but those of {agent} are continuous: {space}. "
+                f"Use one of {', '.join(others)}, or give the environment discrete actions."
+            )
+        if self.continuous_actions == "bounded" and not spaces.is_bounded(space):
+            raise UserError(
+                f"{self.name} squashes actions into their box, but that of {agent} has no bounds: {space}. "
+                f"Give it finite bounds, or use {MAPPO.name}."
+            )
+
+
+OPTIONAL_SETTINGS = {
+    "ppo": "does not make PPO's update; its own settings are under td",
+    "smac.state": "has no critic for each agent, and reads SMAC's own state if any",
+    "network.unit_width": "reads its inputs flat",
+    "mixer": "has no mixing network",
+    "weighted": "does not weight its errors",
+    "q.double": "has no such choice of next action",
+    "q": "does not act on Q-values",
+    "replay": "learns from fresh rollouts only",
+    "td": "has its own settings under ppo",
+    "td.td_lambda": "has no critic",
+    "td.target_interval": "has no critic",
+    "td.target_rate": "has no critic",
+    "epsilon": "explores by sampling from its policy",
+    "actor.lr": "has no actor that learns by td's optimiser",
+    "actor.delay": "has no off-policy actor",
+    "actor.penalty": "has no off-policy actor",
+    "noise.explore": "adds no noise to its actions",
+    "noise.target": "does not smooth its targets",
+    "noise.target_clip": "does not smooth its targets",
+    "sac": "has no temperature",
+    "learners": "has no data-parallel update",
+    "pg": "does not learn from fresh whole episodes",
+    "pg.critic_width": "has no critic",
+    "comm": "has no actor that can talk",
+    "advice": "takes no advice",
+    "advice.give_scale": "has teachers answer by rule, not by chance",
+    "cons": "does not weigh advice as CONS does",
+}
+"""The settings that only some algorithms read. The others refuse them: "... does not apply to --algo X, which ..."."""
+
+MAPPO = AlgorithmSpec(
+    name="mappo",
+    builder="mappo_tf.algorithms.ppo.builder:build",
+    sections=("ppo",),
+    options={"central_critic": True},
+    presets="ppo",
+    buffer="rollout",
+    continuous_actions="any",
+)
+IPPO = replace(MAPPO, name="ippo", options={"central_critic": False})
+
+QMIX = AlgorithmSpec(
+    name="qmix",
+    builder="mappo_tf.algorithms.q.builder:build_qmix",
+    sections=("q", "td", "replay", "epsilon", "mixer"),
+    ignores=("smac.state", "network.unit_width", "comm"),
+    presets="q",
+    buffer="replay",
+    continuous_actions="none",
+    weight_settings=("q.action_input", "mixer.width", "mixer.hyper_width"),
+)
+VDN = replace(
+    QMIX,
+    name="vdn",
+    builder="mappo_tf.algorithms.q.builder:build_vdn",
+    sections=("q", "td", "replay", "epsilon"),
+    uses_state=False,
+    weight_settings=("q.action_input",),
+)
+IQL = replace(VDN, name="iql", builder="mappo_tf.algorithms.q.builder:build_iql")
+CW_QMIX = replace(
+    QMIX,
+    name="cw-qmix",
+    builder="mappo_tf.algorithms.q.builder:build_weighted_qmix",
+    sections=(*QMIX.sections, "weighted"),
+    options={"weighting": "central"},
+    ignores=(*QMIX.ignores, "q.double"),
+    weight_settings=(*QMIX.weight_settings, "weighted.width"),
+)
+OW_QMIX = replace(CW_QMIX, name="ow-qmix", options={"weighting": "optimistic"})
+
+ADHOCTD = replace(
+    IQL,
+    name="adhoctd",
+    builder="mappo_tf.algorithms.advice.builder:build_adhoctd",
+    sections=(*IQL.sections, "advice"),
+    shares_advice=True,
+)
+CONS = replace(
+    ADHOCTD,
+    name="cons",
+    builder="mappo_tf.algorithms.advice.builder:build_cons",
+    sections=(*ADHOCTD.sections, "cons"),
+    ignores=(*ADHOCTD.ignores, "advice.give_scale"),
+)
+
+MATD3 = AlgorithmSpec(
+    name="matd3",
+    builder="mappo_tf.algorithms.actor_critic.builder:build_deterministic",
+    sections=("actor", "td", "replay", "epsilon", "noise"),
+    options={"twin_critics": True, "smooth_targets": True},
+    ignores=("smac.state", "learners", "network.unit_width", "comm"),
+    presets="ac",
+    buffer="replay",
+    continuous_actions="bounded",
+)
+MADDPG = replace(
+    MATD3,
+    name="maddpg",
+    options={"twin_critics": False, "smooth_targets": False},
+    ignores=(*MATD3.ignores, "noise.target", "noise.target_clip"),
+)
+MASAC = replace(
+    MATD3,
+    name="masac",
+    builder="mappo_tf.algorithms.actor_critic.builder:build_soft",
+    sections=("actor", "td", "replay", "sac"),
+    options={},
+)
+
+COMA = AlgorithmSpec(
+    name="coma",
+    builder="mappo_tf.algorithms.pg.builder:build",
+    sections=("pg", "actor", "td", "epsilon"),
+    options={"critic": "counterfactual"},
+    ignores=("smac.state", "learners", "actor.delay", "actor.penalty", "network.unit_width"),
+    presets="pg",
+    buffer="episodes",
+    continuous_actions="none",
+    weight_settings=("pg.critic_width",),
+)
+CENTRAL_V = replace(COMA, name="central-v", options={"critic": "state value"})
+REINFORCE = replace(
+    COMA,
+    name="reinforce",
+    options={"critic": None},
+    ignores=(*COMA.ignores, "td.td_lambda", "td.target_interval", "td.target_rate", "pg.critic_width"),
+    uses_state=False,
+    has_only_an_actor=True,
+    weight_settings=(),
+)
+
+ALGORITHMS = {
+    algorithm.name: algorithm
+    for family in (
+        (MAPPO, IPPO),
+        (IQL, VDN, QMIX, CW_QMIX, OW_QMIX),
+        (MADDPG, MATD3, MASAC),
+        (COMA, CENTRAL_V, REINFORCE),
+        (ADHOCTD, CONS),
+    )
+    for algorithm in family
+}
+
+DEFAULT = MAPPO
+"""What a run trains, and what a user's own algorithm is like, unless they say otherwise."""
+
+SECTIONS = {section for algorithm in ALGORITHMS.values() for section in algorithm.sections}
+
+if TYPE_CHECKING:
+    AlgorithmName = str
+else:
+    AlgorithmName = Literal[tuple(ALGORITHMS)]
+
+
+def spec_of(algo: str, like: str | None = None) -> AlgorithmSpec:
+    """The built-in algorithm `algo` or, for a user's own, the one that it is like."""
+    if algo in ALGORITHMS:
+        return ALGORITHMS[algo]
+    return ALGORITHMS[like] if like else DEFAULT
+
+
+def readers_of(setting: str) -> list[str]:
+    """The names of the algorithms that read a setting."""
+    return [name for name, algorithm in ALGORITHMS.items() if algorithm.reads(setting)]

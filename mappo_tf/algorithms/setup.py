@@ -1,0 +1,55 @@
+"""What every builder is given, beside its own sections of the settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from mappo_tf.buffers.replay import EpisodeReplayBuffer
+from mappo_tf.buffers.settings import ReplayConfig
+from mappo_tf.buffers.storage import StorageSpec
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.networks.agent import AgentNetwork, MultiAgentNetwork
+from mappo_tf.networks.network import Encoder
+from mappo_tf.networks.parameters import Parameters
+from mappo_tf.networks.settings import AgentConfig
+
+Mixer = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+"""From the agents' `[rows, inputs]` Q-values and the `[rows, S]` state to the team's `[rows]` value."""
+
+MakeMixer = Callable[[Parameters, str, int, int], Mixer]
+"""Makes one from `(parameters, name, inputs, state_size)`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """The environment, the settings that all algorithms share, and any parts that the user has replaced."""
+
+    spec: EnvSpec
+    agents: AgentConfig
+    seed: int
+    envs: int
+    rollout: int
+    xla: bool
+    uses_state: bool
+    """As in the algorithm's record."""
+    encoder: Encoder | None = None
+    mixer: MakeMixer | None = None
+
+    def network(
+        self,
+        parameters: Parameters,
+        role: str,
+        agent_class: type[AgentNetwork] = AgentNetwork,
+        channel_name: str = "comm.channel",
+        **options: Any,
+    ) -> MultiAgentNetwork:
+        """The agents' network, with the user's encoder if there is one. `options` are those of `AgentNetwork`."""
+        make_agent = partial(agent_class, encoder=self.encoder, **options)
+        return MultiAgentNetwork(parameters, role, self.spec, self.agents, make_agent, channel_name)
+
+    def replay(self, config: ReplayConfig) -> EpisodeReplayBuffer:
+        storage = StorageSpec(self.spec, with_state=self.uses_state, half_precision=config.half_precision)
+        return EpisodeReplayBuffer(storage, config, self.envs, self.seed)
