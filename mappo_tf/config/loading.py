@@ -130,14 +130,11 @@ def _inherited(source: Config, chosen: Mapping[str, Any]) -> dict[str, Any]:
     settings: list[str] = []
     if chosen.get("comm", source.comm) == source.comm:
         sections += ["comm", "commnet", "g2anet"]
-    algo = algorithms.proper_name(chosen.get("algo", source.algo))
-    if algo == source.algo:
+    if algorithms.proper_name(chosen.get("algo", source.algo)) == source.algo:
         sections += ["algo_args", "algo_like"]
         settings += source.algorithm.weight_settings
     backend = backend_of(chosen["env"])
     if backend.game == source.backend.game:
         settings += [name for name in values if name.startswith(backend.input_settings)]
     inherited = {name: layer[name] for name in sections}
-    if algo in ALGORITHMS and not ALGORITHMS[algo].reads("network.unit_width"):
-        inherited["network"] = layer["network"] | {"unit_width": 0}
     return inherited | schema.check(Config, {name: values[name] for name in settings})

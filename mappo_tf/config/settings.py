@@ -46,7 +46,7 @@ _BACKEND_SETTINGS = (
     "team_reward",
 )
 """Those that only some back ends read."""
-_OFF_BY_DEFAULT = {"comm", "learners", "network.unit_width", "smac.state"}
+_OFF_BY_DEFAULT = {"comm", "learners", "smac.state"}
 """At its default each of these asks to do without a feature, so a run that lacks the feature does as it says."""
 
 
@@ -81,7 +81,7 @@ class Config:
     algo_like: AlgorithmName | None = setting(
         None, "Your own algorithm: the built-in one that it varies, in place of its @like."
     )
-    comm: Comm = setting("none", f"How agents talk: for {', '.join(registry.readers_of('comm'))}.")
+    comm: Comm = setting("none", "How agents send each other messages.")
     policies: Grouping | dict[str, Any] = setting(
         "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
     )
@@ -234,6 +234,11 @@ class Config:
         for comm in ("commnet", "g2anet"):
             if self.comm != comm and (changed := _changed(self, comm, given)):
                 raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
+        if self.q.action_input and self.comm != "none":
+            raise UserError(
+                f"q.action_input gives each candidate action a hidden state of its own, so --comm {self.comm} has none "
+                "to send. Leave one of them out."
+            )
         if self.has_own_algorithm:  # there is no telling what a user's own reads
             return
         if changed := _changed(self, "algo_args") or _changed(self, "algo_like"):

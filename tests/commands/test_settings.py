@@ -88,7 +88,7 @@ def test_a_point_is_a_decimal_point_wherever_it_can_be_nothing_else():
 def test_a_keyword_that_the_algorithm_ignores_is_refused_even_at_its_default(algo, file):
     """Those that ask to do without a feature are obeyed. A file may list any, as a run's own does."""
     defaults, config = schema.flatten(Config().as_layer()), load_config(algo=algo)
-    obeyed = ("comm", "learners", "network.unit_width", "smac.state")
+    obeyed = ("comm", "learners", "smac.state")
     ignored = {name: x for name, x in defaults.items() if not registry.ALGORITHMS[algo].reads(name) and x is not None}
     for name, value in ignored.items():
         if name not in obeyed:

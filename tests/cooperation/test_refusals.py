@@ -9,7 +9,8 @@ SPREAD = {"env": "mpe2.simple_spread_v4:parallel_env", "env_args": {"continuous_
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"algo": "qmix", "comm": "commnet"}, "has no actor that can talk"),
+        ({"algo": "cons", "comm": "commnet"}, "would hear no messages"),
+        ({"algo": "qmix", "comm": "commnet", "q": {"action_input": True}}, "has none to send"),
         ({"comm": "commnet", "g2anet": {"hard": False}}, "use --comm g2anet"),
         ({"comm": "commnet", "commnet": {"rounds": 1}}, "at least 2"),
         ({"comm": "g2anet", "env": "hanabi", "map": "Very-Small"}, "these take turns"),

@@ -116,7 +116,6 @@ def test_it_is_loaded_without_its_environment(tmp_path):
     ("settings", "remedy"),
     [
         (EVERY_KIND["gold-miner"], "lists of units, which this env lacks"),
-        ({"algo": "qmix"}, "use mappo or ippo"),
         ({"inputs": {"frames": 2}}, "inputs.frames needs --network.unit-width 0"),
         ({"inputs": {"normalise": True}}, "inputs.normalise needs --network.unit-width 0"),
     ],
