@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from mappo_tf.algorithms.registry import ALGORITHMS, AlgorithmSpec, spec_of
+from mappo_tf.algorithms.registry import AlgorithmSpec, spec_of
 from mappo_tf.config import algorithms, presets, schedules
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
