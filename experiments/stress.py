@@ -51,10 +51,14 @@ def end(process: subprocess.Popen[bytes], ending: int) -> int:
     return number
 
 
+def trained_steps(run: Path) -> int:
+    rows = Table(run / "train.csv", []).read().rows
+    return int(rows[-1]["step"]) if rows else 0
+
+
 def lost_steps(run: Path) -> int:
     """Those that were trained and logged, and are in no checkpoint."""
-    trained = Table(run / "train.csv", []).read().rows
-    return int(trained[-1]["step"]) - RunFolder(run).checkpoints.steps()[-1]
+    return trained_steps(run) - RunFolder(run).checkpoints.steps()[-1]
 
 
 def await_progress(process: subprocess.Popen[bytes], run: Path) -> None:
@@ -83,14 +87,19 @@ def stress(algo: str, endings: int, folder: Path, chance: random.Random) -> resu
         await_progress(process, straight)
         start_up = time.monotonic() - began
         process.communicate()
-    training, ended, unsaved, in_saves = time.monotonic() - began - start_up, 0, 0, 0
+    training = time.monotonic() - began - start_up
+    ended = unsaved = in_saves = 0
     kinds = itertools.cycle(chance.sample(ENDINGS, len(ENDINGS)))
     for k in range(endings):
         in_training = bool(k % 5)
         with launch(tried, algo) as process:
             if in_training:
                 await_progress(process, tried)
-            time.sleep(chance.uniform(0, training / endings if in_training else start_up))
+                # What is left is spread over the endings to come, so the run lasts even if the machine gets faster.
+                share_left = 1 - trained_steps(tried) / trained_steps(straight)
+                time.sleep(chance.uniform(0, share_left * training / (endings - k + 10)))
+            else:
+                time.sleep(chance.uniform(0, start_up))
             number = end(process, next(kinds) if in_training else chance.choice(ENDINGS))
         if process.returncode not in (0, -number, 128 + number):
             raise SystemExit(f"{algo} exited with {process.returncode} on signal {number}, after {ended} endings.")
