@@ -1,7 +1,6 @@
 """A run's folder. It holds no path to itself, and so may be moved."""
 
 import contextlib
-import fcntl
 import functools
 import itertools
 import json
@@ -14,6 +13,8 @@ from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+import filelock
 
 from mappo_tf import __version__
 from mappo_tf.config.resuming import fixed_settings
@@ -96,21 +97,20 @@ class RunFolder:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """The right to write. The system takes it back from a process that dies, so it is never stale."""
+        """Keep other trainers out. The system releases the lock if this process dies. Readers need none."""
+        lock = filelock.FileLock(self.path / ".lock")
         try:
-            file = (self.path / ".lock").open("ab")
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"Another process is training in {self.path}. Stop it first, or use another folder."
+            ) from None
         except OSError as error:
             raise UserError(f"Cannot write to {self.path}: {error.strerror}. Copy it to where you can.") from None
-        with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UserError(
-                    f"Another process is training in {self.path}. Stop it first, or use another folder."
-                ) from None
-            except OSError:
-                warnings.warn(f"The file system of {self.path} has no locks. Start only one run there.", stacklevel=1)
+        try:
             yield
+        finally:
+            lock.release()
 
     def read_to_resume(self) -> SavedRun | None:
         """The latest checkpoint that is whole. None if the run was killed before its first."""
