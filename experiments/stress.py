@@ -124,11 +124,16 @@ def main() -> None:
     results.add_save_flag(parser)
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some signals dump core if they come before their handler
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_IGN:  # as under nohup; the runs would inherit that, and not end
+            signal.signal(number, lambda *_: None)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         chances = {algo: random.Random(f"{algo} {arguments.seed}") for algo in STEPS}
         rows = list(pool.map(lambda algo: stress(algo, arguments.endings, Path(folder), chances[algo]), STEPS))
     results.report("stress", rows, arguments.save)
-    sys.exit(any(row["caught_but_not_saved"] or not row["same_as_uninterrupted"] for row in rows))
+    is_complete = all(row["endings"] == arguments.endings for row in rows)
+    lost_work = any(row["caught_but_not_saved"] or not row["same_as_uninterrupted"] for row in rows)
+    sys.exit(lost_work or not is_complete)
 
 
 if __name__ == "__main__":
