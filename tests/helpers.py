@@ -35,7 +35,7 @@ TINY_FLAGS += ["--ppo.lr-decay-steps", "300k", "--ppo.entropy-decay-steps", "250
 
 def tiny(**settings):
     """The schedules keep the preset's lengths, so a short run is the beginning of a longer one."""
-    algorithm = spec_of(settings.get("algo", DEFAULT.name))
+    algorithm = spec_of(settings.get("algo", DEFAULT.name), settings.get("algo_like"))
     if algorithm.reads("ppo"):
         settings = schema.merge(TINY, settings)
     else:

@@ -1,1 +1,1 @@
-"""One learner for each update rule, and the pure functions that they share."""
+"""The algorithms. `registry` lists them, and each family's folder has its settings, its builder and its update."""

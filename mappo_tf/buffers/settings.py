@@ -7,6 +7,8 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class ReplayConfig:
+    """The size of replay, and how often it is learned from."""
+
     capacity: int = setting(200_000, "Steps that replay holds; an episode takes one more than its length.", least=2)
     half_precision: bool = setting(False, "Store observations and states as float16, which halves replay's size.")
     batch: int = setting(32, "Episodes in each update.", least=1, most=65_536)

@@ -12,6 +12,8 @@ Comm = Literal["none", "commnet", "g2anet"]
 
 @dataclass(frozen=True)
 class NetworkConfig:
+    """The layers of the agents' networks, and of the recurrent critics."""
+
     cell: Literal["lstm", "gru", "none"] = setting("lstm", "The recurrent cell; none makes the networks feed-forward.")
     width: int = setting(64, "Units in each layer.", least=1, most=8192)
     layers: int = setting(2, "Dense layers before the cell.", least=1, most=16)
@@ -25,6 +27,8 @@ class NetworkConfig:
 
 @dataclass(frozen=True)
 class InputConfig:
+    """What an agent's network is shown beside its observation, and how."""
+
     agent_id: bool = setting(False, "Add a one-hot agent id to each observation.")
     previous_action: bool = setting(False, "Add the agent's previous action to each observation.")
     frames: int = setting(1, "How many of the latest inputs the actor and the critic see at once.", least=1, most=64)
@@ -33,11 +37,15 @@ class InputConfig:
 
 @dataclass(frozen=True)
 class CommNetConfig:
+    """The settings of `--comm commnet`."""
+
     rounds: int = setting(2, "CommNet's k. Nothing is sent in the first round.", least=2, most=16)
 
 
 @dataclass(frozen=True)
 class G2ANetConfig:
+    """The settings of `--comm g2anet`."""
+
     hard: bool = setting(True, "Let a learned gate shut each message out; otherwise attention is only soft.")
     temperature: float = setting(0.01, "That of the gate's Gumbel-softmax in training.", above=0)
     width: int = setting(32, "The width of queries, keys and messages.", least=1, most=4096)

@@ -13,15 +13,18 @@ _NETWORKS = {"lstm": "an LSTM", "gru": "a GRU", "none": "no recurrent cell"}
 
 
 def describe_training(config: Config, spec: EnvSpec, device: Device) -> Iterator[str]:
-    if len(policies := assign(config.policies, spec)) > 1:
+    policies = assign(config.policies, spec)
+    if len(policies) > 1:
         teams = (", ".join(spec.names[i] for i in agents) for agents in policies.values())
         yield f"Policies:    {len(policies)}, for {'; '.join(teams)}"
     algo = config.algo if config.comm == "none" else f"{config.algo} with {config.comm}"
-    plan = f"{algo} for {config.length} in {config.envs} environment{'s' * (config.envs > 1)}"
+    envs = "1 environment" if config.envs == 1 else f"{config.envs} environments"
+    plan = f"{algo} for {config.length} in {envs}"
     learners = f"{config.learners} learners in the cluster" if config.ray.learners else device.description
     yield f"Training:    {plan}, on {learners}"
     if not config.has_own_algorithm:  # there is no telling what a user's own builds
-        yield f"Network:     {config.network.width} units wide, with {_NETWORKS[config.network.cell]}"
+        unit_layers = " and shared layers for units" if config.network.unit_width else ""
+        yield f"Network:     {config.network.width} units wide, with {_NETWORKS[config.network.cell]}{unit_layers}"
     if config.workers:
         pace = f"with a lag of {config.ray.lag}" if config.ray.lag else "synchronous"
         yield f"Workers:     {config.workers}, {pace}, on {config.ray.address or 'a local Ray'}"

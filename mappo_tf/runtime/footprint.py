@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from mappo_tf.buffers.storage import StorageSpec
 from mappo_tf.config.settings import Config
@@ -12,18 +13,30 @@ from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.policies import assign
 from mappo_tf.envs.registry import count_processes
 
+_FLOAT_BYTES = 4
 _GATES = {"lstm": 4, "gru": 3, "none": 0}
 _SHORT_BATTLE = 20
 """In steps."""
 
 
+class Need(NamedTuple):
+    """Something that takes much of a run's memory."""
+
+    bytes: float
+    what: str
+    remedy: str
+
+
 def check_memory(config: Config, spec: EnvSpec) -> None:
-    memory, needs = total_memory(), _needs(config, spec)
-    if sum(needs.values()) > memory:
-        (what, remedy), most = max(needs.items(), key=lambda need: need[1])
+    """The networks' sizes are estimated, since the check must come before they are allocated. Replay's is exact."""
+    memory = total_memory()
+    needs = _needs(config, spec)
+    total = sum(need.bytes for need in needs)
+    if total > memory:
+        largest = max(needs)
         raise UserError(
-            f"This run needs at least {sum(needs.values()) / 1e9:,.1f} GB, {most / 1e9:,.1f} of them for {what}, "
-            f"and this machine has {memory / 1e9:.1f} GB. {remedy}."
+            f"This run needs at least {total / 1e9:,.1f} GB, {largest.bytes / 1e9:,.1f} of them for {largest.what}, "
+            f"and this machine has {memory / 1e9:.1f} GB. {largest.remedy}."
         )
     if config.algorithm.buffer == "replay":
         processes = 0 if config.ray.address else count_processes(config.environment, config.envs, config.eval.size)
@@ -36,9 +49,9 @@ def largest_size(config: Config, spec: EnvSpec | None) -> str:
         return "Lower envs or eval.envs"
     needs = _needs(config, spec)
     if config.algorithm.buffer == "replay":
-        needs["replay", "Lower replay.capacity"] = _replay_row_bytes(config, spec) * config.replay.capacity
-    what, remedy = max(needs, key=needs.__getitem__)
-    return f"Most of it goes to {what}. {remedy}"
+        needs.append(Need(_replay_row_bytes(config, spec) * config.replay.capacity, "replay", "Lower replay.capacity"))
+    largest = max(needs)
+    return f"Most of it goes to {largest.what}. {largest.remedy}"
 
 
 @contextlib.contextmanager
@@ -61,10 +74,11 @@ def _replay_row_bytes(config: Config, spec: EnvSpec) -> int:
 
 def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:
     """Refuse a replay that takes more than `room` bytes when it is full."""
-    row, capacity = _replay_row_bytes(config, spec), config.replay.capacity
+    row = _replay_row_bytes(config, spec)
+    capacity = config.replay.capacity
     if row * capacity > room:
         fitting = max(int(room // row), 2)
-        fitting -= fitting % 10 ** max(len(str(fitting)) - 2, 0)
+        fitting -= fitting % 10 ** max(len(str(fitting)) - 2, 0)  # keep two significant digits
         halve = "" if config.replay.half_precision else ", or about twice that with replay.half_precision"
         raise UserError(
             f"A replay of {capacity:,} steps needs {row * capacity / 1e9:,.1f} GB, and this machine has "
@@ -72,26 +86,42 @@ def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:
         )
 
 
-def _needs(config: Config, spec: EnvSpec) -> dict[tuple[str, str], float]:
-    """Bytes, by what takes them and how to take fewer."""
-    width, layers, gates = config.network.width, config.network.layers, _GATES[config.network.cell]
-    inputs, networks = spec.obs_size * config.inputs.frames, 2 if config.algorithm.buffer == "rollout" else 1
-    step = spec.state_size + spec.n_agents * (inputs + (spec.agent_state_size or 0) + width * bool(gates))
-    weights = networks * len(assign(config.policies, spec)) * width * (inputs + width * (layers - 1 + 2 * gates))
+def _needs(config: Config, spec: EnvSpec) -> list[Need]:
+    network = config.network
+    gates = _GATES[network.cell]
+    inputs = spec.obs_size * config.inputs.frames
+    recurrent_state = network.width if gates else 0
+    step = spec.state_size + spec.n_agents * (inputs + (spec.agent_state_size or 0) + recurrent_state)
+
+    networks = len(assign(config.policies, spec))
+    if config.algorithm.buffer == "rollout":
+        networks *= 2  # its critic is as large as its actor
+    weights = networks * network.width * (inputs + network.width * (network.layers - 1 + 2 * gates))
     if config.algorithm.reads("mixer"):
         weights += 2 * config.mixer.hyper_width * (spec.state_size + spec.n_agents * config.mixer.width // 2)
+
+    rows, smaller_update = _update_rows(config, spec)
+    pairs = 2 * spec.n_agents if config.comm == "g2anet" else 0
+    activations = rows * spec.n_agents * (inputs + network.width * (network.layers + gates + pairs))
+    return [
+        Need(_FLOAT_BYTES * 2 * (config.rollout + 1) * config.envs * step, "a rollout", "Lower envs or rollout"),
+        Need(_FLOAT_BYTES * config.eval.size * step, "an evaluation", "Lower eval.envs"),
+        Need(
+            _FLOAT_BYTES * 3 * weights,
+            "the weights and their optimiser",
+            "Lower network.width or network.layers, or a mixer's sizes",
+        ),
+        Need(_FLOAT_BYTES * activations, "an update", smaller_update),
+    ]
+
+
+def _update_rows(config: Config, spec: EnvSpec) -> tuple[int, str]:
+    """The steps in one gradient step's batch, and how to make it smaller."""
     episode = _SHORT_BATTLE if spec.units else 1
-    if config.algorithm.buffer == "rollout":
-        rows, fewer = config.rollout_steps // config.ppo.minibatches, "Raise ppo.minibatches, or lower network.width"
-    elif config.algorithm.buffer == "replay":
-        rows, fewer = min(config.replay.batch * episode, config.replay.capacity), "Lower replay.batch or network.width"
-    else:
-        rows, fewer = config.pg.episodes * episode, "Lower pg.episodes or network.width"
-    pairs = 2 * spec.n_agents * (config.comm == "g2anet")
-    floats = {
-        ("a rollout", "Lower envs or rollout"): 2 * (config.rollout + 1) * config.envs * step,
-        ("an evaluation", "Lower eval.envs"): config.eval.size * step,
-        ("the weights and their optimiser", "Lower network.width or network.layers, or a mixer's sizes"): 3 * weights,
-        ("an update", fewer): rows * spec.n_agents * (inputs + width * (layers + gates + pairs)),
-    }
-    return {need: 4.0 * count for need, count in floats.items()}
+    match config.algorithm.buffer:
+        case "rollout":
+            return config.rollout_steps // config.ppo.minibatches, "Raise ppo.minibatches, or lower network.width"
+        case "replay":
+            return min(config.replay.batch * episode, config.replay.capacity), "Lower replay.batch or network.width"
+        case "episodes":
+            return config.pg.episodes * episode, "Lower pg.episodes or network.width"

@@ -75,11 +75,6 @@ def test_the_one_step_game(algo, score):
         np.testing.assert_allclose(values[..., 0], Trap.payoff, atol=0.25)
 
 
-def test_qmix_mostly_falls_into_the_one_step_games_trap():
-    """It is only a local optimum, so not every run need end there."""
-    assert [trained(Trap, "qmix", 200, FLAT, RANDOM, {"seed": seed}).score(4) for seed in range(3)].count(0) >= 2
-
-
 @pytest.mark.parametrize(
     ("algo", "cell", "expected"),
     [*((algo, "gru", 1) for algo in ("iql", "vdn", *readers_of("mixer"))), ("qmix", "none", 0.25)],

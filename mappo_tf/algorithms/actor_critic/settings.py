@@ -8,7 +8,7 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class NoiseConfig:
-    """Deviations are in units in which the box of actions runs from −1 to 1."""
+    """Gaussian noise on continuous actions. Its sizes are in units in which the box of actions runs from −1 to 1."""
 
     explore: float = setting(0.1, "The deviation of the noise on continuous actions in training.", least=0)
     target: float = setting(0.2, "MATD3: that of the noise on the target's continuous actions.", least=0)
@@ -17,6 +17,8 @@ class NoiseConfig:
 
 @dataclass(frozen=True)
 class SACConfig:
+    """MASAC's temperature α, and the entropy that it aims for."""
+
     alpha: float = setting(1.0, "MASAC's temperature at first.", above=0)
     alpha_lr: float | None = setting(None, "Its learning rate, if that differs from td.lr; 0 fixes it.", least=0)
     discrete_entropy: float = setting(

@@ -7,6 +7,8 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class AdviceConfig:
+    """When agents ask for advice and give it, and how visits are counted."""
+
     start: int = setting(5000, "Episodes before anyone asks for advice.", least=0)
     ask_budget: int = setting(50_000, "How often each agent may be advised in the whole run.", least=0, most=10**15)
     give_budget: int = setting(50_000, "How often each may advise.", least=0, most=10**15)
@@ -22,6 +24,8 @@ class AdviceConfig:
 
 @dataclass(frozen=True)
 class ConsConfig:
+    """How a student of CONS weighs its teachers' advice."""
+
     rate: float = setting(0.6, "How far CONS moves a student's probabilities towards its teachers'.", least=0, most=1)
     temperature: float = setting(0.3, "That of the softmax over the moved probabilities.", above=0)
     negative_weight: float = setting(0.5, "What the weight of warnings has fallen to from 1...", above=0, most=1)

@@ -9,6 +9,8 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class EpsilonConfig:
+    """The schedule of ε, the probability of a random action."""
+
     start: float = setting(1.0, "The chance of a random discrete action at first.", least=0, most=1)
     final: float = setting(0.05, "That chance in the end.", least=0, most=1)
     steps: int = setting(50_000, "Steps over which it changes linearly; 0 keeps it at its start.", least=0)
@@ -21,6 +23,8 @@ class EpsilonConfig:
 
 @dataclass(frozen=True)
 class TDConfig:
+    """Temporal-difference learning: its targets, its optimiser and its target networks."""
+
     gamma: float = setting(0.99, "The discount.", least=0, most=1)
     td_lambda: float = setting(0.0, "The lambda of TD(lambda) targets; 0 gives one-step targets.", least=0, most=1)
     optimiser: Literal["adam", "rmsprop"] = setting("adam", "The optimiser of every network.")
@@ -41,6 +45,8 @@ class TDConfig:
 
 @dataclass(frozen=True)
 class ActorConfig:
+    """How the actor of an actor-critic or a policy gradient learns."""
+
     lr: float | None = setting(None, "The actors' learning rate, if it differs from td.lr.", above=0)
     delay: int = setting(1, "Updates of the critic for each of the actor.", least=1)
     penalty: float = setting(0.0, "The weight of the actor's squared outputs, which keeps it from saturating.", least=0)

@@ -9,6 +9,8 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class PPOConfig:
+    """The hyperparameters of PPO's update."""
+
     epochs: int = setting(4, "Passes over each rollout.", least=1)
     minibatches: int = setting(4, "Gradient steps in each pass.", least=1)
     chunk_length: int = setting(16, "Steps through which gradients flow back in time.", least=1)
