@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import itertools
 import json
 import re
 import shutil
@@ -15,14 +14,19 @@ import safetensors.numpy
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import Segment, State
-from mappo_tf.runs.files import make_durable, write_atomically, write_json
+from mappo_tf.runs.files import first_free, make_durable, write_atomically, write_json
 from mappo_tf.runs.migrations import FORMAT, check_format, migrate
 from mappo_tf.runs.segments import Damaged, Segments
 
-ARRAYS, VALUES, BEST, SEGMENTS = "arrays.safetensors", "state.json", "best.json", "segments"
+ARRAYS = "arrays.safetensors"
+VALUES = "state.json"
+BEST = "best.json"
+SEGMENTS = "segments"
 
 
 class Checkpoints:
+    """A run's checkpoints, each known by its step."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._segments = Segments(folder / SEGMENTS)
@@ -41,7 +45,7 @@ class Checkpoints:
         try:
             partial.mkdir(parents=True)
             self._write(partial, state)
-        except OSError:  # a full disk needs its room back
+        except OSError:  # if the disk is full, free the space again
             shutil.rmtree(partial, ignore_errors=True)
             raise
         make_durable(partial, self.folder / SEGMENTS)
@@ -50,7 +54,7 @@ class Checkpoints:
 
     def _write(self, partial: Path, state: State) -> None:
         arrays = {name: np.asarray(value, order="C") for name, value in state.items() if isinstance(value, np.ndarray)}
-        segments = {name: self._segments.keep(value) for name, value in state.items() if isinstance(value, Segment)}
+        segments = {name: self._segments.save(value) for name, value in state.items() if isinstance(value, Segment)}
         values = {name: value for name, value in state.items() if name not in arrays and name not in segments}
         values[SEGMENTS] = segments
         data = safetensors.numpy.save(arrays)
@@ -61,12 +65,12 @@ class Checkpoints:
         write_json(self.folder / BEST, {"format": FORMAT, "step": step})
 
     def set_aside_after(self, step: int) -> None:
-        """For a run that has fallen back to `step`. Nothing is deleted."""
-        if later := [other for other in self.steps() if other > step]:
+        """Rename the later checkpoints of a run that has fallen back to `step`. Nothing is deleted."""
+        later = [other for other in self.steps() if other > step]
+        if later:
             self._segments.set_damaged_aside()
         for other in later:
-            names = (self.folder / f"damaged-{other}-{number}" for number in itertools.count(1))
-            self.path(other).rename(next(name for name in names if not name.exists()))
+            self.path(other).rename(first_free(self.folder, f"damaged-{other}-"))
 
     def prune(self, keep: int, wanted: Container[int]) -> None:
         """Delete all but the `keep` latest and those `wanted`, and the segments that no checkpoint needs any more."""
@@ -74,24 +78,34 @@ class Checkpoints:
             if step not in wanted:
                 discarded = self.folder / ".discarded"
                 shutil.rmtree(discarded, ignore_errors=True)
-                shutil.rmtree(self.path(step).rename(discarded))
+                self.path(step).rename(discarded)  # first, so that a kill leaves no half-deleted checkpoint
+                shutil.rmtree(discarded)
         # While a checkpoint cannot be read, all segments stay: it may yet be restored.
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            stored = [json.loads((self.path(step) / VALUES).read_bytes()) for step in self.steps()]
-            self._segments.prune({digest for each in stored for digest in each["values"].get(SEGMENTS, {}).values()})
+            needed: set[str] = set()
+            for step in self.steps():
+                stored = json.loads((self.path(step) / VALUES).read_bytes())
+                needed.update(stored["values"].get(SEGMENTS, {}).values())
+            self._segments.prune(needed)
 
     def find(self, which: str | int) -> int:
         """The step of the checkpoint `best`, `last`, or at the step given."""
-        steps, name = self.steps(), str(which).strip().lower()
+        steps = self.steps()
         if not steps:
             raise UserError(f"There is no checkpoint in {self.folder}. Restore them, or train again in a new folder.")
+        name = str(which).strip().lower()
         if name == "last":
             return steps[-1]
-        step = self._best() if name == "best" else int(name) if name.isdecimal() else None
-        if step not in steps:
+        step = None
+        if name == "best":
+            step = self._best()
+        elif name.isdecimal():
+            step = int(name)
+        if step is None or step not in steps:
+            names = "last" if name == "best" else "best, last"
             raise UserError(
                 f"There is no checkpoint {which!r} in {self.folder}. "
-                f"Choose {'' if name == 'best' else 'best, '}last, or one of the steps {', '.join(map(str, steps))}."
+                f"Choose {names}, or one of the steps {', '.join(map(str, steps))}."
             )
         return step
 
@@ -103,7 +117,8 @@ class Checkpoints:
             data = (path / ARRAYS).read_bytes()
             if _digest(data, stored["values"]) != stored["sha256"]:
                 raise ValueError("its content does not match its checksum")
-            segments = {name: self._segments.find(x) for name, x in stored["values"].pop(SEGMENTS, {}).items()}
+            digests = stored["values"].pop(SEGMENTS, {})
+            segments = {name: self._segments.find(digest) for name, digest in digests.items()}
             state = {**stored["values"], **segments, **safetensors.numpy.load(data)}
         except UserError:
             raise

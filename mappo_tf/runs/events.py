@@ -19,6 +19,8 @@ PREFIX = "events.out.tfevents."
 
 
 class Events:
+    """Writes a run's TensorBoard events, and keeps track of the size of each file."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file: Path | None = None
@@ -29,26 +31,30 @@ class Events:
         self._write(step=step, summary=summary)
 
     def code(self, tag: str, text: str, step: int) -> None:
-        """Show text as it is: indented, Markdown takes it for code."""
-        self._write(step=step, summary=text_pb(tag, "".join(f"    {line}\n" for line in text.splitlines())))
+        """Show text as it is. TensorBoard renders Markdown, in which indented lines are a code block."""
+        indented = "".join(f"    {line}\n" for line in text.splitlines())
+        self._write(step=step, summary=text_pb(tag, indented))
 
     def beyond(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
-        """What `rewind` would cut off, as files of whole events. TensorBoard passes over files of these names."""
+        """What `rewind` would cut off, as files of whole events. They get names that TensorBoard ignores."""
         tails = {}
         for path in self._folder.glob(f"{PREFIX}*.mappo_tf"):
             with path.open("rb") as file:
                 file.seek(sizes.get(path.name, 0))
-                if tail := file.read():
-                    tails[path.name.replace("tfevents.", "")] = tail
+                tail = file.read()
+            if tail:
+                tails[path.name.replace("tfevents.", "")] = tail
         return tails
 
     def rewind(self, sizes: Mapping[str, int]) -> None:
+        """Cut the files back to these sizes, and delete those that were begun later."""
         for path in self._folder.glob(f"{PREFIX}*.mappo_tf"):
             if path.name in sizes:
                 os.truncate(path, min(sizes[path.name], path.stat().st_size))
             else:
                 path.unlink()
-        self.sizes, self._file = dict(sizes), None
+        self.sizes = dict(sizes)
+        self._file = None
 
     def _write(self, **fields: Any) -> None:
         events = [Event(wall_time=time.time(), **fields)]

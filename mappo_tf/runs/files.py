@@ -1,6 +1,7 @@
 """Writing files so that a crash leaves either the old content or the new."""
 
 import contextlib
+import itertools
 import json
 import os
 from pathlib import Path
@@ -17,7 +18,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def make_durable(*paths: Path) -> None:
-    """Have files, or the names in folders, outlast a power cut. Not every file system can."""
+    """Flush files, or the entries of folders, to disk so that they survive a power cut. Not every file system can."""
     for path in paths:
         with contextlib.suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY)
@@ -25,6 +26,12 @@ def make_durable(*paths: Path) -> None:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def first_free(folder: Path, prefix: str = "") -> Path:
+    """The first of PREFIX1, PREFIX2 and so on that does not exist in the folder."""
+    candidates = (folder / f"{prefix}{number}" for number in itertools.count(1))
+    return next(path for path in candidates if not path.exists())
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:

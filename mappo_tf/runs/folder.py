@@ -39,17 +39,21 @@ _CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, *_TABLES, f"{PREFIX}*.mappo_tf")
 
 
 class SavedRun(NamedTuple):
+    """A run's settings, and one of its checkpoints."""
+
     config: Config
     step: int
     checkpoint: State
 
     @property
     def spec(self) -> EnvSpec:
-        """That of the environment that it was trained on."""
+        """The spec of the environment that it was trained on."""
         return EnvSpec.from_plain(self.checkpoint["spec"])
 
 
 class RunFolder:
+    """The folder of one run, with its settings, its checkpoints and its summary."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._launches: list[Any] = []
@@ -73,9 +77,10 @@ class RunFolder:
     def planned(cls, config: Config) -> Self:
         """Where a new run will go. Nothing is written yet."""
         if config.out is None:
-            env, algo = (re.sub(r"[^\w.-]", "-", path)[-80:] for path in (config.env, config.algo))
-            stem = f"{config.name or f'{config.map or env}-{algo}'}-{datetime.now():%Y%m%d-%H%M%S}"
-            folder = cls(next(path for path in _numbered(Path("summaries", stem)) if not path.exists()))
+            task = config.map or _as_folder_name(config.env)
+            name = config.name or f"{task}-{_as_folder_name(config.algo)}"
+            candidates = _with_numbers(Path("summaries", f"{name}-{datetime.now():%Y%m%d-%H%M%S}"))
+            folder = cls(next(path for path in candidates if not path.exists()))
         else:
             folder = cls(Path(config.out).expanduser())
         folder._check_vacant()
@@ -83,10 +88,10 @@ class RunFolder:
 
     @contextlib.contextmanager
     def created(self, config: Config) -> Iterator[None]:
-        """Make it a run, and hold its lock. A default name that has been taken meanwhile gets a number."""
+        """Create the folder with its settings, and hold its lock. A default name that is now taken gets a number."""
         try:
             if config.out is None:
-                self.path = next(filter(_claim, _numbered(self.path)))
+                self.path = next(path for path in _with_numbers(self.path) if _claim(path))
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from None
@@ -114,7 +119,7 @@ class RunFolder:
 
     def read_to_resume(self) -> SavedRun | None:
         """The latest checkpoint that is whole. None if the run was killed before its first."""
-        steps, faults = self.checkpoints.steps(), []
+        steps = self.checkpoints.steps()
         if not steps:
             if self._has_results():
                 raise UserError(
@@ -122,12 +127,11 @@ class RunFolder:
                     f"run's results. Restore one, or train in a new folder with --config {self.path / CONFIG}."
                 )
             return None
+        faults = []
         for step in reversed(steps):
             try:
                 saved = self.read(step)
-                for part in saved.checkpoint.values():
-                    if isinstance(part, Segment):
-                        part.read()
+                _check_segments(saved.checkpoint)
             except Damaged as fault:
                 faults.append(fault)
                 continue
@@ -142,8 +146,10 @@ class RunFolder:
 
     def read(self, checkpoint: str | int) -> SavedRun:
         """The settings, and the checkpoint `best`, `last` or at a given step, which must belong to them."""
-        config, step = self.read_config(), self.checkpoints.find(checkpoint)
-        state, settings = self.checkpoints.load(step), redact(fixed_settings(config))
+        config = self.read_config()
+        step = self.checkpoints.find(checkpoint)
+        state = self.checkpoints.load(step)
+        settings = redact(fixed_settings(config))
         for name, trained in state["settings"].items():
             if settings.get(name) != trained and name not in RATES:
                 raise UserError(
@@ -153,7 +159,7 @@ class RunFolder:
         return SavedRun(config, step, state)
 
     def note_launch(self, config: Config, step: int) -> None:
-        """Launches are kept in the summary, since one may end without a checkpoint."""
+        """Store the settings, and record this launch. The summary keeps it, since it may end without a checkpoint."""
         self._write_config(config)
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             self._launches = list(self.read_summary()["launches"])
@@ -163,12 +169,18 @@ class RunFolder:
         write_atomically(self.path / CONFIG, to_stored(config).encode())
 
     def read_summary(self) -> dict[str, Any]:
-        stored = json.loads((path := self.path / SUMMARY).read_bytes())
+        path = self.path / SUMMARY
+        stored = json.loads(path.read_bytes())
         return migrate("summary", stored, stored["format"], path)
 
-    def write_summary(self, figures: dict[str, Any]) -> dict[str, Any]:
-        summary = {"format": FORMAT, **figures, "versions": _versions()}
-        summary |= {"resumes": len(self._launches[1:]), "launches": self._launches}
+    def write_summary(self, results: dict[str, Any]) -> dict[str, Any]:
+        summary = {
+            "format": FORMAT,
+            **results,
+            "versions": _versions(),
+            "resumes": len(self._launches[1:]),
+            "launches": self._launches,
+        }
         write_json(self.path / SUMMARY, summary)
         return summary
 
@@ -177,13 +189,19 @@ class RunFolder:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             if self.read_summary()["env_steps"]:
                 return True
-        return any(Table(self.path / name, []).read().split(0)[1] for name in _TABLES)
+        for name in _TABLES:
+            _, later_rows = Table(self.path / name, []).read().split(0)
+            if later_rows:
+                return True
+        return False
 
     def _check_vacant(self) -> None:
-        nearest = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))
+        absolute = self.path.absolute()
+        nearest = next(path for path in (absolute, *absolute.parents) if os.path.lexists(path))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(f"Cannot create {self.path}: {nearest} is not a writable folder. Choose another --out.")
-        if found := [path.name for pattern in _CONTENTS for path in self.path.glob(pattern)]:
+        found = [path.name for pattern in _CONTENTS for path in self.path.glob(pattern)]
+        if found:
             other = f"continue it with --resume {self.path}" if CONFIG in found else "move its files away"
             raise UserError(f"{self.path} already holds a run ({found[0]} is there). Choose another --out, or {other}.")
 
@@ -196,12 +214,26 @@ def _versions() -> dict[str, str]:
     return {"mappo_tf": __version__, "python": platform.python_version(), "tensorflow": tf.__version__, **libraries}
 
 
-def _numbered(path: Path) -> Iterator[Path]:
-    return itertools.chain([path], (path.with_name(f"{path.name}-{number}") for number in itertools.count(2)))
+def _check_segments(checkpoint: State) -> None:
+    """Raise `Damaged` if one of them cannot be read."""
+    for value in checkpoint.values():
+        if isinstance(value, Segment):
+            value.read()
+
+
+def _as_folder_name(import_path: str) -> str:
+    return re.sub(r"[^\w.-]", "-", import_path)[-80:]
+
+
+def _with_numbers(path: Path) -> Iterator[Path]:
+    """The path itself, then PATH-2, PATH-3 and so on."""
+    yield path
+    for number in itertools.count(2):
+        yield path.with_name(f"{path.name}-{number}")
 
 
 def _claim(path: Path) -> bool:
-    """Whether it was this process that made the folder."""
+    """Make the folder. False if it was already there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         path.mkdir()

@@ -1,7 +1,7 @@
 """Resuming a run of format 1 that took the wrong agents for healers.
 
-Those runs numbered healers in the order in which the scenario was written, where agents are sorted by type. Their
-policies are played as they were trained, so this is no migration: only further training gets the right healers.
+Those runs numbered healers in the order in which the scenario was written, where agents are sorted by type. This is
+not a migration, because evaluation must play their policies as they were trained. Only resuming corrects the healers.
 """
 
 import re
@@ -27,9 +27,11 @@ def with_right_healers(run: SavedRun, spec: EnvSpec) -> State:
     both. Those that it keeps stay as they are, and new ones start at zero.
     """
     assert run.spec.units and spec.units
-    state, actions = dict(run.checkpoint), spec.mask_size
+    state = dict(run.checkpoint)
+    actions = spec.mask_size
     for policy, agents in assign(run.config.policies, spec).items():
-        before, after = (list(units.aims(agents, actions)) for units in (run.spec.units, spec.units))
+        before = list(run.spec.units.aims(agents, actions))
+        after = list(spec.units.aims(agents, actions))
         edges = np.cumsum([actions, *(block.width for block in before[:-1])])
         for name, array in run.checkpoint.items():
             if re.search(f"/{policy}/actor/head/(kernel|bias)", name):

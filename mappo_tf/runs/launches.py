@@ -1,4 +1,4 @@
-"""How a run was started, each time."""
+"""The record of each launch of a run: its time, its command and the commits of its code."""
 
 import shlex
 import subprocess
@@ -11,7 +11,7 @@ from mappo_tf.core.redaction import redact_text
 
 
 def this_launch(step: int, secrets: list[Any]) -> dict[str, Any]:
-    """`commit` is that of the working folder, and `mappo_tf_commit` is ours if we run from a clone."""
+    """`commit` is that of the working folder, and `mappo_tf_commit` is this package's if it runs from a clone."""
     clone = Path(__file__).parents[2]
     return {
         "from_step": step,
@@ -26,6 +26,7 @@ def _commit(folder: Path) -> str | None:
     """With `-dirty` if tracked files have changed. None outside a repository, or without git."""
     command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5).stdout.strip() or None
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5)
     except (OSError, subprocess.TimeoutExpired):
         return None
+    return result.stdout.strip() or None

@@ -14,7 +14,7 @@ Values = dict[str, Any]
 
 
 class Migration(NamedTuple):
-    """From one format to the next. Each function returns new values, and leaves its argument as it is."""
+    """The step from one format to the next. Each function returns new values, and leaves its argument as it is."""
 
     config: Callable[[Values], Values] = dict
     """For `config.yaml`, whose values are still text."""

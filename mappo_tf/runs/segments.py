@@ -17,12 +17,15 @@ class Damaged(UserError):
 
 
 class Segments:
+    """The folder of segments: large parts of the state, such as stretches of the replay buffer, stored by digest."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def keep(self, segment: Segment) -> str:
-        """Returns the digest by which to find it."""
-        if not (path := self._path(segment.digest)).exists():
+    def save(self, segment: Segment) -> str:
+        """Write it unless it is already there, and return the digest by which to find it."""
+        path = self._path(segment.digest)
+        if not path.exists():
             self._folder.mkdir(exist_ok=True)
             write_atomically(path, safetensors.numpy.save(segment.read()))
         return segment.digest
@@ -31,13 +34,14 @@ class Segments:
         return Segment(digest, lambda: self._read(digest))
 
     def prune(self, needed: Container[str]) -> None:
-        """Also removes what an interrupted save left behind."""
+        """Delete the segments whose digests are not `needed`, and what an interrupted save left of them."""
         for path in self._folder.glob("*"):
-            if (match := re.fullmatch(r"\.?(\w{64})\.safetensors(\.partial)?", path.name)) and match[1] not in needed:
+            match = re.fullmatch(r"\.?(\w{64})\.safetensors(\.partial)?", path.name)
+            if match and match[1] not in needed:
                 path.unlink()
 
     def set_damaged_aside(self) -> None:
-        """Otherwise a run that comes to the same content again would take the file for its own."""
+        """Rename damaged files. Otherwise `save` would skip a segment with the same digest, as already written."""
         for path in self._folder.glob("[!.]*.safetensors"):
             try:
                 self._read(path.stem)

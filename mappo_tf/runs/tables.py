@@ -6,7 +6,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +16,28 @@ from mappo_tf.runs.files import write_atomically
 
 Row = dict[str, str]
 
+_WHOLE_NUMBER = re.compile(r" *\d+(\.0*|(\.\d+)?[eE]\+?\d+)? *")
+"""Such as 1000, 1000.0 or 1.0E+03. In 1.024 the point may separate thousands, so that is refused."""
+
+
+class CsvLine(NamedTuple):
+    """One row of a CSV file, and the line on which it ends."""
+
+    number: int
+    cells: list[str]
+
+
+def read_csv(path: Path) -> tuple[list[CsvLine], bool]:
+    """The rows that are not blank, and whether the file ends with a line end."""
+    text = path.read_bytes().decode("utf-8-sig")
+    reader = csv.reader(io.StringIO(text, newline=""))
+    lines = [CsvLine(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+    return lines, text.endswith(("\n", "\r"))
+
 
 class Contents(NamedTuple):
+    """What a table's file holds, as text."""
+
     columns: list[str]
     rows: list[Row]
     """In the order in which they were logged."""
@@ -31,24 +51,20 @@ class Contents(NamedTuple):
 
 
 class Table:
+    """One of a run's CSV files. It is rewritten whole only if it gains a column, or someone else has changed it."""
+
     def __init__(self, path: Path, columns: Iterable[str]) -> None:
         self.path = path
         self._columns = list(columns)
-        self._left_as: tuple[int, ...] | None = None
-        """The `_stamp` of the file after our last write."""
+        self._last_stamp: tuple[int, ...] | None = None
+        """The `_stamp` of the file after this object's last write."""
         self.rows = 0
 
     def append(self, *rows: Mapping[str, float]) -> None:
         """Columns that a row lacks stay empty, and new ones are added to the header."""
-        if all(name in self._columns for row in rows for name in row):
-            with contextlib.suppress(FileNotFoundError), self.path.open("r+", newline="", encoding="utf-8") as file:
-                if _stamp(os.fstat(file.fileno())) == self._left_as:
-                    file.seek(0, os.SEEK_END)
-                    csv.DictWriter(file, self._columns, lineterminator="\n").writerows(rows)
-                    file.flush()
-                    self._left_as = _stamp(os.fstat(file.fileno()))
-                    self.rows += len(rows)
-                    return
+        has_columns = all(name in self._columns for row in rows for name in row)
+        if has_columns and self._append_in_place(rows):
+            return
         found = self._read_or_set_aside()
         self.warn_of_missing_rows(len(found.rows), self.rows)
         self.replace(found.columns, [*found.rows, *rows])
@@ -56,34 +72,31 @@ class Table:
     def read(self) -> Contents:
         """A file that is missing or empty has no rows."""
         try:
-            text = self.path.read_bytes().decode("utf-8-sig")
-            reader = csv.reader(io.StringIO(text, newline=""))
-            lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+            lines, has_line_end = read_csv(self.path)
         except FileNotFoundError:
-            lines = []
+            return Contents(self._columns, [], [])
         except (UnicodeDecodeError, csv.Error):
             raise self._unreadable("it is not CSV text in UTF-8") from None
         if not lines:
             return Contents(self._columns, [], [])
-        columns = ["step" if name.strip().lower() == "step" else name for name in lines.pop(0)[1]]
+
+        header, *lines = lines
+        columns = ["step" if name.strip().lower() == "step" else name for name in header.cells]
         if "step" not in columns:
             raise self._unreadable("its first line is not a comma-separated header with the column step")
-        is_torn = lines and not text.endswith(("\n", "\r")) and len(lines[-1][1]) < len(columns)
-        torn = [dict(zip(columns, lines.pop()[1], strict=False))] if is_torn else []
-        rows = []
-        for line, cells in lines:
-            if len(cells) != len(columns):
-                raise self._unreadable(f"line {line} has {len(cells)} cells, and the header {len(columns)}")
-            rows.append(row := dict(zip(columns, cells, strict=True)))
-            for name in {"step", "episode"} & row.keys():
-                if not re.fullmatch(r" *\d+(\.0*|(\.\d+)?[eE]\+?\d+)? *", row[name]):
-                    raise self._unreadable(f"line {line} has {row[name][:40]!r} as its {name}")
-        return Contents(columns, sorted(rows, key=lambda row: (float(row["step"]), float(row.get("episode", 0)))), torn)
+        torn = []
+        if lines and not has_line_end and len(lines[-1].cells) < len(columns):
+            torn.append(dict(zip(columns, lines.pop().cells, strict=False)))
+        rows = [self._checked_row(columns, line) for line in lines]
+        return Contents(columns, sorted(rows, key=_logging_order), torn)
 
     def replace(self, columns: Iterable[str], rows: list[Any]) -> None:
-        self._columns = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+        """Write the file anew. Columns that only the rows have are added after those given."""
+        names_in_rows = [name for row in rows for name in row]
+        self._columns = list(dict.fromkeys([*columns, *names_in_rows]))
         write_atomically(self.path, to_csv(self._columns, rows))
-        self._left_as, self.rows = _stamp(self.path.stat()), len(rows)
+        self._last_stamp = _stamp(self.path.stat())
+        self.rows = len(rows)
 
     def warn_of_missing_rows(self, found: int, expected: int) -> None:
         if found < expected:
@@ -92,6 +105,27 @@ class Table:
                 "Training goes on without them.",
                 stacklevel=1,
             )
+
+    def _append_in_place(self, rows: Sequence[Mapping[str, float]]) -> bool:
+        """False, with nothing written, if the file is not as this object left it."""
+        with contextlib.suppress(FileNotFoundError), self.path.open("r+", newline="", encoding="utf-8") as file:
+            if _stamp(os.fstat(file.fileno())) == self._last_stamp:
+                file.seek(0, os.SEEK_END)
+                csv.DictWriter(file, self._columns, lineterminator="\n").writerows(rows)
+                file.flush()
+                self._last_stamp = _stamp(os.fstat(file.fileno()))
+                self.rows += len(rows)
+                return True
+        return False
+
+    def _checked_row(self, columns: list[str], line: CsvLine) -> Row:
+        if len(line.cells) != len(columns):
+            raise self._unreadable(f"line {line.number} has {len(line.cells)} cells, and the header {len(columns)}")
+        row = dict(zip(columns, line.cells, strict=True))
+        for name in ("step", "episode"):
+            if name in row and not _WHOLE_NUMBER.fullmatch(row[name]):
+                raise self._unreadable(f"line {line.number} has {row[name][:40]!r} as its {name}")
+        return row
 
     def _read_or_set_aside(self) -> Contents:
         try:
@@ -107,11 +141,17 @@ class Table:
 
 def to_csv(columns: list[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     """Unusual names are quoted, as `csv` by itself would leave a carriage return or a semicolon bare."""
-    text, is_plain = io.StringIO(), all(re.fullmatch(r"[\w/.-]*", name) for name in columns)
+    is_plain = all(re.fullmatch(r"[\w/.-]*", name) for name in columns)
+    text = io.StringIO()
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_MINIMAL if is_plain else csv.QUOTE_ALL).writerow(columns)
     csv.DictWriter(text, columns, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()
 
 
+def _logging_order(row: Row) -> tuple[float, float]:
+    return float(row["step"]), float(row.get("episode", 0))
+
+
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    """Changes whenever the file is written or replaced."""
     return status.st_ino, status.st_size, status.st_mtime_ns

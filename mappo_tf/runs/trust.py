@@ -11,15 +11,20 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import platformdirs
 
 from mappo_tf.algorithms.registry import ALGORITHMS
-from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs.registry import backend_of
+
+
+class HasSettings(Protocol):
+    """Anything that gives a run's settings as nested dicts, as a `Config` does."""
+
+    def as_layer(self) -> Mapping[str, Any]: ...
 
 
 class Code(NamedTuple):
@@ -30,26 +35,30 @@ class Code(NamedTuple):
     arguments: Mapping[str, Any]
 
     def __str__(self) -> str:
-        return f"{self.setting} {self.name!r}" + (f" with {redact(self.arguments)!r}" if self.arguments else "")
+        text = f"{self.setting} {self.name!r}"
+        return f"{text} with {redact(self.arguments)!r}" if self.arguments else text
 
     @property
     def record(self) -> Path:
+        """The file that exists if the user trusts this code."""
         text = json.dumps(json.loads(json.dumps(self)), sort_keys=True)  # the first pass makes all keys text
         return platformdirs.user_data_path("mappo_tf") / "trusted" / hashlib.sha256(text.encode()).hexdigest()
 
 
-def code_of(config: Config, *settings: str) -> list[Code]:
-    """What these settings name, or all that can: `env`, `algo` and `ray.address`."""
+def code_of(config: HasSettings, *settings: str) -> list[Code]:
+    """The code that these settings name. By default all three count: `env`, `algo` and `ray.address`."""
     return [code for code in code_in(config.as_layer()) if not settings or code.setting in settings]
 
 
 def code_in(layer: Mapping[str, Any]) -> list[Code]:
+    """The code that a layer of settings names. A setting that it leaves out is at its default, which names none."""
     found = []
-    if backend_of(env := layer.get("env", Config.env)).runs_user_code:
-        found.append(Code("env", env, layer.get("env_args", {})))
-    if (algo := layer.get("algo", Config.algo)) not in ALGORITHMS:
-        found.append(Code("algo", algo, layer.get("algo_args", {})))
-    if (address := layer.get("ray", {}).get("address")) not in (None, "auto"):
+    if "env" in layer and backend_of(layer["env"]).runs_user_code:
+        found.append(Code("env", layer["env"], layer.get("env_args", {})))
+    if "algo" in layer and layer["algo"] not in ALGORITHMS:
+        found.append(Code("algo", layer["algo"], layer.get("algo_args", {})))
+    address = layer.get("ray", {}).get("address")
+    if address not in (None, "auto"):
         found.append(Code("ray.address", address, {}))
     return found
 
@@ -66,6 +75,7 @@ def require_trust(origin: object, codes: Iterable[Code], trust: bool) -> None:
 
 
 def remember(codes: Iterable[Code]) -> None:
+    """Record this code as trusted."""
     for code in codes:
         try:
             code.record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
