@@ -23,9 +23,10 @@ def _report(argv: Sequence[str] | None) -> int:
     from mappo_tf.reports.comparison import compare
     from mappo_tf.reports.folder import write_folder
 
-    comparison, out = compare(given["runs"]), Path(given["out"]).expanduser()
-    comparison.notes.extend(marl_eval.objections(comparison))
+    comparison = compare(given["runs"])
+    comparison.notes.extend(marl_eval.notes(comparison))
     report = files.render(comparison)
+    out = Path(given["out"]).expanduser()
     write_folder(out, report)
     print(f"{report[files.TABLE].decode()}\nReport: {out / files.PAGE}")
     return 0

@@ -2,8 +2,8 @@
 
 Reading: `curves`, `tasks`, `results`, and the `references` that ship with the package.
 Comparing: `groups`, `statistics` and `comparison`.
-Writing: `figures`, `tables`, `page` and `marl_eval`, into a `folder`; and a single run's `progress`.
-Their tools: `files` and `words`.
+Writing: `figures`, `tables`, `csv_files`, `page` and `marl_eval`.
+`files` gathers those, and `folder` stores them. `progress` plots a single run, and `words` formats users' names.
 """
 
 from mappo_tf.reports.progress import draw_run

@@ -1,7 +1,6 @@
 """A run's scores against its steps, read from a CSV file that training may still be writing."""
 
 import csv
-import io
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -11,17 +10,19 @@ from typing import Self
 import numpy as np
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.runs.tables import CsvLine, read_csv
 
 METRICS = {"win_rate": "win rate", "return": "return"}
-"""Columns and their captions. The first that a task has is its measure."""
+"""Columns and their captions. A task is scored by the first that it has."""
 
-_REQUIRED = ("step", "return")
 _RANGES = {"step": (0, 2**53), "episodes": (0, 2**53), "win_rate": (0, 1), "return": (-1e300, 1e300)}
+_COUNTS = ("step", "episodes")
+_DELIMITERS = ",;\t"
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Columns of one length: a rising `step`, `return`, and `episodes` and `win_rate` where they are known."""
+    """A learning curve: the columns `step`, which rises, `return`, and `episodes` and `win_rate` if they are known."""
 
     columns: Mapping[str, np.ndarray]
 
@@ -39,12 +40,16 @@ class Curve:
     def metrics(self) -> list[str]:
         return [name for name in METRICS if name in self.columns]
 
+    def last(self, name: str) -> float:
+        return float(self[name][-1])
+
     def take(self, rows: np.ndarray) -> Self:
         return type(self)({name: column[rows] for name, column in self.columns.items()})
 
-    def nearest(self, times: np.ndarray, clock: str = "step") -> Self:
-        """A row for each of `times`: the one in which the column `clock` is closest to it."""
-        return self.take(np.rint(np.interp(times, self[clock], np.arange(len(self)))).astype(int))
+    def nearest(self, times: np.ndarray, axis: str = "step") -> Self:
+        """A row for each of `times`: the one in which the column `axis` is closest to it."""
+        positions = np.interp(times, self[axis], np.arange(len(self)))
+        return self.take(np.rint(positions).astype(int))
 
 
 def shared_metrics(curves: Collection[Curve]) -> list[str]:
@@ -52,49 +57,66 @@ def shared_metrics(curves: Collection[Curve]) -> list[str]:
 
 
 def read_curve(path: Path, gaps: Collection[str] = ()) -> tuple[Curve, bool]:
-    """Also returns whether a half-written last row was left out. Empty cells in the columns `gaps` are NaN."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        reader = csv.reader(io.StringIO(text))
-        lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Restore it, or leave this run out.") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise _damaged(path, "it is not CSV text in UTF-8") from None
-
-    header = ["_".join(name.lower().split()) for name in lines.pop(0)[1]] if lines else []
-    if missing := [name for name in _REQUIRED if name not in header]:
-        raise _damaged(path, f"its first line is not a comma-separated header with the column {missing[0]}")
-    places = {name: header.index(name) for name in _RANGES if name in header}
+    """The curve, and whether a half-written last row was left out. Empty cells in the columns `gaps` are NaN."""
+    header, lines, has_line_end, delimiter = _read_lines(path)
+    positions = {name: header.index(name) for name in _RANGES if name in header}
 
     # Without a line end the last cell may be cut short, so the row counts only if all that is needed comes before it.
-    unended = lines[-1][1] if lines and not text.endswith("\n") else None
-    if torn := unended is not None and len(unended) - 1 <= max(places.values()):
+    unended = lines[-1] if lines and not has_line_end else None
+    is_torn = unended is not None and len(unended.cells) - 1 <= max(positions.values())
+    if is_torn:
         lines.pop()
 
-    columns: dict[str, list[float]] = {name: [] for name in places}
+    # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+    has_decimal_commas = delimiter == ";" and any("," in cell for line in lines for cell in line.cells)
+    columns: dict[str, list[float]] = {name: [] for name in positions}
     line_of_step: dict[float, int] = {}
-    for line, cells in lines:
-        if len(cells) > len(header) or (len(cells) < len(header) and cells is not unended):
-            raise _damaged(path, f"line {line} has {len(cells)} cells, and the header {len(header)}")
-        for name, place in places.items():
-            cell = cells[place].strip()
-            if math.isnan(value := _number(cell, *_RANGES[name])) and (cell or name not in gaps):
-                raise _damaged(path, f"line {line} has {cell[:40]!r} as its {name}")
+    for line in lines:
+        if len(line.cells) > len(header) or (len(line.cells) < len(header) and line is not unended):
+            raise _damaged(path, f"line {line.number} has {len(line.cells)} cells, and the header {len(header)}")
+        for name, position in positions.items():
+            cell = line.cells[position].strip()
+            value = _number(cell, name, has_decimal_commas)
+            is_gap = not cell and name in gaps
+            if math.isnan(value) and not is_gap:
+                raise _damaged(path, f"line {line.number} has {cell[:40]!r} as its {name}")
             columns[name].append(value)
         step = columns["step"][-1]
-        if line_of_step.setdefault(step, line) != line:
-            raise _damaged(path, f"line {line} has step {step:.0f}, as line {line_of_step[step]} does")
+        if step in line_of_step:
+            raise _damaged(path, f"line {line.number} has step {step:.0f}, as line {line_of_step[step]} does")
+        line_of_step[step] = line.number
     curve = Curve({name: np.array(column) for name, column in columns.items()})
-    return curve.take(np.argsort(curve["step"])), torn  # a spreadsheet may have sorted it by another column
+    return curve.take(np.argsort(curve["step"])), is_torn  # a spreadsheet may have sorted it by another column
 
 
-def _number(cell: str, least: float, most: float) -> float:
-    """NaN for anything but a number in this range."""
+def _read_lines(path: Path) -> tuple[list[str], list[CsvLine], bool, str]:
+    """The columns' names, the lines below them, whether the last has a line end, and what separates the cells."""
+    for delimiter in _DELIMITERS:
+        try:
+            lines, has_line_end = read_csv(path, delimiter)
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}. Restore it, or leave this run out.") from None
+        except (UnicodeDecodeError, csv.Error):
+            raise _damaged(path, "it is not CSV text in UTF-8") from None
+        header = ["_".join(name.lower().split()) for name in lines[0].cells] if lines else []
+        if "step" in header:
+            if "return" not in header:
+                raise _damaged(path, "its first line is not a header with the column return")
+            return header, lines[1:], has_line_end, delimiter
+    raise _damaged(path, "its first line is not a header with the column step")
+
+
+def _number(cell: str, column: str, has_decimal_commas: bool) -> float:
+    """NaN for anything that this column cannot hold. A mark between thousands is refused, never guessed at."""
+    if has_decimal_commas and "." in cell:
+        return math.nan
     try:
-        return value if least <= (value := float(cell)) <= most else math.nan
+        value = float(cell.replace(",", ".") if has_decimal_commas else cell)
     except ValueError:
         return math.nan
+    least, most = _RANGES[column]
+    is_valid = least <= value <= most and (column not in _COUNTS or value.is_integer())
+    return value if is_valid else math.nan
 
 
 def _damaged(path: Path, reason: str) -> UserError:

@@ -1,6 +1,7 @@
 """Learning curves as PNG, without pyplot and so without a display. matplotlib is loaded by the first drawing."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Sequence
@@ -30,15 +31,20 @@ _LINES: dict[str, dict[str, Any]] = {
     "detail": {"linewidth": 0.8, "alpha": 0.45, "zorder": 2},
 }
 _MOST_MARKERS = 40
-_LETTERS_ACROSS = 140
+_LEGEND_CHARACTERS = 140
+"""How many fit across the plot."""
 
-# In inches. A layout engine would draw everything twice.
-_WIDTH, _TITLES, _PLOT, _AXIS, _LEGEND_ROW = 10, 0.7, 3.2, 0.65, 0.22
+# Sizes in inches. They are fixed, because a layout engine would draw everything twice.
+_WIDTH = 10
+_TITLES_HEIGHT = 0.7
+_PANEL_HEIGHT = 3.2
+_AXIS_HEIGHT = 0.65
+_LEGEND_ROW_HEIGHT = 0.22
 
 
 @dataclass(frozen=True)
 class Series:
-    """The median of curves that have equally many rows, and a band between their quartiles."""
+    """One line of a plot: the median of curves that have equally many rows, and a band between their quartiles."""
 
     curves: Sequence[Curve]
     kind: Literal["result", "reference", "detail"]
@@ -48,15 +54,17 @@ class Series:
 
 
 def draw(title: str, task: Task, metrics: Sequence[str], series: Sequence[Series]) -> bytes:
-    """A panel for each metric. The environment is always named, as a picture travels without its page."""
+    """A panel for each metric. The environment is always named, since a plot may be shared without its page."""
     import matplotlib
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     labels = [each.label for each in series if each.label]
-    columns = max(1, min(3, _LETTERS_ACROSS // (max(map(len, labels)) + 8)))
-    bottom = _AXIS + _LEGEND_ROW * -(-len(labels) // columns) + 0.1
-    height = _TITLES + _PLOT + bottom
+    entry_characters = max(map(len, labels)) + 8
+    columns = max(1, min(3, _LEGEND_CHARACTERS // entry_characters))
+    bottom = _AXIS_HEIGHT + _LEGEND_ROW_HEIGHT * math.ceil(len(labels) / columns) + 0.1
+    height = _TITLES_HEIGHT + _PANEL_HEIGHT + bottom
+    png = io.BytesIO()
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
@@ -64,26 +72,27 @@ def draw(title: str, task: Task, metrics: Sequence[str], series: Sequence[Series
         figure = Figure((_WIDTH, height), dpi=110)
         figure.text(0.075, 1 - 0.3 / height, textwrap.shorten(title, 90, placeholder=" …"), size=12, weight="bold")
         figure.text(0.075, 1 - 0.52 / height, str(task.environment), color="0.35")
-        margins = {"left": 0.075, "right": 0.975, "top": 1 - _TITLES / height, "bottom": bottom / height}
+        margins = {"left": 0.075, "right": 0.975, "top": 1 - _TITLES_HEIGHT / height, "bottom": bottom / height}
         panels = figure.subplots(1, len(metrics), squeeze=False, gridspec_kw=margins)[0]
         for axes, metric in zip(panels, metrics, strict=True):
             _draw_panel(axes, metric, series)
         handles = [line for line, each in zip(panels[0].lines, series, strict=True) if each.label]
         figure.legend(handles, labels, loc="lower center", ncols=columns, frameon=False, fontsize=9)
-        FigureCanvasAgg(figure).print_png(png := io.BytesIO())
+        FigureCanvasAgg(figure).print_png(png)
     return png.getvalue()
 
 
 def _draw_panel(axes: "Axes", metric: str, series: Sequence[Series]) -> None:
-    from matplotlib import colormaps, ticker
+    from matplotlib import ticker
 
     for each in series:
-        # tab20 pairs each strong colour with a pale one. The strong ones are used first.
-        colour = "0.3" if each.colour is None else colormaps["tab20"](each.colour % 10 * 2 + each.colour // 10 % 2)
+        colour = _colour(each.colour)
         curves = [curve for curve in each.curves if metric in curve.columns]
-        steps = np.mean([curve["step"] for curve in curves], axis=0) if curves else np.empty(0)
-        scores = [curve[metric] for curve in curves] or np.empty((1, 0))
-        lower, median, upper = np.quantile(scores, [0.25, 0.5, 0.75], axis=0)
+        if not curves:
+            axes.plot([], [], color=colour, **_LINES[each.kind])  # the legend needs a line for every series
+            continue
+        steps = np.mean([curve["step"] for curve in curves], axis=0)
+        lower, median, upper = np.quantile([curve[metric] for curve in curves], [0.25, 0.5, 0.75], axis=0)
         axes.plot(steps, median, color=colour, markevery=len(steps) // _MOST_MARKERS + 1, **_LINES[each.kind])
         if len(curves) > 1:
             axes.fill_between(steps, lower, upper, color=colour, alpha=0.15, linewidth=0)
@@ -93,3 +102,13 @@ def _draw_panel(axes: "Axes", metric: str, series: Sequence[Series]) -> None:
     if metric == "win_rate":
         axes.set_ylim(-0.03, 1.03)
         axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+
+
+def _colour(index: int | None) -> Any:
+    """tab20 has ten pairs of a strong colour and a pale one. The strong ones are used first."""
+    from matplotlib import colormaps
+
+    if index is None:
+        return "0.3"
+    is_pale, pair = divmod(index % 20, 10)
+    return colormaps["tab20"](2 * pair + is_pale)

@@ -17,8 +17,9 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         earlier = _earlier_files(folder)
-        if foreign := [name for name in files if name not in earlier and os.path.lexists(folder / name)]:
-            raise _occupied(folder / foreign[0])
+        for name in files:
+            if name not in earlier and os.path.lexists(folder / name):
+                raise _occupied(folder / name)
         # Listed before they are written, so that an interrupted report can still be replaced.
         write_json(folder / MANIFEST, {"format": FORMAT, "files": sorted({*earlier, *files})})
     except OSError as error:
@@ -31,12 +32,14 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _earlier_files(folder: Path) -> set[str]:
-    if not os.path.lexists(path := folder / MANIFEST):
+    path = folder / MANIFEST
+    if not os.path.lexists(path):
         return set()
     try:
-        return {file.name for file in folder.iterdir() if file.is_file()} & set(json.loads(path.read_bytes())["files"])
+        listed = set(json.loads(path.read_bytes())["files"])
     except (ValueError, KeyError, TypeError):
         raise _occupied(path) from None
+    return {file.name for file in folder.iterdir() if file.is_file() and file.name in listed}
 
 
 def _occupied(path: Path) -> UserError:

@@ -4,46 +4,53 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mappo_tf.reports.comparison import Comparison, Contest
+from mappo_tf.reports.comparison import Comparison, TaskResults
 from mappo_tf.reports.curves import Curve, shared_metrics
+from mappo_tf.reports.groups import SeedGroup
 
 FILE = "marl-eval.json"
 
 
 def to_json(comparison: Comparison) -> bytes:
-    data = {environment.key: _tasks(contests) for environment, contests in comparison.environments.items()}
+    data = {environment.key: _environment(tasks) for environment, tasks in comparison.environments.items()}
     return (json.dumps(data) + "\n").encode()
 
 
-def objections(comparison: Comparison) -> Iterator[str]:
-    """marl-eval stacks an environment's results into one array, and so refuses a ragged set."""
-    for environment, contests in comparison.environments.items():
-        groups = [group for contest in contests for group in contest.groups]
-        kinds: dict[str, set[Any]] = {
-            "the algorithms on each task": {frozenset(x.label for x in contest.groups) for contest in contests},
+def notes(comparison: Comparison) -> Iterator[str]:
+    """A note for each environment that marl-eval will refuse. It stacks the results into one array of equal rows."""
+    for environment, tasks in comparison.environments.items():
+        groups = [group for results in tasks for group in results.groups]
+        found: dict[str, set[Any]] = {
+            "the algorithms on each task": {frozenset(group.label for group in results.groups) for results in tasks},
             "the number of seeds": {len(group.curves) for group in groups},
             "the number of evaluations": {len(curve) for group in groups for curve in group.curves.values()},
         }
-        if uneven := [name for name, found in kinds.items() if len(found) > 1]:
+        uneven = [name for name, values in found.items() if len(values) > 1]
+        if uneven:
             yield f"marl-eval cannot aggregate {environment.key}, where these vary: {', '.join(uneven)}."
 
 
-def _tasks(contests: Sequence[Contest]) -> dict[str, Any]:
-    """marl-eval refuses a comma in an algorithm's name, and needs the same keys for runs, whatever their seeds."""
-    metrics = shared_metrics([curve for each in contests for group in each.groups for curve in group.curves.values()])
-    return {
-        contest.task.name: {
-            group.label.replace(",", ";"): {
-                f"run_{number}": _run(curve, metrics) for number, curve in enumerate(group.curves.values(), start=1)
-            }
-            for group in contest.groups
-        }
-        for contest in contests
-    }
+def _environment(tasks: Sequence[TaskResults]) -> dict[str, Any]:
+    groups = [group for results in tasks for group in results.groups]
+    metrics = shared_metrics([curve for group in groups for curve in group.curves.values()])
+    return {results.task.name: _task(results, metrics) for results in tasks}
+
+
+def _task(results: TaskResults, metrics: Sequence[str]) -> dict[str, Any]:
+    """marl-eval refuses a comma in an algorithm's name."""
+    return {group.label.replace(",", ";"): _algorithm(group, metrics) for group in results.groups}
+
+
+def _algorithm(group: SeedGroup, metrics: Sequence[str]) -> dict[str, Any]:
+    """marl-eval needs the same keys for the runs of all algorithms, whatever their seeds."""
+    return {f"run_{number}": _run(curve, metrics) for number, curve in enumerate(group.curves.values(), start=1)}
 
 
 def _run(curve: Curve, metrics: Sequence[str]) -> dict[str, Any]:
     """Each list holds one value, the mean over an evaluation's episodes."""
-    rows = [{metric: [curve[metric][row]] for metric in metrics} for row in range(len(curve))]
-    steps = {f"step_{k + 1}": {"step_count": int(curve["step"][k]), **row} for k, row in enumerate(rows)}
-    return steps | {"absolute_metrics": rows[-1]}
+    run = {}
+    for row, step in enumerate(curve["step"]):
+        values = {metric: [curve[metric][row]] for metric in metrics}
+        run[f"step_{row + 1}"] = {"step_count": int(step), **values}
+    run["absolute_metrics"] = {metric: [curve.last(metric)] for metric in metrics}
+    return run

@@ -5,22 +5,26 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from mappo_tf.envs.registry import backend_of
-from mappo_tf.reports.words import printable, spelled
+from mappo_tf.reports.words import format_settings, printable
 
 
 @dataclass(frozen=True, order=True)
 class Environment:
-    """Results from two of these never share a figure."""
+    """A back end in one version. Results from different ones never share a table or a plot."""
 
     env: str
     versions: tuple[str, ...]
-    """Of the rules or the game. A run has several if it was resumed after a change."""
+    """The versions of the rules or the game. A run has several if it was resumed after a change."""
     difficulty: str = ""
 
     @property
     def key(self) -> str:
-        parts = [self.env, *(f"v{version}" for version in self.versions)]
-        return "-".join([*parts, f"difficulty-{self.difficulty}"] if self.difficulty else parts)
+        """Its short name, for file names and for marl-eval."""
+        parts = [self.env]
+        parts.extend(f"v{version}" for version in self.versions)
+        if self.difficulty:
+            parts.append(f"difficulty-{self.difficulty}")
+        return "-".join(parts)
 
     def __str__(self) -> str:
         return backend_of(self.env).heading(self.env, " then ".join(self.versions), self.difficulty)
@@ -28,9 +32,11 @@ class Environment:
 
 @dataclass(frozen=True, order=True)
 class Task:
+    """One map or game of an environment, on which algorithms are compared."""
+
     environment: Environment
     name: str
-    """The map or, without one, the env; and what it was made with."""
+    """The map, or the env if it has no maps, followed by the arguments that it was made with."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], versions: tuple[str, ...]) -> Self:
@@ -39,10 +45,10 @@ class Task:
         arguments = backend.task_arguments(settings)
         name = printable(settings["map"] or env)
         environment = Environment(env, versions, settings["smac.difficulty"] if backend.has_difficulty else "")
-        return cls(environment, f"{name} ({spelled(arguments)})" if arguments else name)
+        return cls(environment, f"{name} ({format_settings(arguments)})" if arguments else name)
 
 
 def algorithm_of(settings: Mapping[str, Any]) -> str:
-    """With communication, an algorithm is one of its own, such as `coma+commnet`."""
+    """With communication, an algorithm counts as a different one, named ALGO+COMM."""
     comm = settings.get("comm", "none")
     return settings["algo"] if comm == "none" else f"{settings['algo']}+{comm}"

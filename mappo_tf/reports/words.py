@@ -7,19 +7,24 @@ from typing import Any
 
 
 def printable(text: str) -> str:
-    """On one line, and fit to encode: a folder's name may hold any bytes."""
+    """The text on one line, with only characters that can be encoded. A folder's name may hold any bytes."""
     return "".join(character if character.isprintable() else "\N{REPLACEMENT CHARACTER}" for character in text)
 
 
-def spelled(settings: Mapping[str, Any]) -> str:
-    texts = {name: x if isinstance(x, str) else json.dumps(x, ensure_ascii=False) for name, x in settings.items()}
-    return printable(", ".join(f"{name}={text}" for name, text in texts.items()))
+def format_settings(settings: Mapping[str, Any]) -> str:
+    """Such as `network.cell=gru, steps=64`."""
+    parts = []
+    for name, value in settings.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        parts.append(f"{name}={text}")
+    return printable(", ".join(parts))
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Such as `1 seed` or `3 seeds`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def slug(*parts: str) -> str:
-    """A file name that means the same on every system. Different parts may give the same one."""
+    """A file name that is valid on every system. Different parts may give the same one."""
     return re.sub(r"[^a-z0-9_]+", "-", " ".join(parts).lower())[:120].strip("-")

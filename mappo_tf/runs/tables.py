@@ -27,10 +27,10 @@ class CsvLine(NamedTuple):
     cells: list[str]
 
 
-def read_csv(path: Path) -> tuple[list[CsvLine], bool]:
+def read_csv(path: Path, delimiter: str = ",") -> tuple[list[CsvLine], bool]:
     """The rows that are not blank, and whether the file ends with a line end."""
     text = path.read_bytes().decode("utf-8-sig")
-    reader = csv.reader(io.StringIO(text, newline=""))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
     lines = [CsvLine(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
     return lines, text.endswith(("\n", "\r"))
 

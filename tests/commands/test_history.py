@@ -126,7 +126,7 @@ def test_the_keys_of_info_stay_text(tmp_path, monkeypatch):
     assert read_curve(run / "eval.csv")[0]["step"].tolist() == [0, 128]
 
 
-def test_a_users_figure_passes_for_neither_a_counter_nor_a_formula(tmp_path):
+def test_a_users_metric_passes_for_neither_a_counter_nor_a_formula(tmp_path):
     Metrics(tmp_path, ()).training({"step": 64, "episodes": 1}, {}, {"step": 0.5, "=1+1": 2})
     (row,) = rows(tmp_path, "train")
     assert (row["step"], row["own/step"], row["own/=1+1"]) == ("64", "0.5", "2")

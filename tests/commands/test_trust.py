@@ -129,7 +129,7 @@ def test_secrets_are_in_the_runs_settings_and_nowhere_else(own_run, tmp_path, ca
 def test_runs_with_different_secrets_are_told_apart_without_showing_them(tmp_path):
     for seed, token in enumerate(["first", "first", "second"]):
         write_run(tmp_path / str(seed), [0.5], seed, env=OWN, env_args={"token": token})
-    seeds = {contest.task.name: len(contest.groups[0].runs) for contest in compare([tmp_path]).contests}
+    seeds = {results.task.name: len(results.groups[0].runs) for results in compare([tmp_path]).tasks}
     assert seeds == {OWN: 2, f"{OWN} (token=hidden value 2)": 1}
 
 

@@ -19,7 +19,8 @@ def _config(settings):
 
 def _brief(config):
     """Without the defaults, which take most of the time to parse."""
-    values, defaults = (schema.flatten(dataclasses.asdict(each)) for each in (config, Config()))
+    values = schema.flatten(dataclasses.asdict(config))
+    defaults = schema.flatten(dataclasses.asdict(Config()))
     needed = ("map", "algo", "seed", "ppo.lr", "network.cell", "smac.state")
     return json.dumps({name: x for name, x in values.items() if name in needed or (name, x) not in defaults.items()})
 
@@ -63,8 +64,8 @@ def scores_in(*paths):
     """Each group's scores by its label, and the notes as one text."""
     comparison = compare(paths)
     scores = [
-        (group.label, list(group.scores(contest.metrics[0]).values()))
-        for contest in comparison.contests
-        for group in contest.groups
+        (group.label, list(group.scores(results.metrics[0]).values()))
+        for results in comparison.tasks
+        for group in results.groups
     ]
     return scores, "\n".join(comparison.notes)

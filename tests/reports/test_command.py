@@ -11,12 +11,13 @@ from mappo_tf import UserError
 from mappo_tf.__main__ import main
 from mappo_tf.reports import marl_eval, tables
 from mappo_tf.reports.comparison import compare
+from mappo_tf.reports.csv_files import to_csv_files
 from mappo_tf.reports.folder import write_folder
 from tests.helpers import ROOT, contents, python
 from tests.reports.folders import OWN, edit, write_run
 
 NAME = '=1+1 <img src=x onerror="alert(1)"> a|b *c*'
-SETTING = "$\\nope{$ | <b>"
+SETTING = '$\\nope{$ | "<b>'
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +49,11 @@ def test_the_markdown_table(report):
     assert lines[0] == "## Built-in simulator (rules version 1), not StarCraft II"
     assert rows[2][:6] == ["3m", "mappo", "win rate", "3", "1,000", "1"]
     assert rows[2][6:] == ["50.0%", "35.0% to 65.0%", "50.0% ± 74.5%", "50.0%"]
-    assert rows[5][:3] == [OWN + r" (x=\$\\nope{\$ \| \<b\>)", r"\_no_such_module:build", "return"]
+    assert rows[5][:3] == [OWN + r' (x=\$\\nope{\$ \| "\<b\>)', r"\_no_such_module:build", "return"]
     assert rows[5][6:] == ["-10.00", "\N{EN DASH}", "\N{EN DASH}", "-10.00"]
 
 
-def test_the_csv_has_full_figures_and_no_formula(report):
+def test_the_csv_has_unrounded_numbers_and_no_formula(report):
     wins, returns, own = records(report / "table.csv")
     assert (wins["metric"], wins["median"], wins["runs"]) == ("win_rate", "0.5", "3m-3; 3m-5; 3m-8")
     assert float(returns["half_width"]) == pytest.approx(20 * 0.745241, abs=1e-4)
@@ -61,11 +62,15 @@ def test_the_csv_has_full_figures_and_no_formula(report):
 
 
 def test_the_page_holds_its_pictures_and_shows_names_as_text(report):
-    tags, texts, parser = [], [], HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, given: tags.append((tag, dict(given))), texts.append
+    tags = []
+    texts = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, given: tags.append((tag, dict(given)))
+    parser.handle_data = texts.append
     parser.feed((report / "report.html").read_text(encoding="utf-8"))
     assert f"{NAME} (own)" in texts
     assert f"{NAME} (own) is unfinished, at step 1,000." in texts
+    assert f"Learning curves on {OWN} (x={SETTING})" in [given.get("alt") for _, given in tags]
     assert not {"script", "b"} & {tag for tag, _ in tags}
     assert all(given[key].startswith(("data:", "#")) for _, given in tags for key in ("src", "href") if key in given)
     pictures = [base64.b64decode(given["src"].partition(",")[2]) for tag, given in tags if tag == "img"]
@@ -86,14 +91,14 @@ def test_marl_evals_json(report):
     }
 
 
-def test_marl_eval_gets_steps_in_order_and_no_commas_and_its_objections_are_foreseen(tmp_path):
+def test_marl_eval_gets_steps_in_order_and_no_commas_and_a_note_says_what_it_will_refuse(tmp_path):
     write_run(tmp_path / "a", [0.5] * 11)
     write_run(tmp_path / "b", [0.5] * 2, at=[1000, 11_000], ppo={"lr": 0.1, "clip": 0.3})
     comparison = compare([tmp_path])
     algorithms = json.loads(marl_eval.to_json(comparison))["battle-v1"]["3m"]
     steps = algorithms["mappo (ppo.clip=0.2; ppo.lr=0.003)"]["run_1"]
     assert list(steps) == [*(f"step_{k}" for k in range(1, 12)), "absolute_metrics"]
-    assert list(marl_eval.objections(comparison)) == [
+    assert list(marl_eval.notes(comparison)) == [
         "marl-eval cannot aggregate battle-v1, where these vary: the number of evaluations."
     ]
 
@@ -102,8 +107,14 @@ def test_the_mean_across_maps_is_in_both_tables(tmp_path):
     write_run(tmp_path / "a", [0.25])
     write_run(tmp_path / "b", [0.5], map="8m")
     comparison = compare([tmp_path])
-    assert re.search(r"\| mappo +\| 3m, 8m \| +2 \| +37\.5% \|", tables.to_markdown(comparison))
-    assert b'"mappo","3m, 8m",2,0.375,' in tables.csv_files(comparison)["across-maps.csv"]
+    assert re.search(r"\| mappo +\| 3m, 8m +\| +2 \| +37\.5% \|", tables.to_markdown(comparison))
+    assert b'"mappo","3m, 8m",2,0.375,' in to_csv_files(comparison)["across-maps.csv"]
+
+
+def test_a_name_that_looks_like_a_number_stays_as_it_is(tmp_path):
+    edit(write_run(tmp_path / "run", [0.5]) / "config.yaml", '"3m"', '"1e3"')
+    comparison = compare([tmp_path])
+    assert re.search(r"^\| 1e3 +\| mappo ", tables.to_markdown(comparison), re.MULTILINE)
 
 
 def test_a_report_replaces_an_earlier_one_and_nothing_else(tmp_path):

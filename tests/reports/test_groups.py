@@ -66,8 +66,8 @@ def test_a_task_is_named_for_what_it_was_made_with(tmp_path):
     write_run(tmp_path / "d", [0.5], env="lever")
     comparison = compare([tmp_path])
     names = ["Small (players=3)", "lever", f"{OWN} (size=3)", f"{OWN} (size=4)"]
-    assert [contest.task.name for contest in comparison.contests] == names
-    assert comparison.contests[-1].metrics == ["return"]
+    assert [results.task.name for results in comparison.tasks] == names
+    assert comparison.tasks[-1].metrics == ["return"]
     assert not comparison.across_maps
 
 
@@ -83,7 +83,7 @@ def test_one_curve_has_one_score_whatever_the_algorithm_and_its_pace_of_evaluati
         at = [*range(0, 200_000, interval), end]
         write_run(tmp_path / algo, [min(step / 175_000, 1) for step in at], at=at, algo=algo, steps=200_000)
     comparison = compare([tmp_path])
-    groups = comparison.contests[0].groups
+    groups = comparison.tasks[0].groups
     assert [list(group.scores("win_rate").values()) for group in groups] == [[1], [1], [1]]
     assert [final["step"][0] for group in groups for final in group.finals.values()] == [200_704, 180_000, 180_000]
 
@@ -129,7 +129,7 @@ def test_an_unfinished_run_does_not_cut_finished_ones_short(tmp_path):
     write_run(tmp_path / "ahead", [0.2, 0.6], seed=2, finished=False, steps=3000)
     scores, notes = scores_in(tmp_path)
     assert scores == [("mappo", [0.9])]
-    assert "begun is unfinished, at step 1,000. It is drawn, but left out of the figures." in notes
+    assert "begun is unfinished, at step 1,000. It is drawn, but left out of the scores." in notes
     scores, notes = scores_in(tmp_path / "begun", tmp_path / "ahead")
     assert scores == [("mappo", [0.1, 0.2])]
     assert "no further than step 1,000, where begun ends. These went on: ahead." in notes

@@ -21,18 +21,29 @@ def test_a_file_that_a_spreadsheet_saved_reads_the_same(tmp_path):
     assert read(tmp_path, f"{HEADER}20,9,0.5,3\n10,1,0.25,3\n") == ([0.25, 0.5], False)
 
 
+@pytest.mark.parametrize(("delimiter", "decimal_mark"), [(";", ","), (";", "."), ("\t", ".")])
+def test_other_delimiters_read_the_same(tmp_path, delimiter, decimal_mark):
+    text = f"{HEADER}10,-1.5,0.25,3\n20,9,0.5,3\n".replace(",", delimiter).replace(".", decimal_mark)
+    assert read(tmp_path, text) == ([0.25, 0.5], False)
+
+
 @pytest.mark.parametrize(
     ("ending", "whole"), [("2", False), ("20,9,", False), ("20,9,0.7", False), ("20,9,0.75,", True)]
 )
 def test_a_last_row_without_a_line_end_counts_only_if_its_scores_are_whole(tmp_path, ending, whole):
-    assert read(tmp_path, f"{HEADER}10,1,0.5,3\n{ending}") == ([0.5, 0.75][: 1 + whole], not whole)
+    win_rates = [0.5, 0.75] if whole else [0.5]
+    assert read(tmp_path, f"{HEADER}10,1,0.5,3\n{ending}") == (win_rates, not whole)
 
 
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
         ("", "header with the column step"),
-        ("step;return\n1;2\n", "comma-separated"),
+        ("step|return\n1|2\n", "header with the column step"),
+        ("step;win_rate\n1;1\n", "header with the column return"),
+        ("step;return\n64;1.234\n128;2,5\n", "line 2 has '1.234' as its return"),
+        ("step\treturn\n64\t1,234\n", "line 2 has '1,234' as its return"),
+        (f"{HEADER}28.672,2,1,0\n", "line 2 has '28.672' as its step"),
         (HEADER.encode("utf-16"), "UTF-8"),
         (f"{HEADER}1,2\n2,2,1,0\n", "line 2 has 2 cells"),
         (f"{HEADER}1,2,0,5,0\n", "line 2 has 5 cells"),
