@@ -26,10 +26,12 @@ STORED = [
 @pytest.mark.parametrize("stored", STORED)
 def test_a_stored_run_plays_evaluates_resumes_and_reports(stored, tmp_path, capsys):
     run = shutil.copytree(stored, tmp_path / "run")
-    expected, policy = json.loads((run / "expected.json").read_text()), load_policy(run, "last")
+    expected = json.loads((run / "expected.json").read_text())
+    policy = load_policy(run, "last")
     assert [policy.act(obs).tolist() for obs in expected["observations"]] == expected["actions"]
 
-    earlier, before = rows(run, "train"), checkpoint(run)
+    earlier = rows(run, "train")
+    before = checkpoint(run)
     step = before["progress"]["env_steps"]
     assert main(["evaluate", str(run), "--checkpoint", "last", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["step"] == step
@@ -66,8 +68,10 @@ def test_a_run_that_had_the_wrong_healer_goes_on_with_the_right_one(tmp_path):
     saved = RunFolder(run).read("last")
     spec = make_env(saved.config.environment, 1).spec
     assert (saved.spec.units.healers, spec.units.healers) == ((0,), (2,))
-    before, after = saved.checkpoint, with_right_healers(saved, spec)
-    marines, medivac = (f"weights/{policy}/actor/head/kernel" for policy in ("marine", "medivac"))
+    before = saved.checkpoint
+    after = with_right_healers(saved, spec)
+    marines = "weights/marine/actor/head/kernel"
+    medivac = "weights/medivac/actor/head/kernel"
     assert np.array_equal(after[marines], before[marines][:, : spec.mask_size + spec.units.enemies.width])
     logits, new = np.split(after[medivac], [spec.mask_size], axis=1)
     assert np.array_equal(logits, before[medivac][:, : spec.mask_size])

@@ -41,7 +41,7 @@ def test_what_was_logged_after_the_only_checkpoint_left_is_set_aside(run, finish
 def test_tables_that_a_spreadsheet_sorted_and_saved_resume_as_the_originals_do(run, finished_run):
     for path in run.glob("*.csv"):
         with path.open(newline="") as file:
-            header, *lines = (line[::-1] for line in csv.reader(file))
+            header, *lines = [cells[::-1] for cells in csv.reader(file)]
         with path.open("w", newline="", encoding="utf-8-sig") as file:
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows([header, *lines[::-1], [""] * len(header)])
     Trainer.resume(run).run(quiet=True)
@@ -86,7 +86,8 @@ def test_results_without_a_checkpoint_are_not_written_over(left, run):
 
 
 def test_a_table_gains_columns_and_outlasts_what_is_done_to_it_during_training(tmp_path):
-    table = Table(path := tmp_path / "table.csv", ["step"])
+    path = tmp_path / "table.csv"
+    table = Table(path, ["step"])
     for row in ({"step": 1}, {"step": 2, "loss": 0.5}, {"step": 3}):
         table.append(row)
     assert path.read_text() == "step,loss\n1,\n2,0.5\n3,\n"
@@ -103,14 +104,13 @@ def test_a_table_gains_columns_and_outlasts_what_is_done_to_it_during_training(t
     path.write_text("loss;step\n;5\n")
     with pytest.warns(UserWarning, match="can no longer be read|lacks 1 of"):
         table.append({"step": 6})
-    assert (path.read_text(), (tmp_path / "set-aside/1/table.csv").read_text()) == (
-        "loss,step\n,6\n",
-        "loss;step\n;5\n",
-    )
+    assert path.read_text() == "loss,step\n,6\n"
+    assert (tmp_path / "set-aside/1/table.csv").read_text() == "loss;step\n;5\n"
 
 
 def test_a_row_that_a_kill_cut_short_is_not_taken_for_an_early_one(tmp_path):
-    (path := tmp_path / "train.csv").write_text("step,return\n64,1\n128,2\n19")
+    path = tmp_path / "train.csv"
+    path.write_text("step,return\n64,1\n128,2\n19")
     kept, dropped = Table(path, []).read().split(128)
     assert ([row["step"] for row in kept], dropped) == (["64", "128"], [{"step": "19"}])
 

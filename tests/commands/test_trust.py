@@ -39,7 +39,8 @@ def test_a_downloaded_run_is_refused_by_name_and_calls_nothing(words, own_run, a
     edit(run / "config.yaml", f"{HERE}:Mischievous", "os:makedirs")
     edit(run / "config.yaml", "api_key: hunter2", "name: MARKER")
     assert main(words.split()) == 2
-    assert "'os:makedirs' with {'name': 'MARKER'" in (error := capsys.readouterr().err)
+    error = capsys.readouterr().err
+    assert "'os:makedirs' with {'name': 'MARKER'" in error
     assert "--trust" in error and "314159265" not in error
     assert {path.name for path in tmp_path.iterdir()} == {"RUN"}
 
@@ -55,8 +56,8 @@ def test_nothing_imports_a_strangers_algorithm(algo, run, another_user, tmp_path
     for call in (load_policy, Trainer.resume, lambda run: load_config(run / "config.yaml")):
         with pytest.raises(UserError, match="trust=True"):
             call(run)
-    edit(run / "config.yaml", "algo_args: {}", "algo_args: {path: theirs}")
-    with pytest.raises(UserError, match="theirs"):
+    edit(run / "config.yaml", "algo_args: {}", "algo_args: {path: planted-path}")
+    with pytest.raises(UserError, match="planted-path"):
         load_config(init_from=run, algo=algo)
 
 
@@ -92,7 +93,8 @@ def test_what_runs_no_strangers_code_never_asks(own_run, finished_run, another_u
     load_config(finished_run / "config.yaml")
     load_policy(own_run)
     assert main(["report", str(own_run)]) == 0
-    (file := tmp_path / "config.yaml").write_text("env: mine:make\nenv_args: {size: 3}")
+    file = tmp_path / "config.yaml"
+    file.write_text("env: mine:make\nenv_args: {size: 3}")
     assert load_config(file).env == "mine:make"
 
 
@@ -117,9 +119,8 @@ def test_secrets_are_in_the_runs_settings_and_nowhere_else(own_run, tmp_path, ca
     assert main(["export", str(run), "--format", "savedmodel"]) == 0
     files = contents(tmp_path) | {"printed": capsys.readouterr().out.encode()}
     for secret in ("hunter2", "314159265"):
-        assert [name for name, data in files.items() if secret in name or secret.encode() in data] == [
-            "run/config.yaml"
-        ]
+        found_in = [name for name, data in files.items() if secret in name or secret.encode() in data]
+        assert found_in == ["run/config.yaml"]
     assert "user: me" in json.loads(files["run/summary.json"])["launches"][0]["command"]
 
     edit(run / "config.yaml", "hunter2", "removed before sharing")
