@@ -14,6 +14,7 @@ Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 
 def proper_name(algo: str) -> str:
+    """The name as a run stores it, whatever its letter case and whether it has hyphens or underscores."""
     name = algo.strip().lower().replace("_", "-")
     if name in ALGORITHMS:
         return name
@@ -21,7 +22,8 @@ def proper_name(algo: str) -> str:
         return algo.strip()
     raise UserError(
         f"There is no algo called {algo!r}. "
-        f"Choose one of {', '.join(ALGORITHMS)}, or your own as package.module:builder."
+        f"Choose one of {', '.join(ALGORITHMS)}, or your own as package.module:builder.",
+        setting="algo",
     )
 
 

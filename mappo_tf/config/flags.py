@@ -8,7 +8,8 @@ from typing import Any
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
-from mappo_tf.core.yaml_files import Bare, parse_yaml
+from mappo_tf.core.spellings import UnquotedText
+from mappo_tf.core.yaml_files import parse_yaml
 from mappo_tf.envs.hanabi import HanabiOptions
 from mappo_tf.envs.registry import ENV_HELP
 from mappo_tf.envs.starcraft.options import Difficulty
@@ -19,6 +20,8 @@ _METAVARS = {bool: "BOOL", int: "N", float: "X", str: "TEXT"}
 
 @dataclass(frozen=True)
 class GameFlags:
+    """The settings of StarCraft II that can be chosen outside training."""
+
     difficulty: Difficulty | None = setting(None, "The enemy's level.")
     game_version: str | None = setting(None, "A version such as 4.10.")
 
@@ -40,38 +43,47 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, prefix: str = "") -> N
     """Add `--section.name` flags. They yield text, and only if given: `schema` converts it, as it does a file's."""
     group = parser.add_argument_group(prefix.rstrip(".") or "settings")
     for name, (entry, hint) in schema.fields_of(cls).items():
+        flag = f"--{prefix}{name}".replace("_", "-")
         if schema.is_section(hint):
             add_flags(parser, hint, f"{prefix}{name}.")
         elif typing.get_origin(hint) is dict:
-            flag, text = f"--{prefix}{name}".replace("_", "-"), entry.metadata["help"]
             group.add_argument(
-                flag, default=argparse.SUPPRESS, action=_Pairs, nargs="+", metavar="KEY=VALUE", help=text
+                flag,
+                default=argparse.SUPPRESS,
+                action=_KeyValueAction,
+                nargs="+",
+                metavar="KEY=VALUE",
+                help=entry.metadata["help"],
             )
         elif "help" in entry.metadata:
             metavar = _metavar(hint)
             default = "" if entry.default is None else f" [{str(entry.default).lower()}]"
             group.add_argument(
-                f"--{prefix}{name}".replace("_", "-"),
+                flag,
                 dest=prefix + name,
                 default=argparse.SUPPRESS,
                 metavar=metavar,
-                type=_value if dict[str, Any] in typing.get_args(hint) else str,
+                type=_read_value if dict[str, Any] in typing.get_args(hint) else str,
                 help=entry.metadata["help"] + default,
                 nargs="?" if metavar == "BOOL" else None,
                 const="true" if metavar == "BOOL" else None,
             )
 
 
-class _Pairs(argparse.Action):
+class _KeyValueAction(argparse.Action):
     """Gathers `KEY=VALUE` words, or whole mappings such as `{"KEY": VALUE}`."""
 
     def __call__(
-        self, parser: argparse.ArgumentParser, found: argparse.Namespace, words: Any, flag: Any = None
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, words: Any, flag: Any = None
     ) -> None:
-        pairs = vars(found).setdefault(self.dest, {})
+        pairs = vars(namespace).setdefault(self.dest, {})
         for word in words:
             key, equals, text = word.partition("=")
-            new = _value(word) if word.startswith("{") else {key.replace("-", "_"): _value(text)} if equals else None
+            new = None
+            if word.startswith("{"):
+                new = _read_value(word)
+            elif equals:
+                new = {key.replace("-", "_"): _read_value(text)}
             if not isinstance(new, dict):
                 parser.error(f"{flag} takes KEY=VALUE, not {word!r}")
             if repeated := pairs.keys() & new.keys():
@@ -79,10 +91,10 @@ class _Pairs(argparse.Action):
             pairs |= new
 
 
-def _value(text: str) -> Any:
+def _read_value(text: str) -> Any:
     """A list, a mapping or quoted text is read as YAML."""
     try:
-        return parse_yaml(text, text) if text.startswith(("[", "{", "'", '"')) else Bare(text)
+        return parse_yaml(text, text) if text.startswith(("[", "{", "'", '"')) else UnquotedText(text)
     except UserError as error:
         raise argparse.ArgumentError(None, str(error)) from None
 

@@ -9,35 +9,29 @@ from mappo_tf.algorithms.registry import AlgorithmSpec, spec_of
 from mappo_tf.config import algorithms, presets, schedules
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
-from mappo_tf.core.errors import UserError
+from mappo_tf.core.errors import UserError, about_setting
 from mappo_tf.envs.registry import SIMULATOR, backend_of, resolve_env
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.vector.subproc import PoolOptions
 
-_UNITS = {"steps": "episodes", "eval.interval": "eval.interval_episodes", **schedules.LENGTHS}
-"""Each setting that counts steps, and its twin that counts episodes."""
+_IN_EPISODES = {"steps": "episodes", "eval.interval": "eval.interval_episodes", **schedules.LENGTHS}
+"""Each setting that counts steps, and the one that counts episodes in its place."""
 
 
 def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source: Config | None = None) -> Config:
     """Both layers come from `schema.check`. `source` has the settings of the run `init_from`."""
-    if from_flags.get("map", from_file.get("map")) != from_file.get("map"):
+    if "map" in from_flags and from_flags["map"] != from_file.get("map"):
         from_file.pop("scenario", None)
-    if "preset" in from_file and from_flags.get("preset", from_file["preset"]) != from_file["preset"]:
+    if "preset" in from_file and "preset" in from_flags and from_flags["preset"] != from_file["preset"]:
         warnings.warn(f"The settings in the file beat those of the preset {from_flags['preset']}.", stacklevel=3)
-    chosen = schema.merge(completed(from_file), completed(from_flags))
+    chosen = schema.merge(with_implied_settings(from_file), with_implied_settings(from_flags))
     if source:
         _check_source(source, chosen)
-    chosen |= resolve_env(chosen)
+    chosen |= _resolved_env(chosen)
     if source:
         chosen = schema.merge(_inherited(source, chosen), chosen)
     chosen |= algorithms.resolve(chosen)
-    algorithm = spec_of(chosen["algo"], chosen.get("algo_like"))
-    preset, comm = chosen.get("preset", Config.preset), chosen.get("comm", Config.comm)
-    blocks = presets.blocks_for(preset, algorithm, comm, chosen["env"], chosen.get("map"))
-    values = schema.merge(*(schema.check(Config, block) for block in blocks))
-    if preset != "paper":  # a paper's schedules are part of its protocol, whatever share of it is run
-        values = schema.merge(values, _fitted_schedules(values, chosen, algorithm))
-    values = schema.merge(values, _preset_overrides(values, chosen, algorithm), chosen)
+    values = schema.merge(_preset_for(chosen), chosen)
     if backend_of(chosen["env"]).has_process_per_env and "envs" not in chosen:
         values["envs"] = _fitted_envs(values)
     config = schema.build(Config, values)
@@ -47,7 +41,8 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
 
 def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
     """The settings of an environment in which to try a trained team: its own, but for those given."""
-    given, before = schema.check(Config, settings), trained.as_layer()
+    given = schema.check(Config, settings)
+    before = trained.as_layer()
     env = resolve_env({"env": given.get("env", trained.env)})["env"]
     backend = backend_of(env)
     if backend is trained.backend:
@@ -65,6 +60,27 @@ def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
     return resolve_config(kept, given | {"env": env})
 
 
+def _resolved_env(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """`resolve_env`, with a wrong name attributed to its setting."""
+    with about_setting("env"):
+        backend = backend_of(chosen.get("env", SIMULATOR.name))
+    if not backend.reads("map"):
+        return resolve_env(chosen)
+    with about_setting("map"):
+        return resolve_env(chosen)
+
+
+def _preset_for(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The preset's settings, adjusted to those that the user chose."""
+    algorithm = spec_of(chosen["algo"], chosen.get("algo_like"))
+    name = chosen.get("preset", Config.preset)
+    blocks = presets.blocks_for(name, algorithm, chosen.get("comm", Config.comm), chosen["env"], chosen.get("map"))
+    preset = schema.merge(*(schema.check(Config, block) for block in blocks))
+    if name != "paper":  # a paper's schedules are part of its protocol, whatever share of it is run
+        preset = schema.merge(preset, _fitted_schedules(preset, chosen, algorithm))
+    return schema.merge(preset, _preset_overrides(preset, chosen, algorithm))
+
+
 def _fitted_envs(values: Mapping[str, Any]) -> int:
     """A preset's number of games, made to divide among the workers or else to fit into this machine's memory."""
     if workers := values.get("workers"):
@@ -74,6 +90,7 @@ def _fitted_envs(values: Mapping[str, Any]) -> int:
 
 
 def _fitted_schedules(preset: Mapping[str, Any], chosen: Mapping[str, Any], algorithm: AlgorithmSpec) -> dict[str, Any]:
+    """The preset's schedules, stretched or shortened to the chosen length of the run."""
     planned = schema.flatten(Config().as_layer()) | schema.flatten(preset)
     lengths = schedules.fit_to_length(planned, chosen.get("steps"), chosen.get("episodes"))
     return schema.check(Config, {name: length for name, length in lengths.items() if algorithm.reads(name)})
@@ -81,12 +98,13 @@ def _fitted_schedules(preset: Mapping[str, Any], chosen: Mapping[str, Any], algo
 
 def _preset_overrides(preset: Mapping[str, Any], chosen: Mapping[str, Any], algorithm: AlgorithmSpec) -> dict[str, Any]:
     """Changes to a preset where it would undo or forbid what the user chose."""
-    preset, chosen = schema.flatten(preset), schema.flatten(chosen)
+    preset = schema.flatten(preset)
+    chosen = schema.flatten(chosen)
     changes: dict[str, Any] = {}
     if chosen.get("inputs.frames", 1) > 1 or chosen.get("inputs.normalise"):
         changes["network.unit_width"] = 0
     if preset.get("episodes"):
-        changes["steps"] = None  # it only says how many steps those episodes take
+        changes["steps"] = None  # the preset's steps only estimate how long its episodes take
     if "smac.state" in chosen:
         changes["smac.state_last_action"] = True
     if algorithm.has_only_an_actor and "td.lr" in chosen:
@@ -96,13 +114,14 @@ def _preset_overrides(preset: Mapping[str, Any], chosen: Mapping[str, Any], algo
     return schema.check(Config, changes)
 
 
-def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
+def with_implied_settings(layer: Mapping[str, Any]) -> dict[str, Any]:
     """Add what a layer of settings implies, so that an earlier layer cannot undo it.
 
     A length in steps replaces one in episodes, and the other way round. A rate that is set to 0 stays at 0.
     """
-    given, implied = schema.flatten(layer), dict[str, Any]()
-    for in_steps, in_episodes in _UNITS.items():
+    given = schema.flatten(layer)
+    implied: dict[str, Any] = {}
+    for in_steps, in_episodes in _IN_EPISODES.items():
         if given.get(in_steps) is not None:
             implied[in_episodes] = None
     if given.get("episodes") is not None:
@@ -114,7 +133,7 @@ def completed(layer: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_source(source: Config, chosen: Mapping[str, Any]) -> None:
-    """What names code is never taken over from the run `init_from`."""
+    """The user must repeat an `env` or `algo` that may name code: it is never inherited from the run `init_from`."""
     run = chosen["init_from"]
     if "env" not in chosen and source.backend.game != SIMULATOR.game:
         raise UserError(f"{run} was trained on {source.env}, not in the simulator. Add --env {source.env}.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from mappo_tf.config import algorithms
 from mappo_tf.config.cluster import RayConfig
-from mappo_tf.config.loading import completed
+from mappo_tf.config.loading import with_implied_settings
 from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -22,7 +22,7 @@ _LABELS = ("name", "out", "preset", "init_from")
 
 def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> Config:
     """Apply settings given with `--resume`. Those that would make it a different run are refused."""
-    given = schema.merge(completed(from_file), completed(from_flags))
+    given = schema.merge(with_implied_settings(from_file), with_implied_settings(from_flags))
     given.pop("out", None)
     if "algo" in given:
         given["algo"] = algorithms.proper_name(given["algo"])
@@ -33,18 +33,24 @@ def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapp
     before = stored.as_layer()
     if given.get("workers") == 0:
         before["ray"] = dataclasses.asdict(RayConfig())
-    stored_values = schema.flatten(before)
-    for name, value in schema.flatten(given).items():
-        if value != stored_values.get(name) and not name.startswith(_FREE_ON_RESUME) and name not in RATES:
-            is_shown = name != "scenario" and not is_secret(name, value)
-            change = f" from {stored_values.get(name)} to {value}" if is_shown else ""
-            raise UserError(
-                f"A resumed run keeps its settings, so {name} cannot change{change}. "
-                "Leave it out, or start a new run from these weights with --init-from."
-            )
+    _refuse_changes(schema.flatten(before), schema.flatten(given))
     config = schema.build(Config, schema.merge(before, given))
     config.refuse_ignored(from_flags)
     return config
+
+
+def _refuse_changes(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """Both are flattened."""
+    for name, value in given.items():
+        may_change = name.startswith(_FREE_ON_RESUME) or name in RATES
+        if may_change or value == stored.get(name):
+            continue
+        is_shown = name != "scenario" and not is_secret(name, value)
+        change = f" from {stored.get(name)} to {value}" if is_shown else ""
+        raise UserError(
+            f"A resumed run keeps its settings, so {name} cannot change{change}. "
+            "Leave it out, or start a new run from these weights with --init-from."
+        )
 
 
 def fixed_settings(config: Config) -> dict[str, Any]:
@@ -54,7 +60,7 @@ def fixed_settings(config: Config) -> dict[str, Any]:
 
 
 def rate_changes(trained: Mapping[str, Any], config: Config, step: int) -> list[dict[str, Any]]:
-    """The summary's record of how `config` departs from `trained`, the `fixed_settings` of the checkpoint at `step`."""
+    """The rates that `config` changes, for the summary. `trained` is `fixed_settings` of the checkpoint at `step`."""
     now = fixed_settings(config)
     changed = [name for name in RATES if trained.get(name) != now[name]]
     return [{"from_step": step, "setting": name, "was": trained.get(name), "is": now[name]} for name in changed]

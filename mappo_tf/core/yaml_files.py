@@ -1,42 +1,28 @@
-"""Reading and writing YAML.
+"""Reading and writing YAML, with ruamel.yaml.
 
-A file is read as dicts, lists and *text*: `schema.build` then converts each value to the type that its field asks for.
-So `5e-4`, `no` and `010` mean what the field needs rather than what YAML 1.1 guesses, and no tag can run code.
-Only where a field takes any value is the type guessed, by `Bare.guess`.
+A file is read as dicts, lists and *text*: `schema` then converts each value to the type that its field asks for. So
+`4.10`, `no` and `010` mean what the field needs rather than what YAML would guess, and no tag can run code.
 """
 
-import re
+import io
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.representer import SafeRepresenter
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.places import FileKey
+from mappo_tf.core.spellings import UnquotedText
 
 MAX_BYTES = 1_000_000
 MAX_NODES = 100_000
+MAX_DEPTH = 100
 
-_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "null": None}
-
-
-class Bare(str):
-    """Text that was written without quotes."""
-
-    def guess(self) -> bool | int | float | str | None:
-        if self.lower() in _WORDS or self == "None":
-            return _WORDS.get(self.lower())
-        if re.fullmatch(r"[-+]?\d{1,100}(_\d{3}){0,30}", self):
-            return int(self)
-        if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", self):
-            return float(self)
-        return float(self.replace(".", "")) if re.fullmatch(r"[-+]?\.?inf", self) else str(self)
-
-
-class Key(str):
-    """A mapping key that remembers where it was written, for error messages."""
-
-    origin: str
-    written: Any
+_STANDARD_TAG = "tag:yaml.org,2002:"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -47,78 +33,117 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a file of settings. Check the path.")
+        raise _bad_file(str(path), f"is over {MAX_BYTES:,} bytes, too large for a file of settings. Check the path.")
     content = parse_yaml(data, str(path))
     if not isinstance(content, dict | None):
-        raise UserError(f"{path} must consist of `key: value` lines.")
+        raise _bad_file(str(path), "must consist of `key: value` lines.")
     return content or {}
 
 
-def parse_yaml(data: str | bytes, path: str) -> Any:
-    """`path` names the text's origin in error messages."""
+def parse_yaml(data: str | bytes, source: str) -> Any:
+    """`source` is what error messages call the text."""
     try:
-        root = yaml.compose(data, Loader=yaml.SafeLoader)
-        return None if root is None else _Reader(path).read(root)
-    except yaml.reader.ReaderError:
-        raise UserError(f"{path} is not UTF-8 text. Save it again with that encoding.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{path}{line} is not valid YAML: {error.problem}. Correct it and try again.") from None
+        root = YAML(typ="safe", pure=True).compose(data)
+    except ReaderError:
+        raise _bad_file(source, "is not UTF-8 text. Save it again with that encoding.") from None
+    except MarkedYAMLError as error:
+        place = f"{source}, line {error.problem_mark.line + 1}" if error.problem_mark else source
+        raise _bad_file(place, f"is not valid YAML: {error.problem}. Correct it and try again.") from None
+    except (AssertionError, OverflowError, ValueError) as error:  # an unknown %YAML version, or an impossible escape
+        raise _bad_file(source, f"is not valid YAML: {error}. Correct it and try again.") from None
     except RecursionError:
-        raise UserError(f"{path} is nested too deeply or refers to itself. Write its values out.") from None
+        raise _too_deep(source) from None
+    return None if root is None else _Expansion(source).value_of(root)
 
 
 def to_yaml(values: dict[str, Any]) -> str:
-    """Write plain values in the order given, with short lists of numbers on one line."""
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    """Write plain values in the order given, with tuples of numbers on one line."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = MAX_BYTES
+    yaml.version = (1, 1)  # readers of either version understand it: 1.2 would write `1e-05`, which to 1.1 is text
+    text = io.StringIO()
+    yaml.dump(values, text)
+    return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()
 
 
-class _Reader:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.nodes = self.characters = 0
+def _bad_file(place: str, problem: str) -> UserError:
+    return UserError(f"{place} {problem}", place=place)
 
-    def read(self, node: yaml.Node) -> Any:
-        self.nodes += 1
-        if self.nodes > MAX_NODES:
-            raise UserError(f"{self.path} expands to over {MAX_NODES:,} values. Remove its aliases.")
-        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
-        if self.characters > MAX_BYTES:
-            raise UserError(f"{self.path} expands to over {MAX_BYTES:,} characters. Remove its aliases.")
-        if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
-            raise UserError(f"{self.where(node)}: tags such as {node.tag} are not supported. Write a plain value.")
-        if isinstance(node, yaml.SequenceNode):
-            return [self.read(item) for item in node.value]
-        if isinstance(node, yaml.MappingNode):
-            return self.read_mapping(node)
-        return None if node.tag.endswith(":null") else node.value if getattr(node, "style", "") else Bare(node.value)
 
-    def read_mapping(self, node: yaml.MappingNode) -> dict[str, Any]:
+def _too_deep(source: str) -> UserError:
+    return _bad_file(source, "is nested too deeply or refers to itself. Write its values out.")
+
+
+class _Expansion:
+    """Turns one document's nodes into values. An alias is written out each time it is used, up to the limits."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._nodes = 0
+        self._characters = 0
+
+    def value_of(self, node: Node, depth: int = 0) -> Any:
+        self._check_limits(node, depth)
+        tag = str(node.tag)
+        if not tag.startswith(_STANDARD_TAG) or "python/" in tag:
+            raise UserError(f"tags such as {tag} are not supported. Write a plain value.").at(self._place(node))
+        if isinstance(node, SequenceNode):
+            return [self.value_of(item, depth + 1) for item in node.value]
+        if isinstance(node, MappingNode):
+            return self._mapping_of(node, depth + 1)
+        if tag == f"{_STANDARD_TAG}null":
+            return None
+        return node.value if isinstance(node, ScalarNode) and node.style else UnquotedText(node.value)
+
+    def _mapping_of(self, node: MappingNode, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key = Key(written := self.read(key_node))
-            key.origin, key.written = self.where(key_node), written
+            written = self.value_of(key_node, depth)
+            key = FileKey(written)
+            key.written = written
+            key.place = self._place(key_node)
             if key in mapping:
-                raise UserError(f"{key.origin}: {key} is given twice. Keep one of them.")
-            mapping[key] = self.read(value_node)
+                raise UserError(f"{key} is given twice. Keep one of them.").at(key.place)
+            mapping[key] = self.value_of(value_node, depth)
         return mapping
 
-    def where(self, node: yaml.Node) -> str:
-        return f"{self.path}, line {node.start_mark.line + 1}"
+    def _check_limits(self, node: Node, depth: int) -> None:
+        self._nodes += 1
+        if isinstance(node, ScalarNode):
+            self._characters += len(node.value)
+        if depth > MAX_DEPTH:
+            raise _too_deep(self._source)
+        if self._nodes > MAX_NODES:
+            raise _bad_file(self._source, f"expands to over {MAX_NODES:,} values. Remove its aliases.")
+        if self._characters > MAX_BYTES:
+            raise _bad_file(self._source, f"expands to over {MAX_BYTES:,} characters. Remove its aliases.")
+
+    def _place(self, node: Node) -> str:
+        return f"{self._source}, line {node.start_mark.line + 1}"
 
 
-class _Dumper(yaml.SafeDumper):
+class _Representer(SafeRepresenter):
+    """Writes values so that `read_yaml` gives them back, and without aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
-    def represent_tuple(self, items: tuple[Any, ...]) -> yaml.Node:
-        numbers = all(isinstance(item, int | float) for item in items)
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=numbers)
+    def represent_tuple(self, items: tuple[Any, ...]) -> Node:
+        are_numbers = all(isinstance(item, int | float) for item in items)
+        return self.represent_sequence(f"{_STANDARD_TAG}seq", items, flow_style=are_numbers)
 
-    def represent_text(self, text: str) -> yaml.Node:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if Bare(text).guess() == text else "'")
+    def represent_text(self, text: str) -> Node:
+        quote = None
+        if not text.replace("\n", "").isprintable():  # only double quotes can escape a character
+            quote = '"'
+        elif UnquotedText(text).guess_value() != text:
+            quote = "'"
+        return self.represent_scalar(f"{_STANDARD_TAG}str", text, style=quote)
 
 
-_Dumper.add_representer(tuple, _Dumper.represent_tuple)
-_Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
+_Representer.add_representer(tuple, _Representer.represent_tuple)
+_Representer.add_representer(str, _Representer.represent_text)
+_Representer.add_multi_representer(dict, _Representer.represent_dict)

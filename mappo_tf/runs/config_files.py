@@ -11,12 +11,14 @@ from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
+from mappo_tf.core.places import naming_lines
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
 from mappo_tf.envs.battle.maps import is_scenario_file
 from mappo_tf.runs.migrations import FORMAT, migrate
 from mappo_tf.runs.trust import code_in, code_of, require_trust
 
-CONFIG, SUMMARY = "config.yaml", "summary.json"
+CONFIG = "config.yaml"
+SUMMARY = "summary.json"
 
 _ALWAYS_STORED = ("map", "algo", "seed", "ppo", "network", "smac")
 
@@ -28,27 +30,28 @@ def load_config(file: str | os.PathLike[str] | None = None, /, *, trust: bool = 
     `trust` accepts the code that someone else's run names, if `file` or `init_from` is of such a run.
     """
     written = {} if file is None else read_yaml(Path(file))
-    with schema.naming_lines(written):
-        from_flags = schema.check(Config, settings)
+    from_flags = as_layer(settings)
+    with naming_lines(written, overridden=schema.flatten(from_flags)):
         from_file = {} if file is None else _trusted_settings(written, Path(file), from_flags, trust)
         return load_layers(from_file, from_flags, trust)
 
 
+def as_layer(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Check and convert some of a run's settings, as a user wrote them."""
+    return schema.check(Config, settings)
+
+
 def load_layers(from_file: dict[str, Any], from_flags: dict[str, Any], trust: bool = False) -> Config:
-    """The same, from layers that `schema.check` has converted."""
-    chosen, source = from_file | from_flags, None
-    if (run := chosen.get("init_from")) is not None and (path := Path(run).expanduser() / CONFIG).is_file():
-        source = read_stored(path)
-        if source.algo_args and chosen.get("algo", "").strip() == source.algo:  # those arguments are taken over
-            require_trust(run, code_of(source, "algo"), trust)
-    return resolve_config(from_file, from_flags, source)
+    """Like `load_config`, from two results of `as_layer`."""
+    return resolve_config(from_file, from_flags, _source_config(from_file | from_flags, trust))
 
 
 def load_resumed(
     run: Path, file: str | os.PathLike[str] | None, settings: Mapping[str, Any], trust: bool = False
 ) -> Config:
     """A run's own settings, with the changes that were given beside `--resume`."""
-    stored, from_flags = read_stored(run / CONFIG), schema.check(Config, settings)
+    stored = read_stored(run / CONFIG)
+    from_flags = as_layer(settings)
     from_file = {} if file is None else _trusted_settings(read_yaml(Path(file)), Path(file), from_flags, trust)
     config = resume_config(stored, from_file, from_flags)
     require_trust(run, [code for code in code_of(stored) if code in code_of(config)], trust)
@@ -70,10 +73,25 @@ def to_stored(config: Config) -> str:
     return to_yaml(values)
 
 
+def _source_config(chosen: Mapping[str, Any], trust: bool) -> Config | None:
+    """The settings of the run `init_from`, if there is one."""
+    run = chosen.get("init_from")
+    if run is None:
+        return None
+    path = Path(run).expanduser() / CONFIG
+    if not path.is_file():
+        return None
+    source = read_stored(path)
+    if source.algo_args and chosen.get("algo", "").strip() == source.algo:  # the new run inherits those arguments
+        require_trust(run, code_of(source, "algo"), trust)
+    return source
+
+
 def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """A file's settings as a layer, in today's format. A scenario file that it names is looked for beside it."""
     values = dict(written)
     found = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
-    settings = schema.check(Config, migrate("config", values, found, path))
+    settings = as_layer(migrate("config", values, found, path))
     if is_scenario_file(settings.get("map") or ""):
         settings["map"] = str(path.parent / Path(settings["map"]).expanduser())
     return settings
@@ -82,12 +100,16 @@ def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
 def _trusted_settings(
     written: Mapping[str, Any], path: Path, from_flags: Mapping[str, Any], trust: bool
 ) -> dict[str, Any]:
-    """A file that the user wrote is as good as their flags. One from a run is not, wherever flags leave its code in."""
+    """The settings in a `--config` file. If a run wrote it, code that it names needs trust, unless flags replace it.
+
+    A file that the user wrote is trusted as their flags are.
+    """
     settings = _settings_in(written, path)
-    is_whole = all(name in settings for name in _ALWAYS_STORED)
-    if "format" in written or (path.name == CONFIG and (is_whole or path.with_name(SUMMARY).exists())):
+    is_complete = all(name in settings for name in _ALWAYS_STORED)
+    is_from_a_run = "format" in written or (path.name == CONFIG and (is_complete or path.with_name(SUMMARY).exists()))
+    if is_from_a_run:
         flagged = schema.flatten(from_flags)
         in_use = {code.setting for code in code_in(schema.merge(settings, from_flags))}
-        theirs = [code for code in code_in(settings) if code.arguments or code.setting not in flagged]
-        require_trust(path, [code for code in theirs if code.setting in in_use], trust)
+        named_by_file = [code for code in code_in(settings) if code.arguments or code.setting not in flagged]
+        require_trust(path, [code for code in named_by_file if code.setting in in_use], trust)
     return settings

@@ -47,10 +47,8 @@ def file(tmp_path):
 )
 def test_a_name_can_spell_out_a_line_up(name, allies, enemies):
     _, scenario = find_map(name)
-    assert [{group.unit: group.count for group in side} for side in (scenario.allies, scenario.enemies)] == [
-        allies,
-        enemies,
-    ]
+    assert {group.unit: group.count for group in scenario.allies} == allies
+    assert {group.unit: group.count for group in scenario.enemies} == enemies
     assert load_config(map=name).scenario == scenario
 
 
@@ -82,17 +80,18 @@ def test_a_settings_file_finds_a_scenario_beside_itself(file):
     ("old", "new", "message"),
     [
         ("marine", "marin", r"my_fight.yaml, line 4: There is no unit called 'marin'. Did you mean marine\?"),
-        ("[9, 16]", "[9, 3]", r"marine group at \(9, 3\) is in a chasm"),
+        ("[9, 16]", "[9, 3]", r"line 4: The allies' marine group at \(9, 3\) is in a chasm"),
         ("[9, 16]", "[90, 16]", "outside the playable area"),
         ("[9, 16]", "[9]", r"line 4: allies\[0\].at must be a list of 2 values"),
         (", at: [9, 16]", "", r"allies\[0\].at is missing"),
-        ("count: 2", "count: 100", "101 allies, and a side may have 100"),
+        ("count: 2", "count: 100", "line 3: The scenario has 101 allies, and a side may have 100"),
         ("count: 2", "count: 0", "at least 1"),
         ("unit: marine", "unit: medivac", "no armed unit"),
-        ("lane", "lanes", r"Did you mean lane\?"),
+        ("lane", "lanes", r"line 1: There is no terrain called 'lanes'. Did you mean lane\?"),
         ("limit", "limits", r"line 2: limits is not a known setting. Did you mean limit\?"),
-        ("limit: 40", "enemy_order: {kind: hold, to: [9, 9]}", "has no destination"),
-        ("limit: 40", "format: 2", "Upgrade mappo_tf"),
+        ("limit: 40", "enemy_order: {kind: hold, to: [9, 9]}", "line 2: .* has no destination"),
+        ("limit: 40", "enemy_order:\n  to: [9, 99]", "line 3: The enemy's destination at .* is outside"),
+        ("limit: 40", "format: 2", "line 2: .* Upgrade mappo_tf"),
         ("terrain: lane\n", drawing(ISLAND[1:]), "31 rows"),
         ("terrain: lane\n", drawing([*ISLAND[1:], "#" * 31]), "Row 32 of the terrain has 31 cells"),
         ("terrain: lane\n", drawing(["#" * 31 + "x", *ISLAND[1:]]), "Row 1 of the terrain has the cell 'x'"),

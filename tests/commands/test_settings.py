@@ -1,5 +1,8 @@
 import importlib.util
 import json
+from dataclasses import dataclass, field, make_dataclass
+from pathlib import Path
+from typing import Literal
 
 import pytest
 
@@ -10,10 +13,12 @@ from mappo_tf.config import presets
 from mappo_tf.config.resuming import resume_config
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
+from mappo_tf.core.schema import setting
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.hanabi import VARIANTS
 from mappo_tf.envs.small import GAMES
+from mappo_tf.runs.config_files import read_stored, to_stored
 
 SQUAD = "[{unit: marine, at: [9, 9]}]"
 
@@ -71,12 +76,94 @@ def test_settings_as_people_write_them(file, text):
         ("scenario:\n  allies:\n  - at: [9, 9]\n    unit: zelot", "line 4: There is no unit"),
         (f"scenario:\n  enemies: {SQUAD}\n  allies: {SQUAD}\n  terrain: platau", "line 4: There is no terrain"),
         (f"scenario:\n  enemies: {SQUAD}\n  allies:\n  - unit: marine\n    at: [5, 55]", "line 5: .* is outside"),
+        ("seed: 1\nenv: batle", "line 2: There is no env called"),
+        ("env: hanabi\nmap: ful", "line 2: Hanabi has no variant called"),
+        ("env: lever\nenv_args:\n  levers: some", "line 3: env_args.levers must be a whole number"),
+        ("ppo: {value-clip: on}\nppo.value_clip: off", "line 2: ppo.value_clip is given twice"),
+        ("env_args:\n  a:\n    b: [1, .inf]", r"line 3: env_args.a.b\[1\] must be text, a finite number"),
+        ("seed: 1\nppo: [", "line 2 is not valid YAML"),
+        ("%YAML 1.3\n---\nseed: 1", "is not valid YAML"),
+        ("seed: 1e999999999", "seed must be a whole number"),
+        pytest.param(f"env_args: {'[' * 101}{']' * 101}", "nested too deeply", id="nested lists"),
+        pytest.param(f"env_args: {'{a: ' * 600}{'}' * 600}", "nested too deeply", id="nested beyond the stack"),
+        pytest.param("#" * 1_000_001, "over 1,000,000 bytes", id="large"),
         (b"name: caf\xe9", "not UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(file, text, message):
     with pytest.raises(UserError, match=message):
         load_config(file(text))
+
+
+@pytest.mark.parametrize("flags", [{"seed": "x"}, {"map": "MM2"}, {"rollout": 7}])
+def test_a_mistake_in_a_flag_is_not_blamed_on_the_file_that_it_overrides(file, flags):
+    with pytest.raises(UserError) as caught:
+        load_config(file("seed: 1\nmap: 3m\nrollout: 32"), **flags)
+    assert "settings.yaml" not in str(caught.value)
+
+
+def test_an_unquoted_value_means_what_its_setting_needs(file):
+    config = load_config(file("env: smac\nsmac: {game_version: 4.10}\nname: no\nxla: no\nseed: 010"))
+    assert (config.smac.game_version, config.name, config.xla, config.seed) == ("4.10", "no", False, 10)
+    assert read_stored(file(to_stored(config))) == config
+
+
+def test_the_type_of_an_environments_keyword_is_guessed_unless_it_is_quoted(file):
+    config = load_config(file("env: mine:make\nenv_args: {a: [5e-4, no, 010, None, 1:30, '010', 'no'], b: {1: x}}"))
+    assert config.env_args == {"a": [0.0005, False, 10, None, "1:30", "010", "no"], "b": {1: "x"}}
+
+
+def test_what_a_run_stores_is_read_back_equal(file):
+    texts = ["4.10", "no", "None", "1e5", "", " a", "a: b #c", "two\nlines\n", "\x85", "é\t😀", "word " * 50]
+    config = load_config(env="mine:make", env_args={"texts": texts, "numbers": {1: 1e-5, "2": 1e22, "y": 1.0}})
+    stored = to_stored(config)
+    assert repr(read_stored(file(stored))) == repr(config)
+    assert "1: 1.0e-05\n" in stored  # without its point, a reader of YAML 1.1 would take it for text
+
+
+@dataclass(frozen=True)
+class Layer:
+    width: int = setting(8, "Its units.", least=1)
+
+
+@dataclass(frozen=True)
+class OwnSettings:
+    path: Path
+    kind: Literal["one-hot", "plain"] = "plain"
+    sizes: tuple[int, ...] = setting((), "Each is at least 1.", least=1)
+    pair: tuple[str, bool] = ("", False)
+    layers: list[Layer] = field(default_factory=list)
+    weights: dict[str, float] = field(default_factory=dict)
+    limit: float | None = setting(1.0, "A limit, or none.", above=0, most=2)
+
+
+def test_a_users_own_settings_may_have_every_documented_type(file):
+    text = "{path: a/b, kind: ONE_HOT, sizes: [2k], pair: [1, 1], layers: [{width: 4}], weights.a: 1, limit: null}"
+    settings = schema.build(OwnSettings, read_yaml(file(text)))
+    assert settings == OwnSettings(Path("a/b"), "one-hot", (2000,), ("1", True), [Layer(4)], {"a": 1.0}, None)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({}, "algo_args.path is missing"),
+        ({"path": 3}, "algo_args.path must be text, not 3"),
+        ({"path": "a", "sizes": [1, 0]}, r"algo_args.sizes\[1\] must be at least 1, not 0"),
+        ({"path": "a", "sizes": {1, 2}}, "algo_args.sizes must be a list"),
+        ({"path": "a", "sizes": [True]}, "must be a whole number, not True"),
+        ({"path": "a", "layers": [{"with": 1}]}, r"Did you mean algo_args.layers\[0\].width\?"),
+        ({"path": "a", "limit": 0}, "algo_args.limit must be above 0, not 0"),
+        ({"path": "a", "limit": float("nan")}, "algo_args.limit must be a number"),
+    ],
+)
+def test_a_users_own_settings_are_checked(values, message):
+    with pytest.raises(UserError, match=message):
+        schema.build(OwnSettings, values, "algo_args.")
+
+
+def test_a_type_that_a_run_could_not_store_is_refused():
+    with pytest.raises(UserError, match="ids has the type set, which no setting can have"):
+        schema.build(make_dataclass("Own", [("ids", set[int])]), {"ids": [1]})
 
 
 def test_a_point_is_a_decimal_point_wherever_it_can_be_nothing_else():
@@ -86,7 +173,7 @@ def test_a_point_is_a_decimal_point_wherever_it_can_be_nothing_else():
 
 @pytest.mark.parametrize("algo", registry.ALGORITHMS)
 def test_a_keyword_that_the_algorithm_ignores_is_refused_even_at_its_default(algo, file):
-    """Those that ask to do without a feature are obeyed. A file may list any, as a run's own does."""
+    """A default that turns a feature off is accepted. A file may list any default, as a run's own does."""
     defaults, config = schema.flatten(Config().as_layer()), load_config(algo=algo)
     obeyed = ("comm", "learners", "smac.state")
     ignored = {name: x for name, x in defaults.items() if not registry.ALGORITHMS[algo].reads(name) and x is not None}
@@ -95,9 +182,11 @@ def test_a_keyword_that_the_algorithm_ignores_is_refused_even_at_its_default(alg
             with pytest.raises(UserError, match=f"^{name} does not apply to --algo {algo}"):
                 config.refuse_ignored(schema.check(Config, {name: value}))
     name = "td.gamma" if algo in readers_of("ppo") else "ppo.clip"
-    for give in (lambda x: load_config(algo=algo, **x), lambda x: resume_config(config, {}, schema.check(Config, x))):
-        with pytest.raises(UserError, match=f"{name} does not apply"):
-            give({name: defaults[name]})
+    flags = {name: defaults[name]}
+    with pytest.raises(UserError, match=f"{name} does not apply"):
+        load_config(algo=algo, **flags)
+    with pytest.raises(UserError, match=f"{name} does not apply"):
+        resume_config(config, {}, schema.check(Config, flags))
     assert load_config(algo=algo, **{name: ignored[name] for name in obeyed if name in ignored}) == config
     assert load_config(file(json.dumps(ignored)), algo=algo) == config
 

@@ -26,9 +26,10 @@ def is_scenario_file(name: str) -> bool:
 def names_a_scenario(name: str) -> bool:
     """Whether a name stands for a battle by itself, and so cannot be just the label of another."""
     try:
-        return bool(find_map(name))
+        find_map(name)
     except UserError:
         return False
+    return True
 
 
 def find_map(name: str) -> tuple[str, Scenario]:
@@ -40,7 +41,8 @@ def find_map(name: str) -> tuple[str, Scenario]:
         if known.lower() == plain:
             return known, scenario
     if match := _LINE_UP.fullmatch(plain):
-        allies, enemies = _army(name, match[1], x=9), _army(name, match[2] or match[1], x=23)
+        allies = _army(name, match[1], x=9)
+        enemies = _army(name, match[2] or match[1], x=23)
         units = sum(group.count for group in allies + enemies)
         return plain, Scenario(allies, enemies, terrain="lane", limit=max(150, 100 + 2 * units))
     raise UserError(
@@ -54,10 +56,11 @@ def _read_scenario(path: Path) -> Scenario:
     try:
         return schema.build(Scenario, values)
     except UserError as error:
-        raise UserError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+        raise error.at(str(path)) from None
 
 
 def _army(name: str, text: str, x: float) -> tuple[Group, ...]:
+    """The groups that `text`, such as `3s5z`, spells out. It is one side of the line-up `name`."""
     units = {unit_type.letter: unit for unit, unit_type in unit_types().items()}
     groups = []
     for count, letter in re.findall(r"(\d+)([a-z]+)", text):

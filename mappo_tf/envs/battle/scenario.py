@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mappo_tf.core.errors import UserError, newer_format, suggest
+from mappo_tf.core.errors import UserError, about_setting, newer_format, suggest
 from mappo_tf.core.schema import setting
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.catalogue import DATA, UnitType, unit_types
@@ -36,7 +36,7 @@ class Group:
     def __post_init__(self) -> None:
         name = self.unit.strip().lower().replace(" ", "_").replace("-", "_")
         if name not in unit_types():
-            raise UserError(f"There is no unit called {self.unit!r}. {suggest(name, unit_types())}")
+            raise UserError(f"There is no unit called {self.unit!r}. {suggest(name, unit_types())}", setting="unit")
         object.__setattr__(self, "unit", name)
 
     @property
@@ -57,11 +57,16 @@ class EnemyOrder:
 
     def __post_init__(self) -> None:
         if self.kind != "attack_move" and (self.to or self.or_as_far_as):
-            raise UserError(f"An order of kind {self.kind} has no destination. Remove it, or use attack_move.")
+            raise UserError(
+                f"An order of kind {self.kind} has no destination. Remove it, or use attack_move.",
+                setting="to" if self.to else "or_as_far_as",
+            )
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """One battle: both armies and where they start, the terrain, the time limit and the enemy's order."""
+
     allies: tuple[Group, ...]
     enemies: tuple[Group, ...]
     terrain: str = "open"
@@ -72,18 +77,18 @@ class Scenario:
 
     def __post_init__(self) -> None:
         if self.format > FORMAT:
-            raise newer_format("The scenario", self.format, FORMAT)
-        if (name := self.terrain.strip().lower()) in built_in_terrains():
+            with about_setting("format"):
+                raise newer_format("The scenario", self.format, FORMAT)
+        name = self.terrain.strip().lower()
+        if name in built_in_terrains():
             object.__setattr__(self, "terrain", name)
-        for side, groups in (("allies", self.allies), ("enemies", self.enemies)):
-            if (count := sum(group.count for group in groups)) > MAX_TEAM:
-                raise UserError(f"The scenario has {count} {side}, and a side may have {MAX_TEAM}. Use fewer.")
-            if not any(group.type.weapon for group in groups):
-                raise UserError(f"The {side} have no armed unit, so they are beaten from the start. Add one.")
-            for group in groups:
-                self._check_point(group.at, group.type.movement, f"The {side}' {group.unit} group")
-        for point in self.destinations:
-            self._check_point(point, "fly", "The enemy's destination")
+        with about_setting("terrain"):
+            _terrain_rows(self.terrain)
+        self._check_army("allies", self.allies)
+        self._check_army("enemies", self.enemies)
+        for key, point in zip(("to", "or_as_far_as"), self.destinations, strict=True):
+            with about_setting(f"enemy_order.{key}"):
+                self._check_point(point, "fly", "The enemy's destination")
 
     @property
     def n_agents(self) -> int:
@@ -113,6 +118,18 @@ class Scenario:
         """The terrain from south to north, so that `rows[y][x]` is a cell."""
         return _terrain_rows(self.terrain)
 
+    def _check_army(self, side: str, groups: tuple[Group, ...]) -> None:
+        count = sum(group.count for group in groups)
+        if count > MAX_TEAM:
+            raise UserError(
+                f"The scenario has {count} {side}, and a side may have {MAX_TEAM}. Use fewer.", setting=side
+            )
+        if not any(group.type.weapon for group in groups):
+            raise UserError(f"The {side} have no armed unit, so they are beaten from the start. Add one.", setting=side)
+        for index, group in enumerate(groups):
+            with about_setting(f"{side}[{index}].at"):
+                self._check_point(group.at, group.type.movement, f"The {side}' {group.unit} group")
+
     def _check_point(self, point: Point, movement: str, subject: str) -> None:
         x, y = (float(np.float32(value)) for value in point)  # as the simulator will hold them
         if not (BORDER <= x < SIZE - BORDER and BORDER <= y < SIZE - BORDER):
@@ -120,12 +137,14 @@ class Scenario:
                 f"{subject} at ({x:g}, {y:g}) is outside the playable area. "
                 f"Keep x and y from {BORDER} to just under {SIZE - BORDER}."
             )
-        if (cell := self.rows[int(y)][int(x)]) not in MOVEMENTS[movement]:
+        cell = self.rows[int(y)][int(x)]
+        if cell not in MOVEMENTS[movement]:
             raise UserError(f"{subject} at ({x:g}, {y:g}) is in {CELLS[cell]}. Move it onto the ground.")
 
 
 @functools.cache
 def built_in_terrains() -> dict[str, str]:
+    """The drawing of each, by name."""
     return read_yaml(DATA / "terrains.yaml")
 
 
