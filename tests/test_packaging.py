@@ -7,9 +7,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from mappo_tf import Trainer, load_config
 from mappo_tf.__main__ import main
@@ -19,6 +23,18 @@ from tests.helpers import ROOT, TINY_FLAGS, python
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_an_install_accepts_the_tested_versions_and_no_later_release_whose_private_parts_we_use():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    pins = re.findall(r"(.+)==(.+)", (ROOT / "requirements.txt").read_text(encoding="utf-8"))
+    tested = {canonicalize_name(name): Version(version) for name, version in pins}
+    extras = project["optional-dependencies"]
+    for requirement in map(Requirement, project["dependencies"] + extras["gpu"] + extras["ray"]):
+        version = tested[canonicalize_name(requirement.name)]
+        assert version in requirement.specifier, requirement
+        if requirement.name in ("tensorflow", "numba", "ray"):
+            assert f"{version.major}.{version.minor + 1}" not in requirement.specifier, requirement
 
 
 @pytest.mark.slow
@@ -33,7 +49,8 @@ def test_a_wheel_built_from_a_git_url_trains_and_records_elsewhere(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         metadata = archive.read(next(name for name in archive.namelist() if name.endswith("METADATA"))).decode()
-    assert "tensorflow" in (required := re.findall(r"Requires-Dist: ([\w-]+)", metadata))
+    required = re.findall(r"Requires-Dist: ([\w-]+)", metadata)
+    assert "tensorflow" in required
     assert "smac" not in required
     python("-m", "pip", "install", "--no-deps", "--target", site, wheel, check=True)
 
@@ -71,12 +88,8 @@ NEEDS_MORE = ("smac", "my_module", "--workers", "--learners", "--wandb")
 
 
 def commands(page):
-    lines = (line for block in examples(page, "bash") for line in block.splitlines())
-    return [
-        shlex.split(found[1], comments=True)
-        for line in lines
-        if (found := re.search(r"python -m mappo_tf\.(.*)", line))
-    ]
+    lines = re.findall(r"python -m mappo_tf\.(.*)", "\n".join(examples(page, "bash")))
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.mark.slow
