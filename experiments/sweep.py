@@ -4,7 +4,6 @@ Finished runs are skipped and unfinished ones resumed, so the same command carri
 """
 
 import argparse
-import dataclasses
 import itertools
 import subprocess
 import sys
@@ -14,28 +13,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mappo_tf.algorithms.registry import DEFAULT
 from mappo_tf.command import run_command
 from mappo_tf.config.cluster import RayConfig
-from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.reports.words import slug
-from mappo_tf.runs.config_files import CONFIG, load_layers, read_stored, to_stored
+from mappo_tf.runs.config_files import CONFIG, as_layer, load_layers, read_stored, to_stored
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.trust import code_of, remember
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep file, apart from its `settings`: the folder for the runs, and the values to combine."""
+
     out: str
     maps: tuple[str, ...] = ()
-    algos: tuple[str, ...] = ("mappo",)
-    """Each may name its communication, as in coma+commnet."""
+    algos: tuple[str, ...] = (DEFAULT.name,)
+    """Each may name its communication, as in ALGO+commnet."""
     seeds: tuple[int, ...] = (0, 1, 2)
 
 
 class Job(NamedTuple):
+    """One run to train: its folder, and its settings as YAML."""
+
     run: Path
     settings: str
 
@@ -43,33 +46,41 @@ class Job(NamedTuple):
 def plan(file: Path) -> list[Job]:
     """The runs that are not finished. All are checked before any starts."""
     values = read_yaml(file)
-    common = schema.check(Config, values.pop("settings", None) or {})
-    if own_axes := sorted({"algo", "seed"} & common.keys()):
-        raise UserError(f"{file}: {own_axes[0]} is not for settings in a sweep. List it under {own_axes[0]}s.")
-    sweep, jobs = schema.build(Sweep, values), {}
+    common = as_layer(values.pop("settings", None) or {})
+    for name in ("algo", "seed"):
+        if name in common:
+            raise UserError(f"{file}: {name} is not for settings in a sweep. List it under {name}s.")
+    sweep = schema.build(Sweep, values)
+    jobs = {}
     for map_name, name, seed in itertools.product(sweep.maps or [None], sweep.algos, sweep.seeds):
         algo, _, comm = name.partition("+")
-        own = {"algo": algo, "seed": seed} | ({"comm": comm} if comm else {}) | ({"map": map_name} if map_name else {})
-        config = load_layers({"threads": 1, **common}, schema.check(Config, own))
-        label = slug(config.map or config.env, config.algo, *[config.comm] * bool(comm), str(seed))
-        run = Path(sweep.out, label).expanduser().absolute()
-        if not _is_finished(run, config):
+        combination = {"algo": algo, "seed": seed}
+        if comm:
+            combination["comm"] = comm
+        if map_name:
+            combination["map"] = map_name
+        config = load_layers({"threads": 1, **common}, as_layer(combination))
+        method = [config.algo, config.comm] if comm else [config.algo]
+        run = Path(sweep.out, slug(config.map or config.env, *method, str(seed))).expanduser().absolute()
+        if not _is_finished(run, config.as_layer()):
             jobs[run] = Job(run, to_stored(config))
     return list(jobs.values())
 
 
-def _is_finished(run: Path, config: Config) -> bool:
-    """With other settings it is not: resuming then makes it longer, or says what cannot change."""
+def _is_finished(run: Path, settings: dict[str, Any]) -> bool:
+    """Whether `run` has finished with these settings. With others, resuming extends it or says what cannot change."""
     try:
-        stored = dataclasses.replace(RunFolder(run).read_config(), threads=config.threads)
-        return bool(RunFolder(run).read_summary()["finished"]) and stored == config
+        stored = RunFolder(run).read_config().as_layer() | {"threads": settings["threads"]}
+        return bool(RunFolder(run).read_summary()["finished"]) and stored == settings
     except (OSError, ValueError, KeyError):
         return False
 
 
 def train(job: Job) -> int:
+    """Start or resume the run in a process of its own, and return that process's exit status."""
     job.run.parent.mkdir(parents=True, exist_ok=True)
-    settings, log = (job.run.with_name(f"{job.run.name}.{suffix}") for suffix in ("yaml", "log"))
+    settings = job.run.with_name(f"{job.run.name}.yaml")
+    log = job.run.with_name(f"{job.run.name}.log")
     settings.write_text(job.settings, encoding="utf-8")
     remember(code_of(read_stored(settings)))  # it comes from the user's own sweep file
     command = [sys.executable, "-m", "mappo_tf.train", "--config", str(settings)]
@@ -78,7 +89,7 @@ def train(job: Job) -> int:
         return subprocess.run(command, stdout=output, stderr=subprocess.STDOUT).returncode
 
 
-def _here(jobs: Sequence[Job], at_once: int) -> Iterator[int]:
+def _train_locally(jobs: Sequence[Job], at_once: int) -> Iterator[int]:
     pool = ThreadPoolExecutor(at_once)
     try:
         yield from pool.map(train, jobs)
@@ -86,7 +97,7 @@ def _here(jobs: Sequence[Job], at_once: int) -> Iterator[int]:
         pool.shutdown(cancel_futures=True)
 
 
-def _on_ray(jobs: Sequence[Job], address: str, cpus: int) -> Iterator[int]:
+def _train_on_ray(jobs: Sequence[Job], address: str, cpus: int) -> Iterator[int]:
     """Ray starts a task again if its node is lost, and the run then resumes."""
     import ray
 
@@ -109,14 +120,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
 
     def sweep() -> int:
-        jobs, failed = plan(arguments.file), False
+        jobs = plan(arguments.file)
         print(f"{len(jobs)} to train.", flush=True)
         if arguments.address:
-            statuses = _on_ray(jobs, arguments.address, arguments.cpus)
+            statuses = _train_on_ray(jobs, arguments.address, arguments.cpus)
         else:
-            statuses = _here(jobs, max(arguments.jobs, 1))
+            statuses = _train_locally(jobs, max(arguments.jobs, 1))
+        failed = False
         for job, status in zip(jobs, statuses, strict=True):
-            print(f"{job.run.name}: {f'failed; see {job.run}.log' if status else 'finished'}", flush=True)
+            outcome = f"failed; see {job.run}.log" if status else "finished"
+            print(f"{job.run.name}: {outcome}", flush=True)
             failed |= bool(status)
         return int(failed)
 

@@ -10,18 +10,23 @@ from mappo_tf.core.errors import RunError, UserError, suggest_setting
 
 
 class Parser(argparse.ArgumentParser):
-    """Takes underscores for hyphens and no abbreviations, and turns a mistake into a `UserError`."""
+    """A command's parser. It takes underscores for hyphens and no abbreviations, and raises `UserError`s."""
 
     def __init__(self, command: str, description: str | None, usage: str) -> None:
         super().__init__(f"mappo-tf {command}", f"%(prog)s {usage}", description, allow_abbrev=False)
 
     def parse(self, argv: Sequence[str] | None) -> dict[str, Any]:
-        words = list(_regular(sys.argv[1:] if argv is None else argv))
+        """The value of each flag by name. Without `argv` it reads the process's own arguments."""
+        words = list(_in_standard_form(sys.argv[1:] if argv is None else argv))
         flags = [flag for action in self._actions for flag in action.option_strings]
         for word in words:
-            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in flags:
+                message = f"there is no flag {flag}."
                 advice = suggest_setting(flag, flags)
-                self.error(f"there is no flag {flag}. {advice if advice.endswith('?') else ''}".strip())
+                if advice.endswith("?"):  # otherwise it lists every flag
+                    message += f" {advice}"
+                self.error(message)
         return vars(self.parse_args(words))
 
     def add_trust_flag(self) -> None:
@@ -47,13 +52,19 @@ def run_command(action: Callable[[], int]) -> int:
         return 130
 
 
-def _regular(argv: Sequence[str]) -> Iterator[str]:
+def _in_standard_form(argv: Sequence[str]) -> Iterator[str]:
     """Flags get hyphens, and `--env-args.KEY VALUE`, written like a section's flag, becomes `--env-args=KEY=VALUE`."""
     words = iter(argv)
     for word in words:
         flag, equals, value = word.partition("=")
-        if (group := flag.partition(".")[0].replace("_", "-")) in ("--env-args", "--algo-args") and "." in flag:
-            given = value if equals else next(words, "--")
-            yield f"{group}={flag.partition('.')[2]}" + ("" if given.startswith("--") else f"={given}")
+        section, dot, key = flag.partition(".")
+        section = section.replace("_", "-")
+        if dot and section in ("--env-args", "--algo-args"):
+            if not equals:
+                value = next(words, "--")
+            has_value = not value.startswith("--")
+            yield f"{section}={key}={value}" if has_value else f"{section}={key}"
+        elif word.startswith("--"):
+            yield flag.replace("_", "-") + equals + value
         else:
-            yield flag.replace("_", "-") + equals + value if word.startswith("--") else word
+            yield word

@@ -9,6 +9,8 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class RayConfig:
+    """Which Ray cluster to use, what to reserve there, and how long to wait for it."""
+
     address: str | None = setting(None, "A running cluster's HOST:PORT, or auto; by default a local Ray is started.")
     lag: int = setting(0, "Above 0 workers collect during updates, this many rollouts ahead.", least=0, most=16)
     evaluators: int = setting(1, "Further workers, which evaluate while training goes on.", least=1, most=1024)
@@ -27,5 +29,8 @@ class RayConfig:
 
 
 def endpoint_of(address: str | None) -> tuple[str, int] | None:
+    """The host and the port of `HOST:PORT`, or None if the address is anything else."""
     match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", address or "")
-    return (match[1].strip("[]"), int(match[2])) if match and 0 < int(match[2]) < 2**16 else None
+    if match is None or not 0 < int(match[2]) < 2**16:
+        return None
+    return match[1].strip("[]"), int(match[2])

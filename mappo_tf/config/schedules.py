@@ -15,9 +15,17 @@ SCALED = (*LENGTHS, *LENGTHS.values(), "advice.start", "cons.negative_episodes")
 """The settings that a preset keeps in proportion to the run's length."""
 
 FINAL_VALUES = {"ppo.entropy": "ppo.entropy_final", "epsilon.start": "epsilon.final"}
+"""The setting for a schedule's first value, and the one for its last."""
 
 RATES = (
-    *("ppo.lr", "ppo.critic_lr", "ppo.lr_final", "td.lr", "td.lr_final", "actor.lr", "sac.alpha_lr", "pg.entropy"),
+    "ppo.lr",
+    "ppo.critic_lr",
+    "ppo.lr_final",
+    "td.lr",
+    "td.lr_final",
+    "actor.lr",
+    "sac.alpha_lr",
+    "pg.entropy",
     *FINAL_VALUES,
     *FINAL_VALUES.values(),
     *SCALED,

@@ -45,13 +45,15 @@ _BACKEND_SETTINGS = (
     "env_args",
     "team_reward",
 )
-"""Those that only some back ends read."""
+"""The settings and sections that only some back ends read."""
 _OFF_BY_DEFAULT = {"comm", "learners", "smac.state"}
-"""At its default each of these asks to do without a feature, so a run that lacks the feature does as it says."""
+"""Settings whose default turns a feature off. Giving that default is no mistake, even where the feature is absent."""
 
 
 @dataclass(frozen=True)
 class EvalConfig:
+    """How often the policy is evaluated during training, and on how many episodes."""
+
     interval: int = setting(50_000, "Steps between evaluations; 0 evaluates only at the start and the end.", least=0)
     interval_episodes: int | None = setting(None, "Training episodes between evaluations, in place of steps.", least=1)
     episodes: int = setting(32, "Greedy episodes in each evaluation.", least=1)
@@ -59,11 +61,14 @@ class EvalConfig:
 
     @property
     def size(self) -> int:
+        """The number of environments that evaluate."""
         return min(self.envs, self.episodes)
 
 
 @dataclass(frozen=True)
 class CheckpointConfig:
+    """How often a run is saved, and how many checkpoints it keeps."""
+
     interval: int = setting(100_000, "Steps between checkpoints; 0 does not save by steps.", least=0)
     seconds: float = setting(300.0, "Also save when this long has passed since the last; 0 does not.", least=0)
     keep: int = setting(3, "How many of the latest checkpoints to keep, beside the best.", least=1)
@@ -71,6 +76,13 @@ class CheckpointConfig:
 
 @dataclass(frozen=True)
 class Config:
+    """All the settings of one run. `load_config` makes it from flags, a file and a preset, and the run stores it.
+
+    Each field is a flag and a key in a file; a section's fields are written `section.name`. Settings that contradict
+    each other, or that the back end or the algorithm would ignore, are refused when it is made. Code below the trainer
+    and the algorithms' builders takes the section that it needs, not the whole.
+    """
+
     map: str | None = setting(None, "A SMAC map (3m by default), a line-up such as 12m_vs_14m, or a .yaml scenario.")
     env: str = setting(SIMULATOR.name, ENV_HELP)
     env_args: dict[str, Any] = field(
@@ -143,9 +155,8 @@ class Config:
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
         if self.algorithm.reads("ppo"):
             self.ppo.check_rollout(self.envs, self.rollout, self.network.cell != "none")
-        if self.network.unit_width and (
-            changed := _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
-        ):
+        changed = _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
+        if changed and self.network.unit_width:
             raise UserError(f"The shared layers read units as they are, so {changed} needs --network.unit-width 0.")
 
     @property
@@ -154,6 +165,7 @@ class Config:
 
     @property
     def environment(self) -> EnvConfig:
+        """The settings that the back end reads."""
         return EnvConfig(**{each.name: getattr(self, each.name) for each in fields(EnvConfig)})
 
     @property
@@ -167,18 +179,25 @@ class Config:
 
     @property
     def agents(self) -> AgentConfig:
+        """The settings that the agents' networks are built from."""
         return AgentConfig(**{each.name: getattr(self, each.name) for each in fields(AgentConfig)})
 
     @property
     def rollout_steps(self) -> int:
+        """The steps in one rollout, over all environments."""
         return self.envs * self.rollout
 
     @property
     def total_steps(self) -> int | None:
-        return self.steps and -(-self.steps // self.rollout_steps) * self.rollout_steps
+        """`steps`, rounded up to a whole number of rollouts."""
+        if self.steps is None:
+            return None
+        rollouts = (self.steps + self.rollout_steps - 1) // self.rollout_steps
+        return rollouts * self.rollout_steps
 
     @property
     def length(self) -> str:
+        """The length of the run in words, such as `4,096 steps or 7 episodes`."""
         limits = {"steps": self.total_steps, "episodes": self.episodes}
         return " or ".join(f"{limit:,} {unit}" for unit, limit in limits.items() if limit)
 
@@ -193,8 +212,10 @@ class Config:
         return replace(self, env_args=env_args, algo_args=algo_args)
 
     def share_done(self, steps: int, episodes: int) -> float:
-        """The run is over at 1."""
-        return max(count / limit for count, limit in ((steps, self.total_steps), (episodes, self.episodes)) if limit)
+        """How far the run is towards the nearer of its limits. It is over at 1."""
+        share_of_steps = steps / self.total_steps if self.total_steps else 0.0
+        share_of_episodes = episodes / self.episodes if self.episodes else 0.0
+        return max(share_of_steps, share_of_episodes)
 
     def refuse_ignored(self, flags: Mapping[str, Any]) -> None:
         """Refuse the `flags` that the algorithm would ignore, even at their defaults.
@@ -211,7 +232,8 @@ class Config:
     def _check_workers(self) -> None:
         if self.workers > self.envs:
             raise UserError(f"{self.workers} workers cannot share {self.envs} envs. Raise envs, which is their total.")
-        if not self.workers and (changed := _changed(self, "ray")):
+        changed = _changed(self, "ray")
+        if changed and not self.workers:
             raise UserError(f"{changed} does not apply without workers. Leave it out, or add --workers N.")
         if self.ray.evaluators > self.eval.size:
             raise UserError(
@@ -224,7 +246,8 @@ class Config:
     def _check_backend(self) -> None:
         """Refuse what the back end would ignore."""
         for name in _BACKEND_SETTINGS:
-            if not self.backend.reads(name) and (changed := _changed(self, name)):
+            changed = _changed(self, name)
+            if changed and not self.backend.reads(name):
                 envs = " or ".join(backend.label for backend in BACKENDS if backend.reads(name))
                 raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
         self.backend.check_settings(self.environment)
@@ -232,19 +255,22 @@ class Config:
     def _check_algorithm(self, given: Collection[str] = ()) -> None:
         """Refuse what the algorithm would ignore, if it is not at its default or is among those `given`."""
         for comm in ("commnet", "g2anet"):
-            if self.comm != comm and (changed := _changed(self, comm, given)):
+            changed = _changed(self, comm, given)
+            if changed and self.comm != comm:
                 raise UserError(f"{changed} does not apply to --comm {self.comm}. Leave it out, or use --comm {comm}.")
         if self.q.action_input and self.comm != "none":
             raise UserError(
                 f"q.action_input gives each candidate action a hidden state of its own, so --comm {self.comm} has none "
                 "to send. Leave one of them out."
             )
-        if self.has_own_algorithm:  # there is no telling what a user's own reads
+        if self.has_own_algorithm:  # a user's own algorithm may read any setting
             return
-        if changed := _changed(self, "algo_args") or _changed(self, "algo_like"):
+        changed = _changed(self, "algo_args") or _changed(self, "algo_like")
+        if changed:
             raise UserError(f"{changed} is for an algorithm of your own, not for {self.algo}. Leave it out.")
         for name, reason in registry.OPTIONAL_SETTINGS.items():
-            if not self.algorithm.reads(name) and (changed := _changed(self, name, given)):
+            changed = _changed(self, name, given)
+            if changed and not self.algorithm.reads(name):
                 raise UserError(
                     f"{changed} does not apply to --algo {self.algo}, which {reason}. "
                     f"Leave it out, or use {' or '.join(registry.readers_of(name))}."
@@ -253,13 +279,16 @@ class Config:
 
 def _changed(config: Config, name: str, given: Collection[str] = ()) -> str | None:
     """The name of a setting at or under `name` that differs from its default, or is among those `given`."""
-    value, default = (attrgetter(name)(source) for source in (config, _DEFAULTS))
-    if is_dataclass(default):
-        inner = (_changed(config, f"{name}.{each.name}", given) for each in fields(default))
-        return next(filter(None, inner), None)
-    return name if value != default or name in given else None
+    default = attrgetter(name)(_DEFAULTS)
+    if not is_dataclass(default):
+        return name if name in given or attrgetter(name)(config) != default else None
+    for each in fields(default):
+        if changed := _changed(config, f"{name}.{each.name}", given):
+            return changed
+    return None
 
 
 _DEFAULTS = SimpleNamespace(
     **{each.name: each.default_factory() if callable(each.default_factory) else each.default for each in fields(Config)}
 )
+"""Each field's default. `Config()` cannot serve here, because making one runs the checks that need this."""

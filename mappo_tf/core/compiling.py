@@ -11,7 +11,7 @@ _OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 
 
 def inlined(function: F, **options: Any) -> F:
-    """For one that only other compiled code calls.
+    """Compile a function that only other compiled code calls.
 
     It may not allocate. In return it counts no references to its arrays, which can cost more than its work does.
     """
@@ -19,7 +19,7 @@ def inlined(function: F, **options: Any) -> F:
 
 
 def cached(function: F, **options: Any) -> F:
-    """For one that Python calls. The result is kept on disk until the function's own file changes."""
+    """Compile a function that Python calls. The result is kept on disk until the function's own file changes."""
     try:
         return numba.njit(function, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # nowhere to write: compile in every process

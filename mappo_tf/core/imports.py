@@ -18,18 +18,18 @@ def is_import_path(text: str) -> bool:
 
 
 def import_callable(path: str, setting: str) -> Callable[..., Any]:
-    """The module may be installed, or in the current folder."""
+    """The function or class at `path`, the value of `setting`. Its module is installed, or in the current folder."""
     module_name, _, name = path.partition(":")
     if module_name.endswith(".py") or not all(part.isidentifier() for part in module_name.split(".")):
-        module = ".".join(Path(module_name.removesuffix(".py")).parts).lstrip("./") or "package.module"
+        dotted = ".".join(Path(module_name.removesuffix(".py")).parts).lstrip("./") or "package.module"
         raise UserError(
-            f"{setting} takes a module's name, not a path. Write it like {module}:{name}, from the folder above."
+            f"{setting} takes a module's name, not a path. Write it like {dotted}:{name}, from the folder above."
         )
-    if not {"", str(Path.cwd())} & set(sys.path):
+    if "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     importlib.invalidate_caches()
     try:
-        found: Any = importlib.import_module(module_name)
+        module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise UserError(f"{module_name} needs {error.name}, which is not installed. Install it.") from None
@@ -38,10 +38,11 @@ def import_callable(path: str, setting: str) -> Callable[..., Any]:
             "Run the command in the folder that holds it, or add that folder to PYTHONPATH."
         ) from None
     try:
-        factory = functools.reduce(getattr, name.split("."), found)
+        factory = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
-        offered = [key for key, value in vars(found).items() if callable(value) and not key.startswith("_")]
-        raise UserError(f"{module_name} has no {name}. {suggest(name, offered) if offered else 'Define it.'}") from None
+        offered = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        advice = suggest(name, offered) if offered else "Define it."
+        raise UserError(f"{module_name} has no {name}. {advice}") from None
     if not callable(factory):
         raise UserError(f"{path} is a {type(factory).__name__}. Name a function or class that makes {_MAKES[setting]}.")
     return factory

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 
-class _Forgiving:
+class _ForgivingStream:
     """A stream that drops whatever cannot be written."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -42,11 +42,12 @@ class _Forgiving:
 
 @contextlib.contextmanager
 def forgiving_output() -> Iterator[None]:
+    """Within this block, whatever cannot be written to standard output or error is dropped."""
     with contextlib.ExitStack() as stack:
         for stream, redirect in ((sys.stdout, contextlib.redirect_stdout), (sys.stderr, contextlib.redirect_stderr)):
             if stream is None:  # the process was started without it
                 stream = stack.enter_context(open(os.devnull, "w"))  # noqa: PTH123
-            forgiving: Any = _Forgiving(stream)
+            forgiving: Any = _ForgivingStream(stream)
             stack.enter_context(redirect(forgiving))
             stack.callback(forgiving.flush)
         yield

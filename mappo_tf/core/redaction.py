@@ -14,16 +14,20 @@ _SECRET = re.compile(
 
 
 def is_secret(name: str, value: Any) -> bool:
-    """A number is one only under a name that ends like one, so `key_dim=32` and `max_tokens=64` are not."""
+    """Whether a word of the argument's name, such as `token` or `key`, marks its value as a secret.
+
+    For a number only the last word counts, and only in the singular, so `key_dim=32` and `max_tokens=64` are shown.
+    """
     words = [word.lower() for word in _WORD.findall(name)]
     if isinstance(value, bool | None):
         return False
     if isinstance(value, int | float):
-        return any(map(_SECRET.fullmatch, words[-1:]))
+        return bool(words and _SECRET.fullmatch(words[-1]))
     return any(_SECRET.fullmatch(word) or _SECRET.fullmatch(word.removesuffix("s")) for word in words)
 
 
 def hide(name: str, secret: Any) -> str:
+    """The usual replacement for a secret."""
     return HIDDEN
 
 
@@ -37,12 +41,15 @@ def redact(values: Any, replace: Callable[[str, Any], Any] = hide) -> Any:
     for name, value in values.items():
         if not is_secret(str(name), value):
             kept[name] = redact(value, replace)
-        elif (replacement := replace(str(name), value)) is not None:
+            continue
+        replacement = replace(str(name), value)
+        if replacement is not None:
             kept[name] = replacement
     return kept
 
 
 def secrets_in(values: Any) -> list[Any]:
+    """The values that `redact` would hide."""
     found: list[Any] = []
     redact(values, lambda name, secret: found.append(secret))
     return found

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Schedule(NamedTuple):
-    """Linear from `start` to `final`, and level afterwards. Without a length it stays at `start`."""
+    """A value that moves linearly from `start` to `final` and stays there. Without a length it stays at `start`."""
 
     start: float
     final: float
@@ -13,6 +13,11 @@ class Schedule(NamedTuple):
     """The length in episodes, which replaces that in steps."""
 
     def at(self, steps: int, episodes: int) -> float:
-        count, length = (episodes, self.episodes) if self.episodes else (steps, self.steps)
-        done = min(count / length, 1) if length else 0
+        """The value after this many steps and episodes of training."""
+        if self.episodes:
+            done = min(episodes / self.episodes, 1)
+        elif self.steps:
+            done = min(steps / self.steps, 1)
+        else:
+            done = 0
         return (1 - done) * self.start + done * self.final

@@ -13,7 +13,7 @@ State = dict[str, Any]
 class Segment(NamedTuple):
     """Large arrays that seldom change. Checkpoints share one file for each digest, and read it only when asked.
 
-    Unlike other state it is no copy: read it before its owner moves on.
+    Unlike other state it is not a copy, so call `read` before its owner changes the arrays.
     """
 
     digest: str
@@ -21,6 +21,7 @@ class Segment(NamedTuple):
 
 
 def digest_of(arrays: Mapping[str, np.ndarray]) -> str:
+    """A hash of the arrays' names, types, shapes and contents."""
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
@@ -29,6 +30,8 @@ def digest_of(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 class Stateful(Protocol):
+    """An object whose state goes into a checkpoint."""
+
     def get_state(self) -> State:
         """Everything needed to carry on exactly from here, as copies."""
 
@@ -37,6 +40,8 @@ class Stateful(Protocol):
 
 
 class Stateless:
+    """A base class that makes an object with nothing to save `Stateful`."""
+
     def get_state(self) -> State:
         return {}
 
@@ -45,6 +50,7 @@ class Stateless:
 
 
 def nest(prefix: str, state: Mapping[str, Any]) -> State:
+    """The same entries, with `prefix/` in front of each name."""
     return {f"{prefix}/{name}": value for name, value in state.items()}
 
 

@@ -12,16 +12,16 @@ from tests.helpers import TINY, checkpoint
 def file(tmp_path):
     def file(steps=64, **axes):
         settings = {**TINY, "steps": steps, "network": {**TINY["network"], "cell": "none"}}
-        (path := tmp_path / "sweep.yaml").write_text(json.dumps({"out": str(tmp_path), "settings": settings, **axes}))
+        path = tmp_path / "sweep.yaml"
+        path.write_text(json.dumps({"out": str(tmp_path), "settings": settings, **axes}))
         return path
 
     return file
 
 
 def test_finished_runs_are_skipped_unless_they_are_to_be_longer(file, tmp_path):
-    Trainer(schema.merge(TINY, {"seed": 1, "network": {"cell": "none"}, "out": tmp_path / "3m-mappo-1"})).run(
-        quiet=True
-    )
+    settings = schema.merge(TINY, {"seed": 1, "network": {"cell": "none"}, "out": tmp_path / "3m-mappo-1"})
+    Trainer(settings).run(quiet=True)
     axes = {"maps": ["3M", "8m"], "algos": ["MAPPO", "ippo+commnet"], "seeds": [1]}
     others = ["3m-ippo-commnet-1", "8m-mappo-1", "8m-ippo-commnet-1"]
     assert [job.run.name for job in sweep.plan(file(**axes))] == others

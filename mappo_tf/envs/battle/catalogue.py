@@ -28,7 +28,7 @@ class Beams:
 
 @dataclass(frozen=True)
 class Melee:
-    """What replaces a missile at close quarters."""
+    """The attack that a unit uses at close quarters, in place of its missile."""
 
     range: float
     period: float
@@ -37,6 +37,8 @@ class Melee:
 
 @dataclass(frozen=True)
 class Weapon:
+    """How a unit attacks: its damage, reach and timing."""
+
     damage: float
     range: float
     """Edge to edge."""
@@ -66,6 +68,8 @@ class Weapon:
 
 @dataclass(frozen=True)
 class Healing:
+    """How a healer restores its allies' health, and the energy that this takes."""
+
     rate: float
     range: float
     cost: float
@@ -81,6 +85,8 @@ class Healing:
 
 @dataclass(frozen=True)
 class UnitType:
+    """What all units of one type have in common: body, movement, and a weapon or the ability to heal."""
+
     letter: str
     """Its abbreviation in a name such as `3s5z_vs_3s6z`."""
     health: float
