@@ -68,8 +68,10 @@ def browser(monkeypatch):
     options.binary_location = binary
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in (*flags.split(), "disable-sync", *["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)):
+    for flag in (*flags.split(), "disable-sync"):
         options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
         yield browser

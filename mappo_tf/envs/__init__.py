@@ -10,7 +10,15 @@ if TYPE_CHECKING:
 
 __all__ = ["BattleEnv", "EnvSpec", "Observation", "Step", "VecEnv", "check_env"]
 
-_LAZY = {**dict.fromkeys(__all__, "base"), "BattleEnv": "battle.smac_env", "check_env": "adapters.checking"}
+_LAZY = {
+    "BattleEnv": "battle.smac_env",
+    "EnvSpec": "base",
+    "Observation": "base",
+    "Step": "base",
+    "VecEnv": "base",
+    "check_env": "adapters.checking",
+}
+"""The module of each public name, which is imported when that name is first used."""
 
 
 def __getattr__(name: str) -> Any:

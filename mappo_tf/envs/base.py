@@ -4,7 +4,6 @@ Agents may differ. Observations are then padded with zeros to the widest, `O`, a
 """
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,11 +17,13 @@ from mappo_tf.envs import spaces
 from mappo_tf.envs.units import UnitLayout
 
 MOST_RETURNS = 16
-"""A larger team's own returns would swamp the logs."""
+"""The largest team whose agents' returns are logged one by one. More would swamp the logs."""
 
 
 @dataclass(frozen=True)
 class EnvSpec:
+    """An environment's spaces and sizes: all that is needed to build networks and buffers for it."""
+
     observation_spaces: tuple[Space[Any], ...]
     """One for each agent."""
     action_spaces: tuple[Space[Any], ...]
@@ -77,12 +78,17 @@ class EnvSpec:
         """Why a team that was trained on `trained` cannot play here, if it cannot."""
         if self.n_agents != trained.n_agents:
             return f"it has {self.n_agents} agents, not {trained.n_agents}"
-        for kind in ("observation_spaces", "action_spaces"):
-            for name, ours, theirs in zip(self.names, getattr(self, kind), getattr(trained, kind), strict=True):
-                now, then = (spaces.describe(space, bounds=kind == "action_spaces") for space in (ours, theirs))
-                if now != then:
-                    return f"the {kind[:-1].replace('_', ' ')} of {name} is {ours}, not {theirs}"
-        return None if self.turn_based == trained.turn_based else "only one of the two has turns"
+        for name, space, trained_space in zip(
+            self.names, self.observation_spaces, trained.observation_spaces, strict=True
+        ):
+            if spaces.describe(space, bounds=False) != spaces.describe(trained_space, bounds=False):
+                return f"the observation space of {name} is {space}, not {trained_space}"
+        for name, space, trained_space in zip(self.names, self.action_spaces, trained.action_spaces, strict=True):
+            if spaces.describe(space, bounds=True) != spaces.describe(trained_space, bounds=True):
+                return f"the action space of {name} is {space}, not {trained_space}"
+        if self.turn_based != trained.turn_based:
+            return "only one of the two has turns"
+        return None
 
     def as_plain(self) -> dict[str, Any]:
         """Values for JSON. With these a policy can be rebuilt without its environment."""
@@ -93,15 +99,16 @@ class EnvSpec:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
+        """The inverse of `as_plain`."""
         values: dict[str, Any] = {name: tuple(x) if isinstance(x, list) else x for name, x in plain.items()}
         for name in ("observation_spaces", "action_spaces"):
             values[name] = tuple(map(spaces.rebuild, values[name]))
-        values["units"] = values.get("units") and UnitLayout.from_plain(values["units"])
+        values["units"] = UnitLayout.from_plain(values["units"]) if values.get("units") else None
         return cls(**values)
 
 
 class Observation(NamedTuple):
-    """What there is to see before acting."""
+    """What the agents and their critics are given before acting, for a batch of environments."""
 
     obs: np.ndarray
     """[B, N, O] float32: each agent's own view."""
@@ -120,6 +127,7 @@ class Observation(NamedTuple):
         return type(self)._make(None if array is None else function(array) for array in self)
 
     def take(self, index: Any) -> Self:
+        """Index every field along its first axis."""
         return self.map(lambda array: array[index])
 
     def as_dict(self) -> dict[str, np.ndarray]:
@@ -166,24 +174,32 @@ class Step(NamedTuple):
     @property
     def agent_ends(self) -> tuple[np.ndarray, np.ndarray]:
         """`agent_terminated` and `agent_truncated`, also where they were left out."""
-        terminated, truncated = (
-            np.zeros(self.reward.shape, bool) if ends is None else ends
-            for ends in (self.agent_terminated, self.agent_truncated)
-        )
-        return terminated, truncated
+        return self._or_nobody(self.agent_terminated), self._or_nobody(self.agent_truncated)
+
+    def _or_nobody(self, flags: np.ndarray | None) -> np.ndarray:
+        return np.zeros(self.reward.shape, bool) if flags is None else flags
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """One step of all the parts' environments, in order."""
         if len(parts) == 1:
             return parts[0]
-        starts = itertools.accumulate((len(part.reward) for part in parts), initial=0)
-        episodes = {start + b: x for part, start in zip(parts, starts, strict=False) for b, x in part.episodes.items()}
-        arrays = [(part.reward, part.terminated, part.truncated, part.aborted, *part.agent_ends) for part in parts]
-        reward, terminated, truncated, aborted, *agent_ends = map(np.concatenate, zip(*arrays, strict=True))
-        observation = Observation.join([part.observation for part in parts], np.concatenate)
-        final = Observation.join([part.final for part in parts], np.concatenate)
-        return cls(observation, reward, terminated, truncated, aborted, final, episodes, *agent_ends)
+        episodes: dict[int, Episode] = {}
+        start = 0
+        for part in parts:
+            episodes |= {start + b: episode for b, episode in part.episodes.items()}
+            start += len(part.reward)
+        return cls(
+            observation=Observation.join([part.observation for part in parts], np.concatenate),
+            reward=np.concatenate([part.reward for part in parts]),
+            terminated=np.concatenate([part.terminated for part in parts]),
+            truncated=np.concatenate([part.truncated for part in parts]),
+            aborted=np.concatenate([part.aborted for part in parts]),
+            final=Observation.join([part.final for part in parts], np.concatenate),
+            episodes=episodes,
+            agent_terminated=np.concatenate([part._or_nobody(part.agent_terminated) for part in parts]),
+            agent_truncated=np.concatenate([part._or_nobody(part.agent_truncated) for part in parts]),
+        )
 
     @property
     def done(self) -> np.ndarray:
@@ -212,7 +228,7 @@ class VecEnv(Protocol):
 
 
 def summarise(returns: np.ndarray, length: int, names: Sequence[str] | None) -> Episode:
-    """From each agent's return. With their `names`, a small team's are also listed one by one."""
+    """An episode's statistics, from each agent's return. With `names`, a small team's returns are listed too."""
     episode = {"return": float(returns.mean()), "episode_length": float(length)}
     if names and len(names) <= MOST_RETURNS:
         episode |= {f"return/{name}": x for name, x in zip(names, returns.tolist(), strict=True)}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mappo_tf.core.errors import RunError, UserError
 
-_OURS = (str(Path(__file__).parent), contextlib.__file__)
+_WRAPPER_FILES = (str(Path(__file__).parent), contextlib.__file__)
 """The files whose frames lead up to the environment's own code."""
 
 
@@ -42,14 +42,15 @@ def blaming_the_env() -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)
-        if theirs := list(itertools.dropwhile(lambda frame: frame.filename.startswith(_OURS), report.stack)):
-            report.stack = traceback.StackSummary.from_list(theirs)
+        env_frames = list(itertools.dropwhile(lambda frame: frame.filename.startswith(_WRAPPER_FILES), report.stack))
+        if env_frames:
+            report.stack = traceback.StackSummary.from_list(env_frames)
         what = "called sys.exit()" if isinstance(error, SystemExit) else "raised an exception"
         raise EnvError(f"The environment {what}.\n{''.join(report.format()).rstrip()}") from error
 
 
 def close_quietly(env: object) -> None:
-    """A user's environment need have no `close`, and one that fails must not cost a finished run its result."""
+    """Close a user's environment, if it has a `close`. A failure only warns, so a finished run keeps its result."""
     try:
         getattr(env, "close", lambda: None)()
     except NotImplementedError:

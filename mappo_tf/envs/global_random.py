@@ -34,7 +34,9 @@ class GlobalRandom:
         self._swap()
 
     def _swap(self) -> None:
-        numpy, python = mtrand.get_bit_generator(), random.getstate()
+        numpy = mtrand.get_bit_generator()
+        python = random.getstate()
         mtrand.set_bit_generator(self._numpy)
         random.setstate(self._python)
-        self._numpy, self._python = numpy, python
+        self._numpy = numpy
+        self._python = python

@@ -25,6 +25,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class HanabiOptions:
+    """The `hanabi` settings."""
+
     players: int = setting(2, "How many play.", least=2, most=5)
     critic: Literal["own_hand", "all"] = setting(
         "own_hand", "What a central critic sees beside the mover's observation: its own hand, or all the others'."
@@ -32,6 +34,7 @@ class HanabiOptions:
 
 
 def find_variant(name: str) -> str:
+    """The proper name of one of the `VARIANTS`."""
     plain = name.strip().lower().replace("_", "-").removeprefix("hanabi-")
     for known in VARIANTS:
         if known.lower() == plain:
@@ -40,14 +43,16 @@ def find_variant(name: str) -> str:
 
 
 def check_package() -> str:
-    if not (spec := importlib.util.find_spec("pyspiel")):
+    spec = importlib.util.find_spec("pyspiel")
+    if spec is None:
         raise UserError("Hanabi needs the package open-spiel. Run: pip install open-spiel")
     return str(spec.origin)
 
 
 class Hanabi(SingleEnv):
-    """The mover sees its observation and a one-hot of whose turn it is. The rows of the others are zeros.
+    """One game of Hanabi, in which the players take turns.
 
+    The player to move sees its observation and a one-hot of whose turn it is. The rows of the others are zeros.
     Every player is paid each move's change in the score, which falls to 0 when the last life is lost.
     """
 
@@ -56,14 +61,16 @@ class Hanabi(SingleEnv):
     def __init__(self, variant: str, options: HanabiOptions, seed: int = 0) -> None:
         import pyspiel
 
-        players, self._critic = options.players, options.critic
+        players = options.players
+        self._critic = options.critic
         rules = {"players": players, "ranks": RANKS, "hand_size": 5 if players < 4 else 4, **VARIANTS[variant]}
         self._game = pyspiel.load_game("hanabi", rules)
-        self._hand = rules["hand_size"] * rules["colors"] * RANKS
-        self._turns = np.eye(players, dtype=np.float32)
-        self._waiting = np.tile(np.arange(self._game.num_distinct_actions()) == 0, (players, 1))
+        self._hand_width = rules["hand_size"] * rules["colors"] * RANKS
+        self._turn_one_hots = np.eye(players, dtype=np.float32)
+        self._only_first_action = np.tile(np.arange(self._game.num_distinct_actions()) == 0, (players, 1))
         width = self._game.observation_tensor_size()
-        state_size = width + players + (self._hand if self._critic == "own_hand" else (players - 1) * width)
+        hidden_width = self._hand_width if self._critic == "own_hand" else (players - 1) * width
+        state_size = width + players + hidden_width
         self.spec = EnvSpec(
             observation_spaces=(vector(width + players),) * players,
             action_spaces=(Discrete(self._game.num_distinct_actions()),) * players,
@@ -90,27 +97,32 @@ class Hanabi(SingleEnv):
     def _deal(self) -> None:
         while self._state.is_chance_node():
             cards, chances = zip(*self._state.chance_outcomes(), strict=True)
-            self._state.apply_action(cards[np.searchsorted(np.cumsum(chances[:-1]), self._random.random(), "right")])
+            drawn = np.searchsorted(np.cumsum(chances[:-1]), self._random.random(), "right")
+            self._state.apply_action(cards[drawn])
 
     def _observe(self) -> Observation:
-        spec, players = self.spec, self.spec.n_agents
+        spec = self.spec
+        players = self.spec.n_agents
         obs = np.zeros((players, spec.obs_size), np.float32)
         agent_state = np.zeros((players, spec.state_size), np.float32)
-        mask = self._waiting.copy()
+        mask = self._only_first_action.copy()
         mover = -1 if self._state.is_terminal() else self._state.current_player()
         if mover >= 0:
-            obs[mover] = np.concatenate([self._view(mover), self._turns[mover]])
+            obs[mover] = np.concatenate([self._view(mover), self._turn_one_hots[mover]])
             agent_state[mover] = np.concatenate([obs[mover], *self._hidden(mover)])
             mask[mover] = self._state.legal_actions_mask()
-        alive, acting = np.ones(players, bool), np.arange(players) == mover
+        alive = np.ones(players, bool)
+        acting = np.arange(players) == mover
         return Observation(obs, agent_state[mover], mask, alive, acting, agent_state)
 
     def _hidden(self, mover: int) -> list[np.ndarray]:
+        """What the critic is shown, and the player to move is not."""
         players = self.spec.n_agents
         if self._critic == "all":
             return [self._view(mover + offset) for offset in range(1, players)]
         # A view opens with the others' hands in order of play, so the next player's has the mover's last.
-        return [self._view(mover + 1)[(players - 2) * self._hand :][: self._hand]]
+        start = (players - 2) * self._hand_width
+        return [self._view(mover + 1)[start : start + self._hand_width]]
 
     def _view(self, player: int) -> np.ndarray:
         return np.array(self._state.observation_tensor(player % self.spec.n_agents), np.float32)

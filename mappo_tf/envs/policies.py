@@ -33,13 +33,9 @@ def assign(setting: Grouping | Mapping[str, Any], spec: EnvSpec) -> Policies:
     for name, (first, *others) in policies.items():
         for other in others:
             if shapes[other] != shapes[first]:
-                one, two = (
-                    f"{spec.names[i]} sees {spec.observation_spaces[i]} and acts in {spec.action_spaces[i]}"
-                    for i in (first, other)
-                )
                 raise UserError(
-                    f"The agents of the policy {name} need equal spaces, but {one}, while {two}. "
-                    "Set policies to auto or agent, or give them different policies."
+                    f"The agents of the policy {name} need equal spaces, but {_spaces_in_words(first, spec)}, while "
+                    f"{_spaces_in_words(other, spec)}. Set policies to auto or agent, or give them different policies."
                 )
     return policies
 
@@ -52,7 +48,12 @@ def spaces_of(spec: EnvSpec) -> list[str]:
     ]
 
 
+def _spaces_in_words(agent: int, spec: EnvSpec) -> str:
+    return f"{spec.names[agent]} sees {spec.observation_spaces[agent]} and acts in {spec.action_spaces[agent]}"
+
+
 def _grouped(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
+    """Given a key for each agent, the agents of each key."""
     groups = defaultdict(list)
     for agent, key in enumerate(keys):
         groups[key].append(agent)
@@ -67,7 +68,8 @@ def _explicit(setting: Mapping[str, Any], spec: EnvSpec) -> Policies:
             raise UserError(f"The policy {name!r} needs a name of letters, digits, - and _. Rename it.")
         if members in (None, []):
             raise UserError(f"The policy {name} has no agents. Give it some, or remove it.")
-        policies[name] = sorted(_find(agent, spec) for agent in (members if isinstance(members, list) else [members]))
+        listed = members if isinstance(members, list) else [members]
+        policies[name] = sorted(_agent_index(agent, spec) for agent in listed)
         for agent in policies[name]:
             if agent in owners:
                 where = f"twice in {name}" if owners[agent] == name else f"in both {owners[agent]} and {name}"
@@ -78,8 +80,8 @@ def _explicit(setting: Mapping[str, Any], spec: EnvSpec) -> Policies:
     return policies
 
 
-def _find(agent: Any, spec: EnvSpec) -> int:
-    """By name or, failing that, by index."""
+def _agent_index(agent: Any, spec: EnvSpec) -> int:
+    """Look an agent up by its name or, failing that, by its number."""
     if str(agent) in spec.names:
         return spec.names.index(str(agent))
     if str(agent).isdecimal() and int(agent) < spec.n_agents:

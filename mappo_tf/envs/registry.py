@@ -1,24 +1,40 @@
-"""The back ends: one record for each kind of environment that `env` can name. No other module lists them."""
+"""The back ends: one record for each kind of environment that `env` can name. No other module lists them.
+
+To add one, subclass `Backend` and put an instance in `BACKENDS`. A run calls its methods in this order:
+
+1. `serves`, `resolve` and `check_settings`, as the settings are loaded;
+2. `check_install`, before anything is written;
+3. `make`, for the training and the evaluation environments;
+4. `identity` and `describe`, after the first reset.
+
+Reports call `heading` and `task_arguments`, with what the run has stored. The simulator and the game are imported only
+in `make`, since numba takes too long to load for `--help`.
+"""
 
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.imports import is_import_path
 from mappo_tf.core.machine import available_cores
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs import battle, hanabi, small
-from mappo_tf.envs.adapters.loading import Recipe
+from mappo_tf.envs.adapters.loading import EnvFactory
 from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.battle.maps import built_in_maps, find_map, names_a_scenario
+from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.settings import EnvConfig
+from mappo_tf.envs.smac.v2 import V2_MAPS
 from mappo_tf.envs.starcraft import install
-from mappo_tf.envs.starcraft.scenarios import V2_MAPS, find_game_map
+from mappo_tf.envs.starcraft.maps import find_game_map, game_maps
 from mappo_tf.envs.vector.subproc import Build, SubprocVecEnv
 from mappo_tf.envs.vector.sync import SyncVecEnv
+
+if TYPE_CHECKING:
+    from mappo_tf.envs.battle.vec_env import Heuristic
 
 Identity = dict[str, Any]
 """What a result was measured on. Results are comparable only if this is equal."""
@@ -41,14 +57,17 @@ class Backend:
     game: str | None = None
     """Back ends of the same game share their maps and their inputs, so a trained team can move between them."""
     input_settings: tuple[str, ...] = ()
-    """How the names of the settings that shape a network's inputs begin."""
+    """Prefixes of the settings that shape a network's inputs. A trained team keeps these when it moves."""
     recording_formats: tuple[str, ...] = ()
     """The file endings that `evaluate --record` accepts."""
     has_process_per_env = False
+    """Whether every environment gets a worker process, whatever `pool.processes` says."""
     allocates_batch_at_once = False
     """If so, a run's memory is checked on one environment before the whole batch is made."""
     runs_user_code = False
+    """Whether `env` names code to import, which a run from elsewhere must be trusted with."""
     has_difficulty = False
+    """Whether `smac.difficulty` is part of what a result was measured on."""
 
     @property
     def label(self) -> str:
@@ -60,6 +79,7 @@ class Backend:
         return env.strip().lower() == self.name
 
     def reads(self, setting: str) -> bool:
+        """Whether a setting of `EnvConfig`, such as `pool.timeout`, has any effect on it."""
         return setting.partition(".")[0] in self.settings and setting not in self.ignores
 
     def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,15 +94,22 @@ class Backend:
         return {}
 
     def check_install(self, config: EnvConfig) -> None:
+        """Raise one error for all that is missing, so that it can be put right in one go."""
+        problems = []
         for check in self.install_checks(config).values():
-            check()
+            try:
+                check()
+            except UserError as error:
+                problems.append(str(error))
+        if problems:
+            raise UserError("\n".join(problems))
 
     def make(self, config: EnvConfig, indices: range, seed: int) -> VecEnv:
         """The run's environments with these indices. `seed` is for any that takes one when it is made."""
         raise NotImplementedError
 
     def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
-        """Call this after `env.reset`, since a game knows its version only once it has been launched."""
+        """What results on `env` are measured on. Reset it first: a game knows its version only after its launch."""
         return {"env": config.env, "env_args": redact(config.env_args)}
 
     def describe(self, identity: Identity, spec: EnvSpec) -> str:
@@ -101,7 +128,7 @@ class Backend:
         return {name.removeprefix(prefix): settings[name] for name in sorted(settings) if name.startswith(prefix)}
 
 
-class Simulator(Backend):
+class SimulatorBackend(Backend):
     """The built-in simulator of SMAC's battles."""
 
     name = "battle"
@@ -115,8 +142,9 @@ class Simulator(Backend):
         """A battle that is not one of SMAC's is stored whole, as `scenario`."""
         name = _chosen_map(chosen, "3m")
         if chosen.get("scenario"):
-            name, scenario = chosen.get("map") or "scenario", chosen["scenario"]
-            if names_a_scenario(name) and find_map(name)[1] != scenario:
+            name = chosen.get("map") or "scenario"
+            scenario = chosen["scenario"]
+            if _names_another_battle(name, scenario):
                 raise UserError(
                     f"map is {name}, but the scenario block describes another battle. "
                     "Remove the scenario block, or give it a name of your own as map."
@@ -128,20 +156,25 @@ class Simulator(Backend):
         if scenario == built_in_maps().get(name):
             return {"env": self.name, "map": name, "scenario": None}
         # Results on a user's own scenario must not pass for results on the map that its file is named after.
-        if names_a_scenario(name) and find_map(name)[1] != scenario:
+        if _names_another_battle(name, scenario):
             name = f"{name}-custom"
         return {"env": self.name, "map": name, "scenario": scenario}
 
     def check_settings(self, config: EnvConfig) -> None:
         config.smac.check_for(self.name)
 
-    def make(self, config: EnvConfig, indices: range, seed: int, heuristic: Any = None) -> VecEnv:
+    def make(self, config: EnvConfig, indices: range, seed: int, heuristic: "Heuristic | None" = None) -> VecEnv:
         """With a `heuristic`, SMAC's scripted baseline plays in place of the actions given."""
-        from mappo_tf.envs.battle.vec_env import BattleVecEnv  # numba takes too long to load for --help
+        from mappo_tf.envs.battle.vec_env import BattleVecEnv
 
-        scenario = config.scenario or find_map(str(config.map))[1]
-        threads = config.threads or available_cores()
-        return BattleVecEnv(scenario, config.smac, len(indices), threads, heuristic, indices.start)
+        return BattleVecEnv(
+            scenario=config.scenario or find_map(str(config.map))[1],
+            options=config.smac,
+            size=len(indices),
+            threads=config.threads or available_cores(),
+            heuristic=heuristic,
+            start=indices.start,
+        )
 
     def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
         return {"env": config.env, "map": config.map, "rules_version": battle.RULES_VERSION}
@@ -154,7 +187,7 @@ class Simulator(Backend):
         return f"Built-in simulator (rules version {versions or 'unknown'}), not StarCraft II"
 
 
-class StarCraft(Backend):
+class StarCraftBackend(Backend):
     """StarCraft II itself, through the package `smac` or `smacv2`."""
 
     settings = ("map", "smac", "pool")
@@ -164,9 +197,11 @@ class StarCraft(Backend):
     has_process_per_env = True
     has_difficulty = True
 
-    def __init__(self, package: str, title: str, default_map: str, maps: Callable[[], list[str]]) -> None:
-        self.name = self.game = package
-        self._title, self._default_map, self._maps = title, default_map, maps
+    def __init__(self, package: str, title: str, default_map: str) -> None:
+        self.name = package
+        self.game = package
+        self._title = title
+        self._default_map = default_map
 
     def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         return {"env": self.name, "map": find_game_map(self.name, _chosen_map(chosen, self._default_map))}
@@ -175,8 +210,8 @@ class StarCraft(Backend):
         config.smac.check_for(self.name)
 
     def install_checks(self, config: EnvConfig) -> dict[str, InstallCheck]:
-        """Of the maps, only the chosen one is needed if this is the chosen back end."""
-        maps = [str(config.map)] if self.serves(config.env) else self._maps()
+        """A run needs only its own map. `doctor` also asks back ends that are not chosen, and these look for all."""
+        maps = [str(config.map)] if self.serves(config.env) else game_maps()[self.name]
         return {
             "StarCraft II": install.check_game,
             "pysc2": install.check_pysc2,
@@ -184,15 +219,15 @@ class StarCraft(Backend):
             f"{self._title}'s maps": partial(install.check_maps, self.name, maps),
         }
 
-    def check_install(self, config: EnvConfig) -> None:
-        install.check_all(self.name, str(config.map))
-
     def make(self, config: EnvConfig, indices: range, seed: int) -> VecEnv:
-        from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv  # it shares the simulator's compiled encoder
+        from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
 
         return StarCraftVecEnv(self.name, str(config.map), config.smac, config.pool, indices, seed)
 
-    def identity(self, config: EnvConfig, env: Any) -> Identity:
+    def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
+        from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
+
+        assert isinstance(env, StarCraftVecEnv)
         return {
             "env": config.env,
             "map": config.map,
@@ -211,7 +246,8 @@ class StarCraft(Backend):
 class HanabiBackend(Backend):
     """Hanabi, from `open-spiel`."""
 
-    name = game = "hanabi"
+    name = "hanabi"
+    game = "hanabi"
     settings = ("map", "hanabi", "pool")
     input_settings = ("hanabi.",)
 
@@ -235,7 +271,7 @@ class HanabiBackend(Backend):
         return {"players": settings["hanabi.players"]}
 
 
-class SmallGames(Backend):
+class SmallGamesBackend(Backend):
     """The small games, each of which `env` names directly."""
 
     name = "small"
@@ -252,20 +288,24 @@ class SmallGames(Backend):
     def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """A run stores all the rules, the defaults too."""
         game = str(small.proper_name(chosen["env"]))
-        return {"env": game, "env_args": dataclasses.asdict(small.rules_of(game, chosen.get("env_args", {})))}
+        rules = small.rules_of(game, chosen.get("env_args", {}))
+        return {"env": game, "env_args": dataclasses.asdict(rules)}
 
     def make(self, config: EnvConfig, indices: range, seed: int) -> VecEnv:
         rules = small.rules_of(config.env, config.env_args)
         return small.GAMES[config.env](rules, indices, team_reward=config.team_reward)
 
     def task_arguments(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Only the rules that differ from the usual ones."""
-        usual = self.resolve({"env": settings["env"]})["env_args"]
-        stored = super().task_arguments(settings)
-        return {name: x for name, x in stored.items() if name not in usual or json.dumps(x) != json.dumps(usual[name])}
+        """Only the rules that differ from the defaults."""
+        defaults = self.resolve({"env": settings["env"]})["env_args"]
+        return {
+            name: value
+            for name, value in super().task_arguments(settings).items()
+            if name not in defaults or json.dumps(value) != json.dumps(defaults[name])
+        }
 
 
-class UserEnv(Backend):
+class UserBackend(Backend):
     """The user's own environment, named as `package.module:factory`."""
 
     name = "own"
@@ -283,26 +323,27 @@ class UserEnv(Backend):
         return {"env": chosen["env"].strip()}
 
     def make(self, config: EnvConfig, indices: range, seed: int) -> VecEnv:
-        recipe = Recipe(config.env, config.env_args, config.team_reward, config.episode_limit)
-        return _here_or_in_workers(partial(recipe.build, seed), config, indices)
+        factory = EnvFactory(config.env, config.env_args, config.team_reward, config.episode_limit)
+        return _here_or_in_workers(partial(factory.build, seed), config, indices)
 
 
-SIMULATOR = Simulator()
+SIMULATOR = SimulatorBackend()
 """The default."""
 
 BACKENDS: tuple[Backend, ...] = (
     SIMULATOR,
-    StarCraft("smac", "SMAC", "3m", lambda: list(built_in_maps())),
-    StarCraft("smacv2", "SMACv2", "protoss_5_vs_5", lambda: list(V2_MAPS)),
+    StarCraftBackend(package="smac", title="SMAC", default_map="3m"),
+    StarCraftBackend(package="smacv2", title="SMACv2", default_map="protoss_5_vs_5"),
     HanabiBackend(),
-    UserEnv(),
-    SmallGames(),
+    UserBackend(),
+    SmallGamesBackend(),
 )
 
 ENV_HELP = f"battle (the simulator), smac, smacv2, hanabi, {', '.join(small.GAMES)}, or package.module:factory."
 
 
 def backend_of(env: str) -> Backend:
+    """The back end that a value of the setting `env` names, or a `UserError` with the nearest name."""
     for backend in BACKENDS:
         if backend.serves(env):
             return backend
@@ -361,7 +402,13 @@ def _chosen_map(chosen: Mapping[str, Any], default: str) -> str:
     return default if chosen.get("map") is None else chosen["map"]
 
 
+def _names_another_battle(name: str, scenario: Scenario) -> bool:
+    """Whether `--map name` would give a battle that is not `scenario`."""
+    return names_a_scenario(name) and find_map(name)[1] != scenario
+
+
 def _here_or_in_workers(build: Build, config: EnvConfig, indices: range) -> VecEnv:
+    """Build the environments in this process or, with `pool.processes`, spread over worker processes."""
     if config.pool.processes:
         return SubprocVecEnv(build, indices, config.pool.processes, config.pool)
     return build(indices)

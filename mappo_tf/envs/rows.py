@@ -1,4 +1,4 @@
-"""From what each agent is shown, in its own terms, to the padded rows of an `Observation`."""
+"""From each agent's observation, as its own space defines it, to the padded rows of an `Observation`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +14,8 @@ MASK = "action_mask"
 
 
 class Rows:
+    """Flattens and checks the agents' observations and action masks, and pads them to the widest agent's."""
+
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
         widths = [spaces.mask_size(space) for space in spec.action_spaces]
@@ -28,13 +30,18 @@ class Rows:
         must allow an action.
         """
         spec = self._spec
-        obs, mask = np.zeros((spec.n_agents, spec.obs_size), np.float32), self._all_legal.copy()
-        for i, seen in observations.items():
-            name, space, legal = spec.names[i], spec.observation_spaces[i], masks.get(i)
-            if isinstance(seen, Mapping):
-                legal = seen.get(MASK) if legal is None else legal
-                seen = seen if isinstance(space, Dict) else seen.get("observation", seen)
-            row = spaces.flat_observation(space, seen, f"The observation of {name}")
+        obs = np.zeros((spec.n_agents, spec.obs_size), np.float32)
+        mask = self._all_legal.copy()
+        for i, observation in observations.items():
+            name = spec.names[i]
+            space = spec.observation_spaces[i]
+            legal = masks.get(i)
+            if isinstance(observation, Mapping):
+                if legal is None:
+                    legal = observation.get(MASK)
+                if not isinstance(space, Dict):
+                    observation = observation.get("observation", observation)
+            row = spaces.flat_observation(space, observation, f"The observation of {name}")
             obs[i, : len(row)] = row
             if legal is not None:
                 row = spaces.flat_mask(spec.action_spaces[i], legal, f"The action mask of {name}")

@@ -23,10 +23,8 @@ def observation_space(space: Any, subject: str) -> Space[Any]:
         return MultiDiscrete(space.nvec, start=getattr(space, "start", None))
     if "MultiDiscrete" in kinds:  # the particle environments' own, which has bounds
         return MultiDiscrete(space.high - space.low + 1, start=space.low)
-    if (
-        isinstance(space, list) and space and isinstance(space[0], int)
-    ):  # the MAPPO paper's code: a size, then its parts
-        return vector(space[0])
+    if isinstance(space, list) and space and isinstance(space[0], int):
+        return vector(space[0])  # the MAPPO paper's code gives a size, then its parts
     if "MultiBinary" in kinds:
         return MultiBinary(space.shape)
     if "Tuple" in kinds:
@@ -40,6 +38,7 @@ def observation_space(space: Any, subject: str) -> Space[Any]:
 
 
 def action_space(space: Any, subject: str) -> Space[Any]:
+    """As `observation_space`, but it also refuses the spaces for which there is no policy head."""
     space = observation_space(space, subject)
     if isinstance(space, Dict | Tuple):
         raise UserError(
@@ -54,6 +53,7 @@ def action_space(space: Any, subject: str) -> Space[Any]:
 
 
 def vector(size: int) -> Box:
+    """The space of `size` unbounded numbers."""
     return Box(-np.inf, np.inf, (size,), np.float32)
 
 
@@ -84,7 +84,8 @@ def centre_and_reach(space: Box) -> tuple[np.ndarray, np.ndarray]:
     """The middle and half the width of each dimension. One without two real bounds gets the point nearest 0, and 1."""
     low, high = (np.clip(bound.ravel().astype(float), -_BOUNDLESS, _BOUNDLESS) for bound in (space.low, space.high))
     bounded = (low > -_BOUNDLESS) & (high < _BOUNDLESS) & (low < high)
-    centre, reach = np.where(bounded, (low + high) / 2, np.clip(0, low, high)), np.where(bounded, (high - low) / 2, 1)
+    centre = np.where(bounded, (low + high) / 2, np.clip(0, low, high))
+    reach = np.where(bounded, (high - low) / 2, 1)
     return centre.astype(np.float32), reach.astype(np.float32)
 
 
@@ -125,8 +126,12 @@ def flat_mask(space: Space[Any], value: Any, subject: str) -> np.ndarray:
 
 
 def allows_an_action(space: Space[Any], mask: np.ndarray) -> bool:
+    """Whether the mask leaves every part of the action a legal option."""
     sizes = choices(space)
-    return bool(mask.any() if len(sizes) < 2 else np.logical_or.reduceat(mask, np.cumsum([0, *sizes[:-1]])).all())
+    if len(sizes) < 2:
+        return bool(mask.any())
+    starts = np.cumsum([0, *sizes[:-1]])
+    return bool(np.logical_or.reduceat(mask, starts).all())
 
 
 def native_action(space: Space[Any], row: np.ndarray) -> Any:
@@ -140,11 +145,17 @@ def native_action(space: Space[Any], row: np.ndarray) -> Any:
 
 
 def describe(space: Space[Any], bounds: bool) -> dict[str, Any]:
-    """Plain values for JSON, which has no infinity, so bounds are text. An image's are not worth keeping."""
+    """The space as plain values for JSON. `bounds` keeps a box's limits, as text since JSON has no infinity.
+
+    Only actions need them, and those of an image would be large.
+    """
     if isinstance(space, Box):
-        limits = {"low": space.low, "high": space.high} if bounds else {}
-        texts = {name: [repr(x) for x in array.ravel().tolist()] for name, array in limits.items()}
-        return {"kind": "box", "shape": list(space.shape), **texts, **({"dtype": str(space.dtype)} if bounds else {})}
+        box: dict[str, Any] = {"kind": "box", "shape": list(space.shape)}
+        if bounds:
+            box["low"] = [repr(x) for x in space.low.ravel().tolist()]
+            box["high"] = [repr(x) for x in space.high.ravel().tolist()]
+            box["dtype"] = str(space.dtype)
+        return box
     if isinstance(space, Discrete):
         return {"kind": "discrete", "n": int(space.n), "start": int(space.start)}
     if isinstance(space, MultiDiscrete):
@@ -161,7 +172,8 @@ def rebuild(values: Mapping[str, Any]) -> Space[Any]:
     """The inverse of `describe`."""
     match values["kind"]:
         case "box" if "low" in values:
-            low, high = (np.array(values[end], values["dtype"]).reshape(values["shape"]) for end in ("low", "high"))
+            low = np.array(values["low"], values["dtype"]).reshape(values["shape"])
+            high = np.array(values["high"], values["dtype"]).reshape(values["shape"])
             return Box(low, high, dtype=values["dtype"])
         case "box":
             return Box(-np.inf, np.inf, tuple(values["shape"]), np.float32)
@@ -177,12 +189,13 @@ def rebuild(values: Mapping[str, Any]) -> Space[Any]:
 
 
 def _options_exist(space: Space[Any], value: Any) -> bool:
-    """Gymnasium's one-hot would quietly wrap a negative value round."""
+    """Whether every discrete part is in range. Gymnasium's one-hot would quietly wrap a negative value round."""
     if isinstance(space, Dict):
         return all(_options_exist(part, value[key]) for key, part in space.spaces.items())
     if isinstance(space, Tuple):
         return all(_options_exist(part, item) for part, item in zip(space.spaces, value, strict=True))
     if isinstance(space, Discrete | MultiDiscrete):
         index = np.asarray(value) - space.start
-        return bool(((index >= 0) & (index < (space.n if isinstance(space, Discrete) else space.nvec))).all())
+        count = space.n if isinstance(space, Discrete) else space.nvec
+        return bool(((index >= 0) & (index < count)).all())
     return True

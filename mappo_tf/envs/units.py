@@ -19,6 +19,8 @@ class Block(NamedTuple):
 
 
 class UnitLayout(NamedTuple):
+    """Which columns of an observation and of the state describe units, and which actions target them."""
+
     enemies: Block
     """In an observation."""
     allies: Block
@@ -40,7 +42,9 @@ class UnitLayout(NamedTuple):
             heals = agent in self.healers
             block = self.allies if heals else self.enemies
             for unit in range(block.units):
-                aims[block][row, unit, self.first_target + unit + (heals and unit >= agent)] = 1
+                # The allies' block leaves out the agent itself, but a healer's actions do not.
+                target = unit + 1 if heals and unit >= agent else unit
+                aims[block][row, unit, self.first_target + target] = 1
         return {block: aim for block, aim in aims.items() if aim.any()}
 
     @classmethod

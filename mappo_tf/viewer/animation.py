@@ -25,7 +25,8 @@ _SCALE = CELL * OVERSAMPLING
 def to_gif(recording: Recording) -> bytes:
     stride = math.ceil(len(recording.frames) / MAX_FRAMES)
     frames = [*recording.frames[:-1:stride], recording.frames[-1]]
-    painter, palette = Painter(recording), _palette()
+    painter = Painter(recording)
+    palette = _palette()
     images = [painter.paint(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
     # A long simulated battle has lost frames, and so plays faster.
     seconds = LOOPS_PER_FRAME / LOOPS_PER_SECOND if recording.simulated else recording.frames[1].seconds
@@ -37,6 +38,8 @@ def to_gif(recording: Recording) -> bytes:
 
 
 class Painter:
+    """Draws the frames of one recording as images."""
+
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         columns, rows = len(recording.terrain[0]), len(recording.terrain)
@@ -50,7 +53,8 @@ class Painter:
                 draw.rectangle((x, y, x + _SCALE, y + _SCALE), COLOURS[cell])
 
     def paint(self, frame: Frame) -> Image.Image:
-        recording, image = self._recording, self._background.copy()
+        recording = self._recording
+        image = self._background.copy()
         draw = ImageDraw.Draw(image, "RGBA")
         for colour, x0, y0, x1, y1, strong in frame.lines:
             fill = _rgba(colour, 255 if strong else 80)
@@ -68,17 +72,21 @@ class Painter:
         for colour, x, y, radius in frame.circles:
             draw.circle(self._at(x, y), radius * _SCALE, _rgba(colour, 255 if radius < 1 else 80))
 
-        middle, inset, font = CAPTION * _SCALE / 2 + 4, _SCALE / 2, _font(0.65)
-        status = f"{recording.outcome}  " * (frame is recording.frames[-1]) + f"{frame.seconds:.1f} s"
-        draw.text(
-            (inset, middle),
-            recording.title[:24] + " (simulated)" * recording.simulated,
-            COLOURS["text"],
-            font,
-            anchor="lm",
-        )
-        draw.text((image.width - inset, middle), status, COLOURS["text"], font, anchor="rm")
+        self._caption(draw, frame)
         return image.reduce(OVERSAMPLING)
+
+    def _caption(self, draw: ImageDraw.ImageDraw, frame: Frame) -> None:
+        recording = self._recording
+        title = recording.title[:24]
+        if recording.simulated:
+            title += " (simulated)"
+        status = f"{frame.seconds:.1f} s"
+        if frame is recording.frames[-1]:
+            status = f"{recording.outcome}  {status}"
+        middle = CAPTION * _SCALE / 2 + 4
+        inset = _SCALE / 2
+        draw.text((inset, middle), title, COLOURS["text"], _font(0.65), anchor="lm")
+        draw.text((self._background.width - inset, middle), status, COLOURS["text"], _font(0.65), anchor="rm")
 
     def _bar(self, draw: ImageDraw.ImageDraw, x: float, y: float, half: float, share: float, colour: str) -> None:
         left, top = self._at(x - half, y)
@@ -87,6 +95,7 @@ class Painter:
                 draw.rectangle((left, top, left + 2 * half * width * _SCALE, top + 0.1 * _SCALE), COLOURS[fill])
 
     def _at(self, x: float, y: float) -> tuple[float, float]:
+        """The pixel of a point on the map."""
         return (x - self._recording.west + self._margin) * _SCALE, (self._recording.north - y + CAPTION) * _SCALE
 
 
@@ -99,13 +108,16 @@ def _rgba(colour: str, alpha: int) -> tuple[int, ...]:
     return (*ImageColor.getrgb(COLOURS[colour]), alpha)
 
 
+def _blend(colour: str, ground: str, share: float) -> tuple[int, ...]:
+    """The RGB that lies `share` of the way from one of the `COLOURS` to another."""
+    start, end = ImageColor.getrgb(COLOURS[colour]), ImageColor.getrgb(COLOURS[ground])
+    return tuple(round(a + (b - a) * share) for a, b in zip(start, end, strict=True))
+
+
 def _palette() -> Image.Image:
     """One palette for all frames, so that only what moves is stored: each colour, fading into each ground."""
     colours = [
-        tuple(round(a + (b - a) * share) for a, b in zip(_rgba(colour, 0)[:3], _rgba(ground, 0)[:3], strict=True))
-        for colour in COLOURS
-        for ground in "#.^"
-        for share in (0, 0.2, 0.41, 0.69, 0.85)
+        _blend(colour, ground, share) for colour in COLOURS for ground in "#.^" for share in (0, 0.2, 0.41, 0.69, 0.85)
     ]
     palette = Image.new("P", (1, 1))
     palette.putpalette([channel for colour in dict.fromkeys(colours) for channel in colour])

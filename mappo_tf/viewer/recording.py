@@ -10,6 +10,7 @@ from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.records import HIT, LOOPS_PER_SECOND, MISSILE, NOBODY, WALK
 from mappo_tf.envs.battle.scenario import BORDER
+from mappo_tf.envs.starcraft.units import Trace
 
 LOOPS_PER_FRAME = 2
 MAX_FRAMES = 2000
@@ -33,7 +34,9 @@ COLOURS = {
 }
 
 
-class Unit(NamedTuple):
+class UnitStyle(NamedTuple):
+    """How a unit is drawn: all that stays the same throughout a battle."""
+
     label: str
     name: str
     side: str
@@ -45,6 +48,8 @@ class Unit(NamedTuple):
 
 
 class Frame(NamedTuple):
+    """The shapes to draw at one moment, in map coordinates."""
+
     seconds: float
     units: list[tuple[Any, ...]]
     """The living, flyers last: index, x, y, health, shield."""
@@ -56,6 +61,8 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Recording:
+    """One battle, ready to be drawn."""
+
     title: str
     simulated: bool
     outcome: str
@@ -64,7 +71,7 @@ class Recording:
     west: int
     north: int
     """The map coordinates of the top left corner of `terrain`."""
-    units: list[Unit]
+    units: list[UnitStyle]
     frames: list[Frame]
 
 
@@ -74,62 +81,82 @@ class Recorder:
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         self._frames: list[Frame] = []
-        self._loops, self._stride = 0, LOOPS_PER_FRAME
-        self._shown = self._latest = simulator.units[0].copy()
+        self._loops = 0
+        self._stride = LOOPS_PER_FRAME
+        self._latest = simulator.units[0].copy()
+        self._in_last_frame = self._latest
         simulator.watcher = self._watch
 
     def recording(self, title: str, episode: Episode) -> Recording:
         cells = np.array([list(row) for row in self._simulator.scenario.rows])
         cells = np.pad(cells[BORDER:-BORDER, BORDER:-BORDER], BORDER, constant_values="#")
-        return _recording(title, episode, cells, self._shown, self._frames, simulated=True)
+        return _recording(title, episode, cells, self._in_last_frame, self._frames, simulated=True)
 
     def _watch(self, new_battle: bool) -> None:
         if new_battle and self._frames:
             self._simulator.watcher = None
-            if self._latest is not self._shown:
+            if self._latest is not self._in_last_frame:
                 self._add_frame(_NO_HITS)
             return
-        self._loops += not new_battle
+        if not new_battle:
+            self._loops += 1
         self._latest = self._simulator.units[0].copy()
         if self._loops % self._stride == 0:
             self._add_frame(self._simulator.hits[0, : self._simulator.battles["hits"][0]])
         if len(self._frames) > MAX_FRAMES:
-            self._frames, self._stride = self._frames[::2], 2 * self._stride
+            self._frames = self._frames[::2]
+            self._stride = 2 * self._stride
 
     def _add_frame(self, hits: np.ndarray) -> None:
-        self._frames.append(_frame(self._loops, self._latest, self._shown, hits))
-        self._shown = self._latest
+        self._frames.append(_frame(self._loops, self._latest, self._in_last_frame, hits))
+        self._in_last_frame = self._latest
 
 
-def of_game(title: str, episode: Episode, walkable: np.ndarray, film: list[tuple[int, np.ndarray]]) -> Recording:
-    """From the game's `[x, y]` pathing grid, and the game loop and the units of each step."""
-    earlier = [film[0], *film[:-1]]
-    frames = [_frame(loops, units, before, _NO_HITS) for (loops, units), (_, before) in zip(film, earlier, strict=True)]
-    return _recording(title, episode, np.where(walkable.T, ".", "#"), film[0][1], frames, simulated=False)
+def recording_of_trace(title: str, episode: Episode, trace: Trace) -> Recording:
+    """An episode of StarCraft II, with one frame for each step."""
+    _, first_units = trace.steps[0]
+    frames = []
+    before = first_units
+    for loops, units in trace.steps:
+        frames.append(_frame(loops, units, before, _NO_HITS))
+        before = units
+    cells = np.where(trace.walkable.T, ".", "#")
+    return _recording(title, episode, cells, first_units, frames, simulated=False)
 
 
 def _recording(
     title: str, episode: Episode, cells: np.ndarray, units: np.ndarray, frames: list[Frame], simulated: bool
 ) -> Recording:
-    ys, xs = np.nonzero(cells != "#")
-    flown = np.array([(x, y) for frame in frames for _, x, y, *_ in frame.units], int)
-    (west, east), (south, north) = (
-        (max(min(ground.min(), air.min()) - 1, 0), min(max(ground.max(), air.max()) + 2, size))
-        for ground, air, size in zip((xs, ys), flown.T, cells.T.shape, strict=True)
-    )
+    """The terrain, `cells` (`[y, x]`), is cropped to the open ground and wherever a unit has been."""
+    ground_ys, ground_xs = np.nonzero(cells != "#")
+    unit_xs, unit_ys = np.array([(x, y) for frame in frames for _, x, y, *_ in frame.units], int).T
+    west, east = _span(np.concatenate([ground_xs, unit_xs]), size=cells.shape[1])
+    south, north = _span(np.concatenate([ground_ys, unit_ys]), size=cells.shape[0])
     return Recording(
         title=title,
         simulated=simulated,
-        outcome="won" if episode["win_rate"] else "timed out" if episode["timeout_rate"] else "lost",
+        outcome=_outcome(episode),
         terrain=["".join(row) for row in cells[south:north, west:east][::-1]],
-        west=int(west),
-        north=int(north),
-        units=[_describe(unit) for unit in units],
+        west=west,
+        north=north,
+        units=[_style(unit) for unit in units],
         frames=frames,
     )
 
 
+def _span(cells: np.ndarray, size: int) -> tuple[int, int]:
+    """The start and the stop of a slice that covers these cells of one axis, with a margin of one."""
+    return max(int(cells.min()) - 1, 0), min(int(cells.max()) + 2, size)
+
+
+def _outcome(episode: Episode) -> str:
+    if episode["win_rate"]:
+        return "won"
+    return "timed out" if episode["timeout_rate"] else "lost"
+
+
 def _frame(loops: int, units: np.ndarray, before: np.ndarray, hits: np.ndarray) -> Frame:
+    """`before` are the units of the previous frame, which tell who has fired or died since."""
     frame = Frame(loops / LOOPS_PER_SECOND, [], [], [])
     for i in np.argsort(units["movement"], kind="stable").tolist():
         unit = units[i]
@@ -139,7 +166,9 @@ def _frame(loops: int, units: np.ndarray, before: np.ndarray, hits: np.ndarray) 
             continue
         frame.units.append((i, *_rounded(unit["x"], unit["y"], unit["health"], unit["shield"])))
         fired = bool(unit["cooldown"] > max(before[i]["cooldown"], 0))
-        target = unit["target"] if unit["target"] != NOBODY or not fired else before[i]["target"]
+        target = unit["target"]
+        if fired and target == NOBODY:  # it has killed its target, or given it up
+            target = before[i]["target"]
         if target != NOBODY and (unit["planted"] or fired):
             ends = _rounded(unit["x"], unit["y"], units[target]["x"], units[target]["y"])
             frame.lines.append(("heal", *ends, True) if unit["heal_rate"] else (_side(unit), *ends, fired))
@@ -160,7 +189,14 @@ def _side(unit: np.void) -> str:
     return "enemy" if unit["enemy"] else "ally"
 
 
-def _describe(unit: np.void) -> Unit:
+def _style(unit: np.void) -> UnitStyle:
     name, unit_type = list(unit_types().items())[unit["kind"]]
-    figures = unit_type.radius, unit_type.health, unit_type.shield
-    return Unit(unit_type.letter, name.replace("_", " "), _side(unit), *figures, bool(unit["movement"] != WALK))
+    return UnitStyle(
+        label=unit_type.letter,
+        name=name.replace("_", " "),
+        side=_side(unit),
+        radius=unit_type.radius,
+        max_health=unit_type.health,
+        max_shield=unit_type.shield,
+        aloft=bool(unit["movement"] != WALK),
+    )

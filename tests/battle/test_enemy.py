@@ -157,7 +157,7 @@ def test_the_enemys_medivac_heals_the_lowest_fraction_in_view_once_it_has_energy
     assert arena.run(8)[1].target == patient
 
 
-def test_the_enemys_medivac_is_slower_than_ours_and_holds_back_from_foes():
+def test_the_enemys_medivac_is_slower_than_the_agents_and_holds_back_from_foes():
     arena = Arena([("marine", 5, 16)], [("medivac", 25, 16), ("marine", 25, 28)], EnemyOrder())
     arena[1].goal_x, arena[1].goal_y = 5, 16
     before = arena.run(24)[1].x

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from mappo_tf.envs.battle.encoding import Encoder
+from mappo_tf.envs.smac.encoding import Encoder
 from mappo_tf.envs.smac.options import SmacOptions
 from tests.battle.arena import Arena
 

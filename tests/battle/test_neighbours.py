@@ -2,16 +2,16 @@ import numba
 import numpy as np
 import pytest
 
-from mappo_tf.envs.battle.neighbours import LIVING, STANDING, find_neighbours, no_discs, track
+from mappo_tf.envs.battle.neighbours import LIVING, STANDING, empty_positions, find_neighbours, track
 from mappo_tf.envs.battle.records import UNIT
 
 
 @numba.njit
 def neighbours(units, among, i, reach):
-    discs, found = no_discs(len(units)), np.zeros(len(units), np.uint16)
+    positions, found = empty_positions(len(units)), np.zeros(len(units), np.uint16)
     for j in range(len(units)):
-        track(discs, j, units[j])
-    return found[: find_neighbours(units, discs, among, i, np.float32(reach), found)]
+        track(positions, j, units[j])
+    return found[: find_neighbours(units, positions, among, i, np.float32(reach), found)]
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 64, 65, 200])

@@ -7,8 +7,8 @@ import pytest
 
 from mappo_tf.envs import BattleEnv
 from mappo_tf.envs.battle.catalogue import unit_types
-from mappo_tf.envs.battle.encoding import Encoder
 from mappo_tf.envs.battle.records import ENGAGE, IDLE, MOVE, roster
+from mappo_tf.envs.smac.encoding import Encoder
 from tests.helpers import SHARED
 
 CASES = [
@@ -22,19 +22,13 @@ def load(env, moment):
     """Put the recorded units into the simulator."""
     simulator = env._env.simulator
     templates = roster(simulator.scenario)
-    for i, (_, owner, kind, _, x, y, health, _, shield, _, energy, cooldown) in enumerate(
-        moment["allies"] + moment["enemies"]
-    ):
+    for i, unit in enumerate(moment["allies"] + moment["enemies"]):
+        _, owner, kind, _, x, y, health, _, shield, _, energy, cooldown = unit
         fitting = (templates["kind"] == list(unit_types()).index(kind)) & (templates["enemy"] == (owner == 2))
         simulator.units[0, i] = templates[fitting][0]
-        simulator.units[0, i : i + 1][["x", "y", "health", "shield", "energy", "cooldown"]] = (
-            x,
-            y,
-            health,
-            shield,
-            energy,
-            cooldown,
-        )
+        condition = {"x": x, "y": y, "health": health, "shield": shield, "energy": energy, "cooldown": cooldown}
+        for field, value in condition.items():
+            simulator.units[field][0, i] = value
     if moment["last_actions"]:
         simulator.units["last_action"][0, : env.n_agents] = moment["last_actions"]
 

@@ -60,7 +60,7 @@ def episode(**keywords):
     return seen
 
 
-def test_smacs_defaults_are_ours():
+def test_the_defaults_are_smacs():
     assert episode(**{name: values[0] for name, values in (WORKING | DEPENDENT | REFUSED).items()}) == episode()
 
 
@@ -82,9 +82,8 @@ def test_any_other_keyword_is_refused_by_name(name, value):
 def test_sizes_parts_and_statistics():
     env = BattleEnv(map_name="2s3z", seed=0, heuristic_ai=True)
     info = env.get_env_info()
-    assert [info[key] for key in ("obs_shape", "state_shape", "n_actions", "n_agents", "episode_limit")] == [
-        *(80, 120, 11, 5, 120)
-    ]
+    sizes = {"obs_shape": 80, "state_shape": 120, "n_actions": 11, "n_agents": 5, "episode_limit": 120}
+    assert {key: info[key] for key in sizes} == sizes
     obs, state = env.reset()
     assert (np.shape(obs), state.shape) == ((5, 80), (120,))
     assert (env.get_obs_enemy_feats_size(), env.get_obs_ally_feats_size()) == ((5, 8), (4, 8))
@@ -126,8 +125,8 @@ def test_an_illegal_action_is_an_error_and_changes_nothing(actions, message):
 
 
 def test_the_heuristic_keeps_its_closest_target_and_hands_its_actions_back():
-    ours = [("marauder", 10, 16), ("marine", 14, 5), ("medivac", 10, 14)]
-    arena = Arena(ours, [("marine", 20, 16), ("medivac", 14, 16), ("marine", 25, 16)])
+    allies = [("marauder", 10, 16), ("marine", 14, 5), ("medivac", 10, 14)]
+    arena = Arena(allies, [("marine", 20, 16), ("medivac", 14, 16), ("marine", 25, 16)])
 
     def actions(restricted=False):
         return scripted_actions(arena.simulator.units, 3, restricted)[0].tolist()

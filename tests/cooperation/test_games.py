@@ -15,7 +15,7 @@ def mine(agents, sites):
     """The first site is the mine."""
     env = make_env(load_config(env="gold-miner").environment, 1)
     env.reset(0)
-    env.board["agents"][0], env.board["sites"][0] = agents, sites
+    env.arrays["agents"][0], env.arrays["sites"][0] = agents, sites
     return env
 
 

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 from pettingzoo.utils import OrderEnforcingWrapper
 
 from mappo_tf import UserError, check_env, load_config
-from mappo_tf.envs.adapters.loading import Recipe
+from mappo_tf.envs.adapters.loading import EnvFactory
 from mappo_tf.envs.faults import CannotResume
 from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.metrics import average
@@ -97,7 +97,7 @@ def test_an_episode_that_reports_no_win_is_a_loss():
 
 def test_a_factory_that_takes_a_seed_gets_one_for_each_environment_but_cannot_resume():
     env = make_env(load_config(env=f"{HERE}:battle").environment, 2)
-    assert len({seat.env._env.seed() for seat in env._seats.values()}) == 2
+    assert len({slot.env._env.seed() for slot in env._slots.values()}) == 2
     play(env, env.reset(0), 80)
     with pytest.raises(CannotResume, match="did not repeat itself"):
         env.set_state(env.get_state())
@@ -121,7 +121,7 @@ def stepping(change):
 
 
 def played(make, count, limit=None):
-    env = Recipe(make, {}, limit=limit).build(0, range(1))
+    env = EnvFactory(make, {}, limit=limit).build(0, range(1))
     return play(env, env.reset(0), count)
 
 

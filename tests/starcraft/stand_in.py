@@ -21,7 +21,7 @@ from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.records import EAST, FIRST_TARGET, NORTH, SOUTH, STOP, WALK, WEST
 from mappo_tf.envs.battle.scenario import BORDER, SIZE, EnemyOrder, Group, Scenario
 from mappo_tf.envs.battle.terrain import passable_cells
-from mappo_tf.envs.starcraft.scenarios import V2_FILE
+from mappo_tf.envs.starcraft.maps import V2_FILE
 from mappo_tf.envs.starcraft.units import GAME_IDS
 
 VERSION = "stand-in backed by the simulator"

@@ -17,6 +17,7 @@ from mappo_tf.__main__ import main
 from mappo_tf.envs.battle.heuristic import scripted_actions
 from mappo_tf.envs.registry import make_env
 from mappo_tf.envs.starcraft.game import _RESET_LOOPS, MATCH_LOOPS
+from mappo_tf.viewer.files import start_recording
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, random_actions, rows, tiny, train
 from tests.own.contract import check_contract
 from tests.processes import descendants, is_running, wait_until
@@ -73,18 +74,17 @@ ADDITIONS = ["add_distance_state", "add_xy_state", "add_visible_state", "add_ene
 def test_whole_episodes_equal_the_simulators(smac, name, options):
     random, outcomes = np.random.default_rng(0), []
     with start(map=name, smac=options) as env:
-        theirs = env.reset(0)
-        twin, ours = simulator_like(env, map=name, smac=options)
+        from_game = env.reset(0)
+        twin, simulated = simulator_like(env, map=name, smac=options)
         assert env.spec == twin.spec
         while len(outcomes) < 3:
-            for field, expected in ours.as_dict().items():
-                np.testing.assert_allclose(getattr(theirs, field), expected, atol=1e-6, err_msg=field)
-            actions = random_actions(random, ours.action_mask)
+            for field, expected in simulated.as_dict().items():
+                np.testing.assert_allclose(getattr(from_game, field), expected, atol=1e-6, err_msg=field)
+            actions = random_actions(random, simulated.action_mask)
             if len(outcomes) % 2:  # play to win, or at least to heal and to kill
                 scripted = scripted_actions(twin.simulator.units, twin.spec.n_agents, True)
-                actions = np.where(
-                    np.take_along_axis(ours.action_mask, scripted[..., None], -1)[..., 0], scripted, actions
-                )
+                is_legal = np.take_along_axis(simulated.action_mask, scripted[..., None], -1)[..., 0]
+                actions = np.where(is_legal, scripted, actions)
             step, expected = env.step(actions), twin.step(actions)
             np.testing.assert_allclose(step.reward, expected.reward, atol=1e-5)
             np.testing.assert_allclose(step.final.obs, expected.final.obs, atol=1e-6)
@@ -92,7 +92,7 @@ def test_whole_episodes_equal_the_simulators(smac, name, options):
             if step.episodes:
                 assert step.episodes[0] == pytest.approx(expected.episodes[0], abs=1e-4)
                 outcomes.append(step.episodes[0])
-            theirs, ours = step.observation, expected.observation
+            from_game, simulated = step.observation, expected.observation
     assert any(outcome["dead_enemies"] for outcome in outcomes)
 
 
@@ -221,6 +221,16 @@ def test_a_game_that_never_listens_is_not_tried_again(smac, game):
     assert env.restarts == 0
 
 
+def test_a_recording_that_the_game_does_not_return_is_a_warning_and_no_file(double, tmp_path):
+    """A game that has not been launched has neither a replay nor a trace, like one whose worker was just restarted."""
+    with start() as env:
+        for name in ("battle.SC2Replay", "battle.html"):
+            save = start_recording(env, "3m", str(tmp_path / name))
+            with pytest.warns(UserWarning, match=f"{name} was not written"):
+                save({})
+            assert not (tmp_path / name).exists()
+
+
 def test_an_unknown_version_is_refused(smac):
     with start(smac={"game_version": "4.6.2"}) as env, pytest.raises(UserError, match=r"Set smac\.game_version"):
         env.reset(0)
@@ -276,9 +286,8 @@ def test_no_process_outlives_the_run_not_even_a_hung_game(double, game, tmp_path
             games = pids(game)
             assert len(games) == 2
             assert set(games) < set(children)
-            os.kill(
-                max(games, key=lambda pid: (game / "pids" / str(pid)).stat().st_mtime), signal.SIGSTOP
-            )  # the evaluator's
+            evaluators_game = max(games, key=lambda pid: (game / "pids" / str(pid)).stat().st_mtime)
+            os.kill(evaluators_game, signal.SIGSTOP)
             process.send_signal(number)
             process.communicate(timeout=60)
         finally:

@@ -12,8 +12,8 @@ from mappo_tf.config.loading import eval_config
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.spawning import line_up
+from mappo_tf.envs.smac.v2 import V2_MAPS, expected_enemy_health
 from mappo_tf.envs.starcraft import install
-from mappo_tf.envs.starcraft.scenarios import V2_MAPS, expected_enemy_health
 from mappo_tf.envs.vector import subproc
 from tests.starcraft.stand_in import BINARY
 
@@ -96,6 +96,14 @@ def test_each_gap_in_the_installation_has_its_own_remedy(game, double, damage, a
     assert main(["train", "--env", "smac", "--envs", "1", "--out", str(tmp_path / "run")]) == 2
     assert advice in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_all_that_is_missing_is_reported_at_once(game, double):
+    (game / BINARY).unlink()
+    shutil.rmtree(game / "Maps")
+    config = load_config(env="smac")
+    with pytest.raises(UserError, match=r"SC2_x64, is missing.*\n.*lacks 3m\.SC2Map"):
+        config.backend.check_install(config.environment)
 
 
 def test_smacv2s_rewards_are_scaled_by_the_expected_team():

@@ -21,21 +21,30 @@ TIME_OUTS = ("TimeLimit.truncated", "bad_transition", "episode_limit")
 """The keys of `info` by which older interfaces mark an end as a truncation."""
 
 _COLUMNS = {
-    **dict.fromkeys(("battle_won", "won", "is_success"), "win_rate"),
-    **{name: name for name in ("dead_allies", "dead_enemies")},
+    "battle_won": "win_rate",
+    "won": "win_rate",
+    "is_success": "win_rate",
+    "dead_allies": "dead_allies",
+    "dead_enemies": "dead_enemies",
 }
+"""The keys of `info` that are logged under the trainer's own names. Any other becomes `info/KEY`."""
 
 
 class Adapter(SingleEnv):
-    """A subclass calls `_declare`, then `_declare_state`, and builds what it returns with the methods below them."""
+    """Makes a `SingleEnv` of an environment that has another library's interface.
+
+    A subclass's constructor calls `_declare` and then `_declare_state`. Its `reset` and `step` convert what the
+    environment returns with `_observation`, `_reward` and `_flags`.
+    """
 
     def __init__(self, env: Any, team_reward: bool) -> None:
-        self._env, self._team_reward = env, team_reward
-        self._figures: dict[str, dict[Hashable, float]] = defaultdict(dict)
+        self._env = env
+        self._team_reward = team_reward
+        self._info_values: dict[str, dict[Hashable, float]] = defaultdict(dict)
 
     def statistics(self) -> Mapping[str, float]:
         """Each number in `info` as it was last given, averaged over the agents that gave it."""
-        return {name: fmean(values.values()) for name, values in self._figures.items()}
+        return {name: fmean(values.values()) for name, values in self._info_values.items()}
 
     def close(self) -> None:
         close_quietly(self._env)
@@ -62,13 +71,13 @@ class Adapter(SingleEnv):
         self._real_columns = np.arange(self.spec.obs_size) < np.array([[flatdim(x)] for x in observation_spaces])
 
     def _declare_state(self, size: int, agent_size: int | None = None) -> None:
-        """A size of 0 keeps the joined observations."""
+        """Set the widths of the global state and of each agent's. A `size` of 0 keeps the joined observations."""
         size = size or self.spec.state_size
         if self.spec.turn_based:
             agent_size = size + self.spec.n_agents
         self.spec = dataclasses.replace(self.spec, state_size=size, agent_state_size=agent_size)
 
-    def _native(self, actions: np.ndarray, agent: int) -> Any:
+    def _native_action(self, actions: np.ndarray, agent: int) -> Any:
         return spaces.native_action(self.spec.action_spaces[agent], actions[agent])
 
     def _observation(
@@ -79,9 +88,9 @@ class Adapter(SingleEnv):
         alive: np.ndarray,
         acting: np.ndarray,
     ) -> Observation:
-        """`state` is None if the environment has none."""
+        """Check and pack what the agents see, by their indices. `state` is None if the environment has none."""
         obs, mask = self._rows.pack(observations, masks, moving=alive & acting)
-        state = obs[self._real_columns] if state is None else numbers_of(state, self.spec.state_size, "The state")
+        state = obs[self._real_columns] if state is None else finite_array(state, self.spec.state_size, "The state")
         agent_state = None
         if self.spec.turn_based:
             agent_state = np.hstack([np.tile(state, (len(obs), 1)), np.eye(len(obs), dtype=np.float32)])
@@ -90,28 +99,32 @@ class Adapter(SingleEnv):
     def _reward(self, value: Any) -> np.ndarray:
         """`[N]`, from one number for the team or one for each agent."""
         n_agents = self.spec.n_agents
-        reward = numbers_of(value, 1 if np.ndim(value) == 0 or len(value) == 1 else n_agents, "The reward", np.float64)
+        is_one_number = np.ndim(value) == 0 or len(value) == 1
+        reward = finite_array(value, 1 if is_one_number else n_agents, "The reward", np.float64)
         return np.full(n_agents, reward.mean()) if self._team_reward or len(reward) == 1 else reward
 
     def _flags(self, value: Any, name: str) -> np.ndarray:
         """`[N]` bool, from one flag for the team or one for each agent."""
         n_agents = self.spec.n_agents
         if not isinstance(value, bool | np.bool_):
-            value = numbers_of(value, 1 if np.size(value) == 1 else n_agents, f"The flag {name}") != 0
+            value = finite_array(value, 1 if np.size(value) == 1 else n_agents, f"The flag {name}") != 0
         return np.full(n_agents, value)
 
-    def _note(self, source: Hashable, info: Any, prefix: str = "") -> None:
+    def _record_info(self, source: Hashable, info: Any, prefix: str = "") -> None:
         """Keep the numbers in one agent's `info`, or the team's."""
-        for key, value in info.items() if isinstance(info, Mapping) else ():
+        if not isinstance(info, Mapping):
+            return
+        for key, value in info.items():
             if isinstance(value, np.ndarray) and value.size == 1:
                 value = value.item()
             if isinstance(value, Mapping) and not prefix:
-                self._note(source, value, f"{key}/")
+                self._record_info(source, value, f"{key}/")
             elif isinstance(value, numbers.Real | np.bool_) and key not in (MASK, *TIME_OUTS) and _fits(value):
-                self._figures[_COLUMNS.get(f"{prefix}{key}", f"info/{prefix}{key}")][source] = float(value)
+                column = _COLUMNS.get(f"{prefix}{key}", f"info/{prefix}{key}")
+                self._info_values[column][source] = float(value)
 
 
-def numbers_of(value: Any, size: int, subject: str, dtype: type = np.float32) -> np.ndarray:
+def finite_array(value: Any, size: int, subject: str, dtype: type = np.float32) -> np.ndarray:
     """A flat copy of `size` finite numbers, or a `UserError`."""
     try:
         row: np.ndarray = np.array(value, dtype).ravel()
@@ -125,7 +138,7 @@ def numbers_of(value: Any, size: int, subject: str, dtype: type = np.float32) ->
 
 
 def infos_of(info: Any) -> list[Mapping[str, Any]]:
-    """From one `info` for the team, or one for each agent."""
+    """The dicts in a step's `info`, which is one for the team or one for each agent."""
     infos = info if isinstance(info, list | tuple | np.ndarray) else [info]
     return [each for each in infos if isinstance(each, Mapping)]
 
@@ -136,7 +149,7 @@ def _fits(value: Any) -> bool:
 
 
 def _observation_space(space: Any, name: str) -> Space[Any]:
-    """Without the action mask, which is no input of the networks."""
+    """An agent's checked observation space, without the action mask, which is no input of the networks."""
     parts = getattr(space, "spaces", None)
     subject = f"The observation space of {name}"
     if isinstance(parts, Mapping) and MASK in parts:

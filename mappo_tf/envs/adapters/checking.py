@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
-from mappo_tf.envs.adapters.loading import Recipe, adapt, is_batched
+from mappo_tf.envs.adapters.loading import EnvFactory, adapt, is_batched
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
 from mappo_tf.envs.faults import CannotResume, EnvError
 from mappo_tf.envs.vector.checked import CheckedVecEnv
@@ -33,7 +33,7 @@ def check_env(env: Any, /, **arguments: Any) -> EnvSpec:
         raise UserError(f"Name the factory as package.module:factory, not {env!r}.")
     try:
         if is_factory:
-            with contextlib.closing(Recipe(env, arguments).build(0, range(2))) as batch:
+            with contextlib.closing(EnvFactory(env, arguments).build(0, range(2))) as batch:
                 return check_batch(batch)
         if is_batched(env):
             return check_batch(CheckedVecEnv(env, range(env.size), team_reward=False))
@@ -43,6 +43,7 @@ def check_env(env: Any, /, **arguments: Any) -> EnvSpec:
 
 
 def check_batch(env: VecEnv) -> EnvSpec:
+    """`check_env`'s trials: that episodes end, stay within their spaces, repeat under a seed, and can be resumed."""
     steps = _play(env)
     if not any(step.done.any() for step in steps):
         _warn(f"No episode ended in {STEPS:,} random steps. Evaluation needs them to: end or truncate them.")
@@ -53,7 +54,8 @@ def check_batch(env: VecEnv) -> EnvSpec:
             "episodes anew. Draw all randomness from the seed that reset is given, and keep nothing between episodes."
         )
         return env.spec
-    state, ahead = env.get_state(), _play(env, steps[-1].observation)
+    state = env.get_state()
+    ahead = _play(env, steps[-1].observation)
     try:
         env.set_state(state)
         if not _same(ahead, _play(env, steps[-1].observation)):
@@ -72,27 +74,32 @@ def random_actions(spec: EnvSpec, action_mask: np.ndarray, random: np.random.Gen
             centre, reach = spaces.centre_and_reach(space)
             drawn = centre + reach * random.uniform(-1, 1, (len(actions), len(centre)))
             actions[:, i, : len(centre)] = np.clip(drawn, space.low.ravel(), space.high.ravel())
-        for part, options in enumerate(
-            np.split(scores[:, i], np.cumsum(spaces.choices(space), dtype=int), axis=1)[:-1]
-        ):
-            actions[:, i, part] = options.argmax(axis=1)
+        start = 0
+        for part, n_options in enumerate(spaces.choices(space)):
+            actions[:, i, part] = scores[:, i, start : start + n_options].argmax(axis=1)
+            start += n_options
     return actions if spec.action_shape else actions[..., 0]
 
 
 def _play(env: VecEnv, observation: Observation | None = None) -> list[Step]:
-    """From the start, or on from `observation`."""
-    random, steps, episodes = np.random.default_rng(0), list[Step](), 0
-    observation = env.reset(0) if observation is None else observation
+    """Take the same random actions every time: from a reset, or on from `observation`."""
+    random = np.random.default_rng(0)
+    if observation is None:
+        observation = env.reset(0)
+    steps: list[Step] = []
+    episodes = 0
     while len(steps) < STEPS and episodes < EPISODES * env.size:
-        steps.append(env.step(random_actions(env.spec, observation.action_mask, random)))
-        observation, episodes = steps[-1].observation, episodes + len(steps[-1].episodes)
+        step = env.step(random_actions(env.spec, observation.action_mask, random))
+        steps.append(step)
+        observation = step.observation
+        episodes += len(step.episodes)
     return steps
 
 
-def _same(ours: Sequence[Step], theirs: Sequence[Step]) -> bool:
-    return len(ours) == len(theirs) and all(
+def _same(first: Sequence[Step], second: Sequence[Step]) -> bool:
+    return len(first) == len(second) and all(
         np.array_equal(one.observation.obs, other.observation.obs) and np.array_equal(one.reward, other.reward)
-        for one, other in zip(ours, theirs, strict=True)
+        for one, other in zip(first, second, strict=True)
     )
 
 
@@ -101,8 +108,10 @@ def _check_bounds(spec: EnvSpec, seen: Observation) -> None:
         if isinstance(space, Box):
             rows = seen.obs[seen.alive[:, i] & seen.acting[:, i], i, : space.low.size]
             with np.errstate(over="ignore"):
-                low, high = (bound.ravel().astype(np.float32) for bound in (space.low, space.high))
-            if (outside := (rows < low) | (rows > high)).any():
+                low = space.low.ravel().astype(np.float32)
+                high = space.high.ravel().astype(np.float32)
+            outside = (rows < low) | (rows > high)
+            if outside.any():
                 _warn(f"{spec.names[i]} observed {rows[outside][0]:g}, outside its space. Widen the space's bounds.")
                 return
 

@@ -10,8 +10,8 @@ from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.imports import import_callable
 from mappo_tf.core.streams import small_seed
 from mappo_tf.envs.adapters.adapter import Adapter
-from mappo_tf.envs.adapters.gyms import Gym
-from mappo_tf.envs.adapters.pymarl import Pymarl
+from mappo_tf.envs.adapters.gyms import GymAdapter
+from mappo_tf.envs.adapters.pymarl import PymarlAdapter
 from mappo_tf.envs.adapters.zoo import AECAdapter, ParallelAdapter
 from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.faults import blaming_the_env
@@ -23,8 +23,8 @@ Factory = Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to make a user's environments, here or in a worker."""
+class EnvFactory:
+    """A user's factory with its arguments. It can be pickled, so that a worker process can make the environments."""
 
     factory: str | Factory
     arguments: Mapping[str, Any]
@@ -33,6 +33,7 @@ class Recipe:
 
     @blaming_the_env()
     def build(self, seed: int, indices: range) -> VecEnv:
+        """A factory that takes `num_envs` is called once for the batch, and any other once for each environment."""
         factory = import_callable(self.factory, "env") if isinstance(self.factory, str) else self.factory
         if "num_envs" not in _parameters(factory):
             return SyncVecEnv(
@@ -50,11 +51,12 @@ class Recipe:
             )
         return CheckedVecEnv(env, indices, self.team_reward, self.limit)
 
-    def _call(self, factory: Factory, seed: int, **ours: int) -> Any:
+    def _call(self, factory: Factory, seed: int, **from_trainer: int) -> Any:
+        """Call it with the user's arguments, and with `seed` if it takes one and has no default of its own."""
         parameters = _parameters(factory)
         if "seed" in parameters and parameters["seed"].default in (None, inspect.Parameter.empty):
-            ours["seed"] = seed
-        arguments = ours | copy.deepcopy(dict(self.arguments))
+            from_trainer["seed"] = seed
+        arguments = from_trainer | copy.deepcopy(dict(self.arguments))
         named = {name: x for name, x in parameters.items() if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
         for name, parameter in named.items():
             if parameter.default is parameter.empty and name not in arguments:
@@ -70,11 +72,12 @@ class Recipe:
 
 
 def is_batched(env: Any) -> bool:
+    """Whether it is a `VecEnv` already."""
     return isinstance(getattr(env, "spec", None), EnvSpec) and hasattr(env, "size")
 
 
 def adapt(env: Any, team_reward: bool, seed: int) -> Adapter:
-    """Tell the interface by its methods, so that an environment need inherit from nothing."""
+    """Wrap an environment in the adapter for its interface. That is told by its methods, not by its base class."""
     kinds = {cls.__name__ for cls in type(env).__mro__}
     if is_batched(env):
         raise UserError("The factory of a VecEnv is told how many environments to make. Give it a parameter num_envs.")
@@ -86,9 +89,9 @@ def adapt(env: Any, team_reward: bool, seed: int) -> Adapter:
         if "ParallelEnv" in kinds or hasattr(env, "possible_agents"):
             return ParallelAdapter(env, team_reward, seed)
         if hasattr(env, "get_env_info") and not hasattr(env, "share_observation_space"):
-            return Pymarl(env, team_reward)
+            return PymarlAdapter(env, team_reward)
         if hasattr(env, "observation_space") and hasattr(env, "action_space"):
-            return Gym(env, team_reward, seed)
+            return GymAdapter(env, team_reward, seed)
     raise UserError(
         f"The factory returned {repr(env)[:100]}, which is no environment that the trainer knows. Beside reset and "
         "step, it needs possible_agents (PettingZoo), observation_space and action_space (Gymnasium, gym), "

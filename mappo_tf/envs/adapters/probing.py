@@ -20,12 +20,17 @@ def layers(env: Any) -> list[Any]:
 
 
 def find_method(env: Any, *names: str) -> Method | None:
-    """Gymnasium's wrappers do not pass methods on."""
-    return next(filter(callable, (getattr(layer, name, None) for name in names for layer in layers(env))), None)
+    """The first of these methods that the environment or a wrapper has. Gymnasium's wrappers do not pass them on."""
+    for name in names:
+        for layer in layers(env):
+            method = getattr(layer, name, None)
+            if callable(method):
+                return method
+    return None
 
 
 def state_size(state: Method | None) -> int:
-    """0 unless the method is implemented and gives numbers, such as a critic can read."""
+    """How many numbers the method returns: 0 if it is missing or not implemented, or returns anything else."""
     try:
         value = state() if state else None
     except NotImplementedError:
@@ -37,7 +42,7 @@ def state_size(state: Method | None) -> int:
 
 
 def seeded_reset(env: Any, seed: int) -> Any:
-    """By `reset(seed=n)` if that reaches the environment, and else by the older `seed(n)`."""
+    """Seed and reset it: with `reset(seed=n)` if that reaches the environment, and else with the older `seed(n)`."""
     *wrappers, core = layers(env)
     if _takes_seed(core, any_keyword=isinstance(core, gymnasium.Env)):
         if all(_takes_seed(wrapper, any_keyword=True) for wrapper in wrappers):

@@ -13,24 +13,27 @@ from mappo_tf.envs.spaces import vector
 from mappo_tf.envs.vector.sync import Transition
 
 
-class Pymarl(Adapter):
-    """An episode that outlasts the environment's own `episode_limit` is truncated there."""
+class PymarlAdapter(Adapter):
+    """Adapts a PyMARL environment. An episode that outlasts its own `episode_limit` is truncated there."""
 
     def __init__(self, env: Any, team_reward: bool) -> None:
         super().__init__(env, team_reward)
         sizes = env.get_env_info()
-        if missing := [key for key in ("n_agents", "n_actions", "obs_shape", "state_shape") if key not in sizes]:
-            raise UserError(f"get_env_info() lacks {missing[0]}. Add it.")
-        n_agents, self._limit = int(sizes["n_agents"]), sizes.get("episode_limit")
-        self._declare([vector(int(np.prod(sizes["obs_shape"])))] * n_agents, [Discrete(sizes["n_actions"])] * n_agents)
+        for key in ("n_agents", "n_actions", "obs_shape", "state_shape"):
+            if key not in sizes:
+                raise UserError(f"get_env_info() lacks {key}. Add it.")
+        n_agents = int(sizes["n_agents"])
+        self._limit = sizes.get("episode_limit")
+        obs_size = int(np.prod(sizes["obs_shape"]))
+        self._declare([vector(obs_size)] * n_agents, [Discrete(sizes["n_actions"])] * n_agents)
         self._declare_state(int(np.prod(sizes["state_shape"])))
         self.individual_rewards = False
 
     def reset(self, seed: int) -> Observation:
-        self._figures.clear()
+        self._info_values.clear()
         self._steps = 0
         seeded_reset(self._env, seed)
-        return self._see(over=False)
+        return self._observe(over=False)
 
     def step(self, actions: np.ndarray) -> Transition:
         self._steps += 1
@@ -41,17 +44,20 @@ class Pymarl(Adapter):
                 pass
             case other:
                 raise UserError(f"step must return (reward, done, info), not {other!r:.200}.")
-        for source, each in enumerate(infos := infos_of(info)):
-            self._note(source, each)
+        infos = infos_of(info)
+        for source, each in enumerate(infos):
+            self._record_info(source, each)
         timed_out = any(each.get("episode_limit") for each in infos)
         terminated = bool(self._flags(done, "done").all()) and not timed_out
         cut = timed_out or bool(self._flags(cut, "truncated").all()) or self._steps == self._limit
         truncated = cut and not terminated
-        return Transition(self._see(terminated or truncated), self._reward(reward), terminated, truncated)
+        return Transition(self._observe(terminated or truncated), self._reward(reward), terminated, truncated)
 
-    def _see(self, over: bool) -> Observation:
-        env, everyone = self._env, np.ones(self.spec.n_agents, bool)
-        obs, masks = dict(enumerate(env.get_obs())), dict(enumerate(env.get_avail_actions()))
-        if not len(obs) == len(masks) == len(everyone):
-            raise UserError(f"get_obs() and get_avail_actions() must each have a row for all {len(everyone)} agents.")
-        return self._observation(obs, masks, env.get_state(), everyone & (not over), everyone)
+    def _observe(self, over: bool) -> Observation:
+        n_agents = self.spec.n_agents
+        obs = dict(enumerate(self._env.get_obs()))
+        masks = dict(enumerate(self._env.get_avail_actions()))
+        if not len(obs) == len(masks) == n_agents:
+            raise UserError(f"get_obs() and get_avail_actions() must each have a row for all {n_agents} agents.")
+        alive = np.full(n_agents, not over)
+        return self._observation(obs, masks, self._env.get_state(), alive, acting=np.ones(n_agents, bool))

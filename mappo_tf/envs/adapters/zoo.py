@@ -18,8 +18,11 @@ Departures = tuple[np.ndarray, np.ndarray]
 """`[N]` bool: who has just been terminated, and who truncated."""
 
 
-class _Zoo(Adapter):
-    """An agent that leaves takes no further part, unless rewards are the team's: then it lives on as in SMAC."""
+class _PettingZooAdapter(Adapter):
+    """What the adapters for PettingZoo's two interfaces share.
+
+    An agent that leaves takes no further part, unless rewards are the team's: then it is a dead agent, as in SMAC.
+    """
 
     turn_based = False
 
@@ -39,9 +42,14 @@ class _Zoo(Adapter):
         self._has_state = bool(size)
         self._declare_state(size)
 
+    @property
+    def _departed_stay_in_team(self) -> bool:
+        """Whether an agent that has left goes on sharing the team's rewards, so that its own return does not end."""
+        return self._team_reward and not self.turn_based
+
     def _start(self, seed: int) -> Any:
-        self._figures.clear()
-        self._gone: set[Any] = set()
+        self._info_values.clear()
+        self._departed: set[Any] = set()
         try:
             return self._env.reset(seed=seed)
         except TypeError as error:
@@ -51,16 +59,19 @@ class _Zoo(Adapter):
                 "The environment's reset takes no seed. Define reset(self, seed=None, options=None)."
             ) from None
 
-    def _playing(self) -> list[Any]:
-        if strangers := [agent for agent in self._env.agents if agent not in self._index]:
-            raise UserError(f"The agent {strangers[0]!r} is not in possible_agents. List there all that can appear.")
-        return [agent for agent in self._env.agents if agent not in self._gone]
+    def _playing_agents(self) -> list[Any]:
+        for agent in self._env.agents:
+            if agent not in self._index:
+                raise UserError(f"The agent {agent!r} is not in possible_agents. List there all that can appear.")
+        return [agent for agent in self._env.agents if agent not in self._departed]
 
-    def _each(self, rewards: ByAgent) -> list[Any]:
-        if strangers := [agent for agent in rewards if agent not in self._index]:
+    def _rewards_in_order(self, rewards: ByAgent) -> list[Any]:
+        """One reward for each possible agent. Other keys are ignored, unless they seem to be meant for the agents."""
+        unknown = [agent for agent in rewards if agent not in self._index]
+        if unknown:
             missing = [agent for agent in self._env.agents if agent not in rewards]
-            if missing or len(strangers) == len(rewards):
-                raise UserError(f"There is a reward for {strangers[0]!r}, who is no agent. Use possible_agents' keys.")
+            if missing or len(unknown) == len(rewards):
+                raise UserError(f"There is a reward for {unknown[0]!r}, who is no agent. Use possible_agents' keys.")
         return [np.squeeze(rewards.get(agent, 0.0)) for agent in self._index]
 
     def _departures(self, playing: list[Any], terminations: ByAgent, truncations: ByAgent) -> Departures:
@@ -70,90 +81,112 @@ class _Zoo(Adapter):
             if terminations.get(agent) or truncations.get(agent) or agent not in self._env.agents:
                 ends = truncated if truncations.get(agent) and not terminations.get(agent) else terminated
                 ends[self._index[agent]] = True
-                self._gone.add(agent)
+                self._departed.add(agent)
         return terminated, truncated
 
-    def _see(self, observations: ByAgent, infos: ByAgent, movers: list[Any], finished: bool = False) -> Observation:
+    def _observe(self, observations: ByAgent, infos: ByAgent, movers: list[Any], finished: bool = False) -> Observation:
         """Once the episode has `finished` for good its state is of no use, and some environments no longer have one."""
-        if unseen := [agent for agent in movers if agent not in observations]:
-            raise UserError(f"{unseen[0]} is to act, but has no observation. Give one to every agent in env.agents.")
+        for agent in movers:
+            if agent not in observations:
+                raise UserError(f"{agent} is to act, but has no observation. Give one to every agent in env.agents.")
         for source, info in infos.items():
-            self._note(source, info)
+            self._record_info(source, info)
         if self._has_state and not finished:
             self._state = self._env.state()
-        playing = self._playing()
-        alive, acting = (np.array([agent in some for agent in self._index]) for some in (playing, movers))
+        playing = self._playing_agents()
+        alive = np.array([agent in playing for agent in self._index])
+        acting = np.array([self._departed_stay_in_team or agent in movers for agent in self._index])
         return self._observation(
             {i: observations[agent] for agent, i in self._index.items() if agent in observations},
             {i: infos[agent].get(MASK) for agent, i in self._index.items() if isinstance(infos.get(agent), Mapping)},
             self._state if self._has_state else None,
             alive,
-            np.ones_like(acting) if self._team_reward and not self.turn_based else acting,
+            acting,
         )
 
-    def _conclude(
-        self, seen: ByAgent, infos: ByAgent, movers: list[Any], reward: list[Any], ends: Departures
+    def _transition(
+        self, observations: ByAgent, infos: ByAgent, movers: list[Any], reward: list[Any], ends: Departures
     ) -> Transition:
-        _, cut_short = ends
-        truncated = not movers and bool(cut_short.any())
+        """`movers` are the agents that are to act next. The episode is over when there are none."""
+        agent_terminated, agent_truncated = ends
+        truncated = not movers and bool(agent_truncated.any())
         terminated = not movers and not truncated
-        observation = self._see(seen, infos, movers, finished=terminated)
-        self._gone &= set(self._env.agents)  # one that has been removed may come back
-        own_ends = () if self._team_reward and not self.turn_based else ends
-        return Transition(observation, self._reward(reward), terminated, truncated, *own_ends)
+        observation = self._observe(observations, infos, movers, finished=terminated)
+        self._departed &= set(self._env.agents)  # one that has been removed may come back
+        if self._departed_stay_in_team:
+            return Transition(observation, self._reward(reward), terminated, truncated)
+        return Transition(observation, self._reward(reward), terminated, truncated, agent_terminated, agent_truncated)
 
 
-class ParallelAdapter(_Zoo):
+class ParallelAdapter(_PettingZooAdapter):
+    """Adapts a PettingZoo `ParallelEnv`, in which all agents act at once."""
+
     def reset(self, seed: int) -> Observation:
         result = self._start(seed)
         observations, infos = result if isinstance(result, tuple) else (result, {})
         _check_dicts("reset must return (observations, infos)", (observations, infos), 2)
-        return self._see(observations, infos, self._playing())
+        return self._observe(observations, infos, self._playing_agents())
 
     def step(self, actions: np.ndarray) -> Transition:
-        playing = self._playing()
-        result = self._env.step({agent: self._native(actions, self._index[agent]) for agent in self._env.agents})
+        playing = self._playing_agents()
+        result = self._env.step({agent: self._native_action(actions, self._index[agent]) for agent in self._env.agents})
         _check_dicts("step must return (observations, rewards, terminations, truncations, infos)", result, 5)
         observations, rewards, terminations, truncations, infos = result
         ends = self._departures(playing, terminations, truncations)
-        return self._conclude(observations, infos, self._playing(), self._each(rewards), ends)
+        return self._transition(observations, infos, self._playing_agents(), self._rewards_in_order(rewards), ends)
 
 
-class AECAdapter(_Zoo):
-    """A step is one agent's move. The empty moves by which PettingZoo removes an agent are not steps."""
+class AECAdapter(_PettingZooAdapter):
+    """Adapts a PettingZoo `AECEnv`, in which the agents take turns.
+
+    A step is one agent's move. The empty moves by which PettingZoo removes an agent are not steps.
+    """
 
     turn_based = True
 
     def reset(self, seed: int) -> Observation:
         self._start(seed)
-        return self._see(self._observe(self._playing()), self._env.infos, [self._env.agent_selection])
+        return self._observe(
+            self._observations_of(self._playing_agents()), self._env.infos, [self._env.agent_selection]
+        )
 
     def step(self, actions: np.ndarray) -> Transition:
-        env, playing = self._env, self._playing()
-        env.step(self._native(actions, self._index[env.agent_selection]))
-        reward, infos = self._each(env.rewards), dict(env.infos)
+        env = self._env
+        playing = self._playing_agents()
+        env.step(self._native_action(actions, self._index[env.agent_selection]))
+        reward = self._rewards_in_order(env.rewards)
+        infos = dict(env.infos)
         ends = self._departures(playing, env.terminations, env.truncations)
-        seen = self._observe([agent for agent in playing if agent in self._gone and agent in env.agents])
-        if not (staying := self._playing()):
-            return self._conclude(seen, infos, [], reward, ends)
-        for _ in self._gone:
-            if env.agent_selection in self._gone:
+        observations = self._observations_of(
+            [agent for agent in playing if agent in self._departed and agent in env.agents]
+        )
+        staying = self._playing_agents()
+        if not staying:
+            return self._transition(observations, infos, [], reward, ends)
+        for _ in self._departed:
+            if env.agent_selection in self._departed:
                 env.step(None)
-        if env.agent_selection in self._gone:
+        if env.agent_selection in self._departed:
             raise UserError(f"{env.agent_selection} has left but is still to move. Begin step with _was_dead_step.")
-        return self._conclude(seen | self._observe(staying), infos | env.infos, [env.agent_selection], reward, ends)
+        return self._transition(
+            observations | self._observations_of(staying), infos | env.infos, [env.agent_selection], reward, ends
+        )
 
-    def _observe(self, agents: list[Any]) -> dict[Any, Any]:
+    def _observations_of(self, agents: list[Any]) -> dict[Any, Any]:
         return {agent: self._env.observe(agent) for agent in agents}
 
 
 def _defines_state(env: Any) -> bool:
-    """Some use that name for their data, and PettingZoo's own stub fails oddly in one that has no metadata."""
+    """Whether `state` is a method of the environment's own.
+
+    Some use that name for their data, and PettingZoo's stub fails oddly in an environment that has no metadata.
+    """
     state = getattr(env, "state", None)
     return callable(state) and getattr(state, "__module__", None) != "pettingzoo.utils.env"
 
 
 def _space(env: Any, kind: str, agent: Any) -> Any:
+    """An agent's `observation_space` or `action_space`, from the method or from the older dict."""
     try:
         return getattr(env, kind)(agent) if callable(getattr(env, kind, None)) else getattr(env, f"{kind}s")[agent]
     except (AttributeError, KeyError):

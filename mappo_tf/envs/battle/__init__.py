@@ -3,7 +3,7 @@
 Data: `catalogue` (unit types), `scenario` and `maps`, `terrain`, and the `records` that compiled code works on.
 Rules: `spawning`, `movement`, `collisions`, `combat`, `targeting` and `orders`, run by `engine`.
 Their tools: `geometry`, `neighbours`, `compiled` and `threads`.
-SMAC's side: `options`, `encoding` with its `features`, `scoring` and `heuristic`.
+SMAC's reward and its scripted baseline: `scoring` and `heuristic`. Its options and observations are in `envs.smac`.
 Front ends: `vec_env` and `smac_env`.
 """
 

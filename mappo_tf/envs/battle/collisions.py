@@ -7,43 +7,43 @@ import math
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, rule, single
+from mappo_tf.envs.battle.compiled import Record, f32, njit_inline
 from mappo_tf.envs.battle.geometry import ONE, TOLERANCE, ZERO, distance, gap, length, rotated, square, within
 from mappo_tf.envs.battle.neighbours import LIVING, STANDING, find_neighbours, track
 from mappo_tf.envs.battle.records import FLY, NOBODY
 from mappo_tf.envs.battle.terrain import place
 
-LOOK_AHEAD = single(1.5)
+LOOK_AHEAD = f32(1.5)
 """How far a unit looks for those that stand in its way, if it chases a target or has run into something."""
 SHARP_TURN = math.radians(75)
 HESITATION = 2
 """The loops that a unit loses when the way round starts with a sharp turn."""
 NEW_COURSE = math.radians(10)
 """A unit keeps to its way round for a new target that lies within this angle of the old one."""
-HAND_TO_HAND = single(1)
+HAND_TO_HAND = f32(1)
 """The longest range of a weapon that has to touch its target."""
 MAX_VEER = math.radians(90)
 """A unit that could only slip past by turning further than this presses straight on."""
-SQUEEZE = single(0.02)
+SQUEEZE = f32(0.02)
 """How much further than usual a unit may overlap those that it passes between."""
-PUSH = single(0.25)
+PUSH = f32(0.25)
 """The share of an overlap by which a unit pushes a friend that is on the move. It gives way by the rest."""
 MAX_SWINGS = 4
-SLACK = single(1e-3)
+SLACK = f32(1e-3)
 
 Direction = tuple[float, float]
 
 
-@rule
-def is_hindered(units: np.ndarray, discs: np.ndarray, i: int, found: np.ndarray) -> bool:
+@njit_inline
+def is_hindered(units: np.ndarray, positions: np.ndarray, i: int, found: np.ndarray) -> bool:
     """Whether unit i is on a detour, has bumped into another, or may need a detour to reach its target."""
     unit = units[i]
-    if unit.side != 0 or find_neighbours(units, discs, LIVING, i, -TOLERANCE - SLACK, found) > 0:
+    if unit.side != 0 or find_neighbours(units, positions, LIVING, i, -TOLERANCE - SLACK, found) > 0:
         return True
-    return unit.target != NOBODY and _find_firm(units, discs, i, _outlook(units, unit) + unit.speed, found) > 0
+    return unit.target != NOBODY and _find_firm(units, positions, i, _outlook(units, unit) + unit.speed, found) > 0
 
 
-@rule
+@njit_inline
 def review_detour(units: np.ndarray, unit: Record, former: int) -> None:
     """End the unit's detour if its target is no longer unit `former`, but one that lies another way.
 
@@ -57,22 +57,22 @@ def review_detour(units: np.ndarray, unit: Record, former: int) -> None:
             unit.side = 0
 
 
-@rule
-def make_way(units: np.ndarray, discs: np.ndarray, terrain: Record, i: int, lists: np.ndarray) -> None:
+@njit_inline
+def make_way(units: np.ndarray, positions: np.ndarray, terrain: Record, i: int, lists: np.ndarray) -> None:
     """Redo the move of unit i, which is hindered. `lists` is scratch space."""
     unit = units[i]
     pace = length(unit.velocity_x, unit.velocity_y)
-    close = lists[0, : find_neighbours(units, discs, LIVING, i, unit.speed + unit.speed, lists[0])]
+    close = lists[0, : find_neighbours(units, positions, LIVING, i, unit.speed + unit.speed, lists[0])]
     if unit.moving and unit.movement != FLY and pace > 0 and unit.hesitation == 0:
-        firm = lists[1, : _find_firm(units, discs, i, _outlook(units, unit) + pace, lists[1])]
+        firm = lists[1, : _find_firm(units, positions, i, _outlook(units, unit) + pace, lists[1])]
         _steer(units, terrain, unit, pace, close, firm)
     for j in close:
-        _separate(units, discs, terrain, unit, j, lists[1])
+        _separate(units, positions, terrain, unit, j, lists[1])
     _keep_out(units, terrain, unit, close)
-    track(discs, i, unit)
+    track(positions, i, unit)
 
 
-@rule
+@njit_inline
 def _steer(units: np.ndarray, terrain: Record, unit: Record, pace: float, close: np.ndarray, firm: np.ndarray) -> None:
     """Take this loop's step again, in a better direction."""
     unit.x, unit.y = unit.from_x, unit.from_y
@@ -85,7 +85,7 @@ def _steer(units: np.ndarray, terrain: Record, unit: Record, pace: float, close:
             unit.side = -unit.side
 
 
-@rule
+@njit_inline
 def _keep_out(units: np.ndarray, terrain: Record, unit: Record, close: np.ndarray) -> None:
     """No crowd can press a unit into one that stands firm. If there is no room between two, it stays where it was."""
     pressed = False
@@ -100,27 +100,27 @@ def _keep_out(units: np.ndarray, terrain: Record, unit: Record, close: np.ndarra
                 unit.x, unit.y = unit.from_x, unit.from_y
 
 
-@rule
-def _find_firm(units: np.ndarray, discs: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
+@njit_inline
+def _find_firm(units: np.ndarray, positions: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
     """As `find_neighbours`, for those that unit i has to go round."""
     count = 0
-    for j in found[: find_neighbours(units, discs, STANDING, i, reach, found)]:
+    for j in found[: find_neighbours(units, positions, STANDING, i, reach, found)]:
         found[count] = j
         count += _stands_firm(units[j], units[i]) & (j != units[i].target)
     return count
 
 
-@rule
+@njit_inline
 def _stands_firm(other: Record, unit: Record) -> bool:
     return (not other.moving) & (not _gives_way(other, unit))
 
 
-@rule
+@njit_inline
 def _gives_way(other: Record, unit: Record) -> bool:
     return (other.enemy == unit.enemy) & (not other.planted) & (not other.moving) & (other.speed > 0)
 
 
-@rule
+@njit_inline
 def _outlook(units: np.ndarray, unit: Record) -> float:
     """How far the way must be clear: no further than to where the target comes into range."""
     if unit.target == NOBODY:
@@ -128,7 +128,7 @@ def _outlook(units: np.ndarray, unit: Record) -> float:
     return min(LOOK_AHEAD, max(gap(unit, units[unit.target]) - unit.range, unit.speed))
 
 
-@rule
+@njit_inline
 def _detour(units: np.ndarray, unit: Record, dx: float, dy: float, firm: np.ndarray) -> Direction:
     """The way round the units that stand firm. It takes the shorter side, and keeps to that until it is past."""
     reach = _outlook(units, unit)
@@ -145,7 +145,7 @@ def _detour(units: np.ndarray, unit: Record, dx: float, dy: float, firm: np.ndar
     return x, y
 
 
-@rule
+@njit_inline
 def _swing(
     units: np.ndarray, unit: Record, dx: float, dy: float, reach: float, side: int, firm: np.ndarray
 ) -> Direction:
@@ -169,7 +169,7 @@ def _swing(
     return dx, dy
 
 
-@rule
+@njit_inline
 def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, close: np.ndarray) -> Direction:
     """Veer a third of the way to the nearest direction in which this loop's step touches nobody but idle friends."""
     left_x, left_y = _graze(units, unit, dx, dy, pace, 1, close)
@@ -183,7 +183,7 @@ def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: floa
     return x / length(x, y), y / length(x, y)
 
 
-@rule
+@njit_inline
 def _graze(
     units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, side: int, close: np.ndarray
 ) -> Direction:
@@ -201,7 +201,7 @@ def _graze(
     return dx, dy
 
 
-@rule
+@njit_inline
 def _overlap(unit: Record, other: Record) -> tuple[float, float]:
     """The move that would take `unit` just out of `other`."""
     dx, dy = unit.x - other.x, unit.y - other.y
@@ -212,15 +212,17 @@ def _overlap(unit: Record, other: Record) -> tuple[float, float]:
     return dx * stretch, dy * stretch
 
 
-@rule
-def _separate(units: np.ndarray, discs: np.ndarray, terrain: Record, unit: Record, j: int, found: np.ndarray) -> None:
+@njit_inline
+def _separate(
+    units: np.ndarray, positions: np.ndarray, terrain: Record, unit: Record, j: int, found: np.ndarray
+) -> None:
     """Undo the overlap of `unit` and unit j. `found` is scratch space."""
     other = units[j]
     dx, dy = _overlap(unit, other)
     if dx == 0 and dy == 0:
         return
     if _gives_way(other, unit):
-        _push(units, discs, terrain, j, -dx, -dy, found)
+        _push(units, positions, terrain, j, -dx, -dy, found)
         other.shoved = True
         dx, dy = _overlap(unit, other)
     elif other.moving:
@@ -228,23 +230,23 @@ def _separate(units: np.ndarray, discs: np.ndarray, terrain: Record, unit: Recor
         if other.enemy == unit.enemy:  # friends on the move share the overlap, but a slower one is not pushed ahead
             if other.speed < unit.speed:
                 ahead = max(-dx * other.velocity_x - dy * other.velocity_y, ZERO)
-                ahead /= max(square(other.velocity_x) + square(other.velocity_y), single(1e-9))
+                ahead /= max(square(other.velocity_x) + square(other.velocity_y), f32(1e-9))
                 dx, dy = dx + ahead * other.velocity_x, dy + ahead * other.velocity_y
-            _push(units, discs, terrain, j, -dx * PUSH, -dy * PUSH, found)
+            _push(units, positions, terrain, j, -dx * PUSH, -dy * PUSH, found)
             dx, dy = _overlap(unit, other)
         if run_into and (other.speed > unit.speed or other.enemy != unit.enemy):  # it is for the other to back off
             return
     place(terrain, unit, unit.x + dx, unit.y + dy)
 
 
-@rule
+@njit_inline
 def _push(
-    units: np.ndarray, discs: np.ndarray, terrain: Record, j: int, dx: float, dy: float, found: np.ndarray
+    units: np.ndarray, positions: np.ndarray, terrain: Record, j: int, dx: float, dy: float, found: np.ndarray
 ) -> None:
     """Move unit j, unless that would press it into one that stands firm."""
     unit = units[j]
     x, y = unit.x, unit.y
     place(terrain, unit, x + dx, y + dy)
-    if _find_firm(units, discs, j, -TOLERANCE - SLACK, found):
+    if _find_firm(units, positions, j, -TOLERANCE - SLACK, found):
         unit.x, unit.y = x, y
-    track(discs, j, unit)
+    track(positions, j, unit)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, random, rule, single
+from mappo_tf.envs.battle.compiled import Record, f32, njit_inline, random
 from mappo_tf.envs.battle.geometry import ONE, ZERO, distance, gap, length
 from mappo_tf.envs.battle.movement import turn
 from mappo_tf.envs.battle.records import (
@@ -24,17 +24,17 @@ SHIELD_DELAY = 10 * LOOPS_PER_SECOND
 HELP_RADIUS = 4
 
 
-@rule
+@njit_inline
 def can_hit(unit: Record, other: Record) -> bool:
     return unit.damage > 0 and (unit.hits_air or other.movement != FLY)
 
 
-@rule
+@njit_inline
 def can_heal(unit: Record, other: Record) -> bool:
     return unit.heal_rate > 0 and other.attributes & BIOLOGICAL != 0 and 0 < other.health < other.max_health
 
 
-@rule
+@njit_inline
 def recover(unit: Record) -> None:
     """What one loop's time does. A weapon that is kept busy carries the fraction of a loop over to its next shot."""
     unit.cooldown = unit.cooldown - ONE if (unit.cooldown > 0) | (unit.aimed_at != NOBODY) else ZERO
@@ -43,10 +43,10 @@ def recover(unit: Record) -> None:
     if unit.since_hit < SHIELD_DELAY:
         unit.since_hit += 1
     else:
-        unit.shield = min(unit.shield + single(SHIELD_REGEN), unit.max_shield)
+        unit.shield = min(unit.shield + f32(SHIELD_REGEN), unit.max_shield)
 
 
-@rule
+@njit_inline
 def take_aim(unit: Record, target: Record) -> bool:
     """One loop of standing in range of the target: face it and begin a shot. Returns whether that is now due."""
     if unit.aimed_at == NOBODY:
@@ -59,12 +59,12 @@ def take_aim(unit: Record, target: Record) -> bool:
     return unit.windup > (unit.melee_damage_point if _in_melee(unit, target) else unit.damage_point)
 
 
-@rule
+@njit_inline
 def _in_melee(unit: Record, target: Record) -> bool:
     return unit.melee_range > 0 and target.movement != FLY and gap(unit, target) <= unit.melee_range
 
 
-@rule
+@njit_inline
 def fire(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     """Release unit i's shot, unless an earlier one of this loop has killed it or its target."""
     unit = units[i]
@@ -85,14 +85,14 @@ def fire(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
             _send(battle, units, hits, SECOND_HIT, i, unit.target, unit.second_hit_after)
 
 
-@rule
+@njit_inline
 def heal(unit: Record, patient: Record) -> None:
     amount = min(unit.heal_rate, patient.max_health - patient.health, unit.energy / unit.heal_cost)
     patient.health += amount
     unit.energy = max(unit.energy - amount * unit.heal_cost, 0)
 
 
-@rule
+@njit_inline
 def sweep_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     """Move unit i's two beams on by one loop, and burn each foe that either touches for the first time."""
     unit = units[i]
@@ -110,7 +110,7 @@ def sweep_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> 
                     _send(battle, units, hits, beam, i, j, unit.beam_delay)
 
 
-@rule
+@njit_inline
 def land_hits(battle: Record, units: np.ndarray, hits: np.ndarray) -> None:
     """Move every hit under way on by one loop. A burst that kills a baneling sets that one off in the same loop."""
     k = 0
@@ -128,7 +128,7 @@ def land_hits(battle: Record, units: np.ndarray, hits: np.ndarray) -> None:
             _strike(battle, units, hits, source, target)
 
 
-@rule
+@njit_inline
 def _arrives(hit: Record, source: Record, target: Record) -> bool:
     if hit.kind != MISSILE:
         hit.delay -= 1
@@ -142,7 +142,7 @@ def _arrives(hit: Record, source: Record, target: Record) -> bool:
     return False
 
 
-@rule
+@njit_inline
 def _send(battle: Record, units: np.ndarray, hits: np.ndarray, kind: int, source: int, target: int, delay: int) -> None:
     """Queue a hit. `Simulator` makes room for as many as the units could ever have under way."""
     hit, unit = hits[battle.hits], units[source]
@@ -151,7 +151,7 @@ def _send(battle: Record, units: np.ndarray, hits: np.ndarray, kind: int, source
     battle.hits += 1
 
 
-@rule
+@njit_inline
 def _under_way(battle: Record, hits: np.ndarray, kind: int, source: int, target: int) -> bool:
     for k in range(battle.hits):
         if hits[k].kind == kind and hits[k].source == source and hits[k].target == target:
@@ -159,7 +159,7 @@ def _under_way(battle: Record, hits: np.ndarray, kind: int, source: int, target:
     return False
 
 
-@rule
+@njit_inline
 def _start_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     unit = units[i]
     target = units[unit.target]
@@ -169,7 +169,7 @@ def _start_beams(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) ->
         _send(battle, units, hits, beam, i, unit.target, unit.beam_target_delay)
 
 
-@rule
+@njit_inline
 def _burst(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     unit = units[i]
     for j in range(len(units)):
@@ -179,7 +179,7 @@ def _burst(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
             _strike(battle, units, hits, i, j)
 
 
-@rule
+@njit_inline
 def _strike(battle: Record, units: np.ndarray, hits: np.ndarray, source: int, target: int) -> None:
     """Shields absorb a hit first and have no armour; armour is taken off whatever gets through them."""
     unit, victim = units[source], units[target]
@@ -199,7 +199,7 @@ def _strike(battle: Record, units: np.ndarray, hits: np.ndarray, source: int, ta
         _kill(battle, units, hits, target)
 
 
-@rule
+@njit_inline
 def _call_for_help(units: np.ndarray, victim: Record, attacker: int) -> None:
     victim.attacker = attacker
     for j in range(len(units)):
@@ -209,9 +209,10 @@ def _call_for_help(units: np.ndarray, victim: Record, attacker: int) -> None:
             friend.attacker = attacker
 
 
-@rule
+@njit_inline
 def _kill(battle: Record, units: np.ndarray, hits: np.ndarray, i: int) -> None:
     unit = units[i]
-    unit.health, unit.shield, unit.sweep, unit.target, unit.aimed_at = 0, 0, 0, NOBODY, NOBODY
+    unit.health = unit.shield = unit.sweep = 0
+    unit.target = unit.aimed_at = NOBODY
     if unit.burst_radius > 0:
         _send(battle, units, hits, BURST, i, i, 0)

@@ -12,13 +12,21 @@ from mappo_tf.core import compiling, streams
 Record = Any
 """One element of a structured array (see `records`), whose fields compiled code reads as attributes."""
 
-single = cast(Callable[[float], float], np.float32)
+f32 = cast(Callable[[float], float], np.float32)
 """Constants are single precision, like the units' fields: one double would slow a whole formula down."""
 
-_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(streams.__file__), Path(compiling.__file__)]
+_ENVS = Path(__file__).parent.parent
+_SOURCES = [
+    *sorted(_ENVS.glob("battle/*.py")),
+    *sorted(_ENVS.glob("smac/*.py")),
+    Path(streams.__file__),
+    Path(compiling.__file__),
+]
+"""Every file whose functions or constants a kernel may have compiled into it."""
 _DIGEST = hashlib.blake2b(b"".join(path.read_bytes() for path in _SOURCES), digest_size=4).hexdigest()
 
-rule = compiling.inlined
+njit_inline = compiling.inlined
+"""Compile a function that only other compiled code calls. It may not allocate."""
 
 
 def kernel(function: compiling.F) -> compiling.F:
@@ -30,17 +38,17 @@ def kernel(function: compiling.F) -> compiling.F:
     return compiling.cached(function)
 
 
-_scramble = rule(streams.scramble)
+_scramble = njit_inline(streams.scramble)
 
 
-@rule
+@njit_inline
 def random(battle: Record) -> float:
     """The next number in [0, 1) from this battle's own stream."""
     battle.stream += streams.INCREMENT
     return np.int64(_scramble(battle.stream) >> np.uint64(11)) * 2.0**-53
 
 
-@rule
+@njit_inline
 def shuffle(battle: Record, items: np.ndarray) -> np.ndarray:
     """Fisher and Yates's shuffle, in place."""
     for last in range(1, len(items)):

@@ -8,9 +8,9 @@ from mappo_tf.core.state import State
 from mappo_tf.core.streams import stream_states
 from mappo_tf.envs.battle.collisions import is_hindered, make_way
 from mappo_tf.envs.battle.combat import fire, land_hits, recover, sweep_beams
-from mappo_tf.envs.battle.compiled import Record, kernel, random, rule, shuffle
+from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline, random, shuffle
 from mappo_tf.envs.battle.movement import move
-from mappo_tf.envs.battle.neighbours import no_discs, track
+from mappo_tf.envs.battle.neighbours import empty_positions, track
 from mappo_tf.envs.battle.orders import act, give_order
 from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, UNIT
 from mappo_tf.envs.battle.scenario import Scenario
@@ -22,7 +22,10 @@ _ENEMY_ORDERS = {"attack_move": ATTACK_MOVE, "hunt": HUNT, "hold": IDLE}
 
 
 class Simulator:
-    """The game's part: units and what happens to them. It knows nothing of observations, rewards or time limits."""
+    """A batch of battles: their units, and what happens to them in each game loop.
+
+    It takes the place of the game itself, and knows nothing of observations, rewards or time limits.
+    """
 
     def __init__(self, scenario: Scenario, size: int, threads: Threads | None = None) -> None:
         self.scenario = scenario
@@ -36,7 +39,8 @@ class Simulator:
         self._destinations = np.array(scenario.destinations, np.float64)
 
         # A unit has one hit under way and a burst to come; each of two beams can have touched everybody.
-        n_units, beam_weapons = len(self._line_up), np.count_nonzero(self._line_up["beam_length"])
+        n_units = len(self._line_up)
+        beam_weapons = np.count_nonzero(self._line_up["beam_length"])
         self.battles = np.zeros(size, BATTLE)
         self.units = np.zeros((size, n_units), UNIT)
         self.hits = np.zeros((size, 2 * n_units * (1 + beam_weapons)), HIT)
@@ -65,9 +69,11 @@ class Simulator:
         self._threads.run(_advance, batched, (self._terrain, loops, move_amount))
 
     def get_state(self) -> State:
-        return {
-            f"{name}/{field}": array[field].copy() for name, array in self._arrays().items() for field in _fields(array)
-        }
+        state: State = {}
+        for name, array in self._arrays().items():
+            for field in _fields(array):
+                state[f"{name}/{field}"] = array[field].copy()
+        return state
 
     def set_state(self, state: State) -> None:
         for name, array in self._arrays().items():
@@ -82,21 +88,22 @@ def _fields(array: np.ndarray) -> tuple[str, ...]:
     return array.dtype.names or ()
 
 
-@rule
+@njit_inline
 def _loop(
     battle: Record,
     units: np.ndarray,
     hits: np.ndarray,
     terrain: Record,
     n_agents: int,
-    discs: np.ndarray,
+    positions: np.ndarray,
     lists: np.ndarray,
 ) -> None:
     """One game loop, a sixteenth of a second. Where it matters who is first, the units take turns in random order.
 
-    `discs` (see `neighbours`) and `lists`, which is `[3, units]`, are scratch space.
+    `positions` (see `neighbours`) and `lists`, which is `[3, units]`, are scratch space.
     """
-    turns, count = lists[2], 0
+    turns = lists[2]
+    count = 0
     for i in range(len(units)):
         if units[i].health > 0:
             recover(units[i])
@@ -111,23 +118,23 @@ def _loop(
             if units[i].sweep:
                 sweep_beams(battle, units, hits, i)
             move(terrain, units[i])
-        track(discs, i, units[i])
+        track(positions, i, units[i])
 
     count = 0
     for i in range(len(units)):
         unit = units[i]
-        if (unit.health > 0) & (unit.moving | unit.shoved) and is_hindered(units, discs, i, lists[0]):
+        if (unit.health > 0) & (unit.moving | unit.shoved) and is_hindered(units, positions, i, lists[0]):
             turns[count] = i
             count += 1
         unit.shoved = False
     for i in shuffle(battle, turns[:count]):
-        make_way(units, discs, terrain, i, lists)
+        make_way(units, positions, terrain, i, lists)
     land_hits(battle, units, hits)
 
 
 @kernel
 def _scratch(n_units: int) -> tuple[np.ndarray, np.ndarray]:
-    return no_discs(n_units), np.zeros((3, n_units), np.uint16)
+    return empty_positions(n_units), np.zeros((3, n_units), np.uint16)
 
 
 @kernel
@@ -141,12 +148,12 @@ def _advance(
     move_amount: float,
 ) -> None:
     n_agents = actions.shape[1]
-    discs, lists = _scratch(units.shape[1])
+    positions, lists = _scratch(units.shape[1])
     for b in range(len(battles)):
         for i in range(n_agents):
             give_order(units[b], n_agents, i, actions[b, i], move_amount)
         for _ in range(loops):
-            _loop(battles[b], units[b], hits[b], terrain[0], n_agents, discs, lists)
+            _loop(battles[b], units[b], hits[b], terrain[0], n_agents, positions, lists)
 
 
 @kernel
@@ -161,7 +168,7 @@ def _respawn(
     order: int,
     destinations: np.ndarray,
 ) -> None:
-    discs, lists = _scratch(units.shape[1])
+    positions, lists = _scratch(units.shape[1])
     for b in range(len(battles)):
         if not which[b]:
             continue
@@ -172,4 +179,6 @@ def _respawn(
         x = destinations[0, 0] + along * (destinations[1, 0] - destinations[0, 0])
         y = destinations[0, 1] + along * (destinations[1, 1] - destinations[0, 1])
         order_enemies(battle, units[b], terrain[0], n_agents, order, x, y)
-        _loop(battle, units[b], hits[b], terrain[0], n_agents, discs, lists)  # the enemy's head start in the real game
+        _loop(
+            battle, units[b], hits[b], terrain[0], n_agents, positions, lists
+        )  # the enemy's head start in the real game

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mappo_tf.envs.battle.combat import can_heal, can_hit
-from mappo_tf.envs.battle.compiled import kernel, rule
-from mappo_tf.envs.battle.features import is_legal_target
+from mappo_tf.envs.battle.compiled import kernel, njit_inline
 from mappo_tf.envs.battle.geometry import distance
 from mappo_tf.envs.battle.records import EAST, FIRST_TARGET, NO_OP, NOBODY, NORTH, SOUTH, WEST
+from mappo_tf.envs.smac.features import is_legal_target
 
 
 def scripted_actions(units: np.ndarray, n_agents: int, restricted: bool) -> np.ndarray:
@@ -39,13 +39,14 @@ def _choose(units: np.ndarray, actions: np.ndarray, restricted: bool) -> None:
                 actions[b, i] = NORTH if dy > 0 else SOUTH
 
 
-@rule
+@njit_inline
 def _is_candidate(units: np.ndarray, i: int, j: int) -> bool:
-    me, other = units[i], units[j]
+    me = units[i]
+    other = units[j]
     return other.health > 0 and can_hit(me, other) if other.enemy else can_heal(me, other)
 
 
-@rule
+@njit_inline
 def _closest(units: np.ndarray, i: int) -> int:
     best, best_distance = NOBODY, np.inf
     for j in range(len(units)):

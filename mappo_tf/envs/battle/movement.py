@@ -5,12 +5,12 @@ All choose a velocity, then all move at once, so that a formation keeps its pace
 
 import math
 
-from mappo_tf.envs.battle.compiled import Record, rule, single
+from mappo_tf.envs.battle.compiled import Record, f32, njit_inline
 from mappo_tf.envs.battle.geometry import ZERO, length, rotated, square
 from mappo_tf.envs.battle.terrain import next_stop, place
 
 
-@rule
+@njit_inline
 def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
     """Accelerate along the route to (x, y), and brake in time to stop there."""
     x, y = next_stop(terrain, unit, x, y)
@@ -29,11 +29,11 @@ def head_for(terrain: Record, unit: Record, x: float, y: float) -> None:
         unit.moving = True
 
 
-@rule
+@njit_inline
 def turn(unit: Record, dx: float, dy: float) -> bool:
     """Turn toward a unit vector at the unit's own rate. Returns whether it now faces that way."""
     x, y = unit.facing_x, unit.facing_y
-    if x * dx + y * dy >= unit.turn_cosine - single(1e-6):
+    if x * dx + y * dy >= unit.turn_cosine - f32(1e-6):
         unit.facing_x, unit.facing_y = dx, dy
         return True
     side = 1 if x * dy - y * dx >= 0 else -1
@@ -41,7 +41,7 @@ def turn(unit: Record, dx: float, dy: float) -> bool:
     return False
 
 
-@rule
+@njit_inline
 def move(terrain: Record, unit: Record) -> None:
     """Ground units stop at once; a flyer drifts on while it brakes."""
     unit.from_x, unit.from_y = unit.x, unit.y
@@ -56,12 +56,12 @@ def move(terrain: Record, unit: Record) -> None:
         place(terrain, unit, unit.x + unit.velocity_x, unit.y + unit.velocity_y)
 
 
-@rule
+@njit_inline
 def _has_inertia(unit: Record) -> bool:
     return unit.acceleration < unit.speed
 
 
-@rule
+@njit_inline
 def _accelerate(unit: Record, wanted_x: float, wanted_y: float) -> None:
     change_x, change_y = wanted_x - unit.velocity_x, wanted_y - unit.velocity_y
     if square(change_x) + square(change_y) <= square(unit.acceleration):

@@ -1,7 +1,7 @@
 """Finding the units near one, eight at a time.
 
-A battle's `discs` are `[4, room]` float32: a copy of each unit's place and radius, laid out for vector instructions.
-At up to 200 units, scanning them all is faster than keeping a grid.
+A battle's `positions` are `[4, units]` float32: a copy of each unit's place and radius, padded to a multiple of `LANES`
+for vector instructions. At up to 200 units, scanning them all is faster than keeping a grid.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from mappo_tf.envs.battle.compiled import Record, kernel, rule
+from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline
 from mappo_tf.envs.battle.geometry import collide
 
 LANES = 8
@@ -21,27 +21,34 @@ NOWHERE = np.float32(1e6)
 
 
 @kernel
-def no_discs(n_units: int) -> np.ndarray:
-    discs = np.zeros((4, -(-n_units // LANES) * LANES), np.float32)
-    for i in range(discs.shape[1]):
-        discs[LIVING, i] = discs[STANDING, i] = NOWHERE
-    return discs
+def empty_positions(n_units: int) -> np.ndarray:
+    n_vectors = (n_units + LANES - 1) // LANES
+    positions = np.zeros((4, n_vectors * LANES), np.float32)
+    for i in range(positions.shape[1]):
+        positions[LIVING, i] = positions[STANDING, i] = NOWHERE
+    return positions
 
 
-@rule
-def track(discs: np.ndarray, i: int, unit: Record) -> None:
-    """Bring unit i's disc up to date."""
+@njit_inline
+def track(positions: np.ndarray, i: int, unit: Record) -> None:
+    """Bring unit i's column of `positions` up to date."""
     x = unit.x if unit.health > 0 else NOWHERE
-    discs[LIVING, i], discs[STANDING, i] = x, NOWHERE if unit.moving else x
-    discs[Y, i], discs[RADIUS, i] = unit.y, unit.radius
+    positions[LIVING, i] = x
+    positions[STANDING, i] = NOWHERE if unit.moving else x
+    positions[Y, i] = unit.y
+    positions[RADIUS, i] = unit.radius
 
 
-@rule
-def find_neighbours(units: np.ndarray, discs: np.ndarray, among: int, i: int, reach: float, found: np.ndarray) -> int:
+@njit_inline
+def find_neighbours(
+    units: np.ndarray, positions: np.ndarray, among: int, i: int, reach: float, found: np.ndarray
+) -> int:
     """List in `found` the `LIVING` or `STANDING` units within `reach` that unit i collides with. Returns how many."""
-    unit, count, start = units[i], 0, 0
+    unit = units[i]
+    count = 0
+    start = 0
     while start < len(units):
-        near = _near(discs, among, start, i, unit, reach)
+        near = _near(positions, among, start, i, unit, reach)
         while near:
             j = np.uint16(start + _lowest_bit(near))
             near &= near - np.uint64(1)
@@ -51,23 +58,25 @@ def find_neighbours(units: np.ndarray, discs: np.ndarray, among: int, i: int, re
     return count
 
 
-@rule
-def _near(discs: np.ndarray, among: int, start: int, i: int, unit: Record, reach: float) -> np.uint64:
-    """A bit for each of the 64 discs from `start` on: whether it is another's, within `reach` of unit i."""
-    at, bits = start, np.uint64(0)
+@njit_inline
+def _near(positions: np.ndarray, among: int, start: int, i: int, unit: Record, reach: float) -> np.uint64:
+    """A bit for each of the 64 units from `start` on: whether it is within `reach` of unit i, and not i itself."""
+    at = start
+    bits = np.uint64(0)
     while True:
-        bits |= _touching(discs, among, at, unit.x, unit.y, unit.radius + reach) << np.uint64(at % 64)
+        bits |= _touching(positions, among, at, unit.x, unit.y, unit.radius + reach) << np.uint64(at % 64)
         at += LANES
-        if (at == discs.shape[1]) | (at % 64 == 0):
+        if (at == positions.shape[1]) | (at % 64 == 0):
             return bits & ~(np.uint64(start == i - i % 64) << np.uint64(i % 64))
 
 
 @intrinsic
-def _touching(_: Any, discs: Any, among: Any, at: Any, x: Any, y: Any, radius: Any) -> Any:
-    """A bit for each of the `LANES` discs from `at` on: whether it touches the given one."""
+def _touching(_: Any, positions: Any, among: Any, at: Any, x: Any, y: Any, radius: Any) -> Any:
+    """A bit for each of the `LANES` units from `at` on: whether it touches the circle of `radius` around (x, y)."""
 
     def build(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        vector, lanes = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        lanes = ir.VectorType(ir.IntType(32), LANES)
 
         array = context.make_array(signature.args[0])(context, code, arguments[0])
 
@@ -81,11 +90,13 @@ def _touching(_: Any, discs: Any, among: Any, at: Any, x: Any, y: Any, radius: A
 
         xs, ys, radii = map(load, (arguments[1], ir.IntType(64)(Y), ir.IntType(64)(RADIUS)))
         x, y, radius = map(repeat, arguments[3:])
-        dx, dy, span = code.fsub(xs, x), code.fsub(ys, y), code.fadd(radii, radius)
+        dx = code.fsub(xs, x)
+        dy = code.fsub(ys, y)
+        span = code.fadd(radii, radius)
         touching = code.fcmp_ordered("<=", code.fadd(code.fmul(dx, dx), code.fmul(dy, dy)), code.fmul(span, span))
         return code.zext(code.bitcast(touching, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.uint64(discs, types.int64, types.int64, types.float32, types.float32, types.float32), build
+    return types.uint64(positions, types.int64, types.int64, types.float32, types.float32, types.float32), build
 
 
 @intrinsic

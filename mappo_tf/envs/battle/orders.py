@@ -4,7 +4,7 @@ import numpy as np
 
 from mappo_tf.envs.battle.collisions import review_detour
 from mappo_tf.envs.battle.combat import can_heal, can_hit, heal, take_aim
-from mappo_tf.envs.battle.compiled import Record, rule, single
+from mappo_tf.envs.battle.compiled import Record, f32, njit_inline
 from mappo_tf.envs.battle.geometry import square, within
 from mappo_tf.envs.battle.movement import head_for
 from mappo_tf.envs.battle.records import (
@@ -23,15 +23,16 @@ from mappo_tf.envs.battle.records import (
 )
 from mappo_tf.envs.battle.targeting import has_other_healer, look_around
 
-ARRIVED = single(0.01)
+ARRIVED = f32(0.01)
 
 
-@rule
+@njit_inline
 def heading(action: int) -> tuple[int, int]:
+    """The direction of a move action, in x and y."""
     return (action == EAST) - (action == WEST), (action == NORTH) - (action == SOUTH)
 
 
-@rule
+@njit_inline
 def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amount: float) -> None:
     """Order agent i. The game refuses an impossible attack or heal, and the previous order then stays in force."""
     unit = units[i]
@@ -47,11 +48,12 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
     else:
         j = action - FIRST_TARGET + (0 if unit.heal_rate > 0 else n_agents)
         if can_heal(unit, units[j]) or can_hit(unit, units[j]):
-            former, unit.order, unit.target = unit.target, ENGAGE, j
+            former = unit.target
+            unit.order, unit.target = ENGAGE, j
             review_detour(units, unit, former)
 
 
-@rule
+@njit_inline
 def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
     """Unit i's decision in one loop. Returns whether it has a shot to release.
 
@@ -80,7 +82,7 @@ def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
     return shoots
 
 
-@rule
+@njit_inline
 def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
     """Forget a target that is dead or healed, and a begun shot at anyone but the target. Returns whether one was."""
     finished = False
@@ -94,7 +96,7 @@ def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
     return finished
 
 
-@rule
+@njit_inline
 def _engage(units: np.ndarray, terrain: Record, i: int) -> bool:
     unit = units[i]
     target = units[unit.target]

@@ -47,7 +47,7 @@ UNIT = _record(
     u1="movement",
     bool="enemy hits_air planted moving shoved wary",
 )
-"""A unit's condition together with the figures of its type. Beside those of `catalogue`:
+"""A unit's condition together with the stats of its type. Beside those of `catalogue`:
 
     facing_*            where it looks, as a unit vector; turn_cosine is that of the most it turns in a loop
     velocity_*, from_*  how far it goes in this loop, and from where
@@ -94,10 +94,11 @@ def roster(scenario: Scenario) -> np.ndarray:
 
 def type_order(scenario: Scenario, enemy: bool) -> list[str]:
     """One side's unit types in the order of SMAC's one-hot."""
-    ours, theirs = (sorted({group.unit for group in groups}) for groups in (scenario.allies, scenario.enemies))
-    if enemy and ours == theirs == ["stalker", "zealot"]:
+    ally_types = sorted({group.unit for group in scenario.allies})
+    enemy_types = sorted({group.unit for group in scenario.enemies})
+    if enemy and ally_types == enemy_types == ["stalker", "zealot"]:
         return ["zealot", "stalker"]  # SMAC's quirk, which policies trained on the game depend on
-    return theirs if enemy else ours
+    return enemy_types if enemy else ally_types
 
 
 def _loops(seconds: float) -> int:
@@ -110,7 +111,10 @@ def _bits(*attributes: Attribute | None) -> int:
 
 
 def _body(group: Group, enemy: bool) -> dict[str, float]:
+    """The fields that every unit has."""
     unit = group.type
+    speed = unit.enemy_speed if enemy and unit.enemy_speed else unit.speed
+    acceleration = unit.enemy_acceleration if enemy and unit.enemy_acceleration else unit.acceleration
     return {
         "kind": list(unit_types()).index(group.unit),
         "enemy": enemy,
@@ -127,13 +131,14 @@ def _body(group: Group, enemy: bool) -> dict[str, float]:
         "movement": list(MOVEMENTS).index(unit.movement),
         "radius": unit.radius,
         "inner_radius": unit.inner_radius or unit.radius,
-        "speed": ((enemy and unit.enemy_speed) or unit.speed) / LOOPS_PER_SECOND,
-        "acceleration": ((enemy and unit.enemy_acceleration) or unit.acceleration) / LOOPS_PER_SECOND**2,
+        "speed": speed / LOOPS_PER_SECOND,
+        "acceleration": acceleration / LOOPS_PER_SECOND**2,
         "turn_cosine": math.cos(math.radians(unit.turn_rate) / LOOPS_PER_SECOND),
     }
 
 
 def _equipment(group: Group) -> dict[str, float]:
+    """The fields of its weapon or its healing. Those that do not apply stay zero."""
     fields: dict[str, float] = {}
     if healing := group.type.healing:
         fields |= {

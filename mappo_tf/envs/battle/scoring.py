@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, kernel, rule
+from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.smac.options import SmacOptions
 
@@ -18,6 +18,7 @@ TERMS = np.dtype(
     [(name, "?") for name in (*_SWITCHES, "draws")] + [(name, "f8") for name in (*_AMOUNTS, "scale", "limit")],
     align=True,
 )
+"""The reward's settings, as one record that compiled code can read."""
 
 
 class Outcome(NamedTuple):
@@ -33,8 +34,8 @@ class Outcome(NamedTuple):
 
 
 @kernel
-def tally(units: np.ndarray, n_agents: int) -> np.ndarray:
-    """`[B, side, count]`: what is left of the two sides."""
+def team_totals(units: np.ndarray, n_agents: int) -> np.ndarray:
+    """`[B, 2, 3]`: the `LIFE`, `DEAD` and `FIGHTERS` of the `ALLIES` and of the `ENEMIES`."""
     counts = np.empty((len(units), 2, 3))
     for b in range(len(units)):
         _count(units[b, :n_agents], counts[b, ALLIES])
@@ -42,18 +43,24 @@ def tally(units: np.ndarray, n_agents: int) -> np.ndarray:
     return counts
 
 
-@rule
+@njit_inline
 def _count(side: np.ndarray, counts: np.ndarray) -> None:
-    life, living, fighters = 0.0, 0, 0
+    life = 0.0
+    living = 0
+    fighters = 0
     for i in range(len(side)):
         unit = side[i]
         life += (unit.health > 0) * (np.float64(unit.health) + unit.shield)
         living += unit.health > 0
         fighters += (unit.health > 0) & (unit.heal_rate == 0)
-    counts[LIFE], counts[DEAD], counts[FIGHTERS] = life, len(side) - living, fighters
+    counts[LIFE] = life
+    counts[DEAD] = len(side) - living
+    counts[FIGHTERS] = fighters
 
 
-class Referee:
+class RewardFunction:
+    """SMAC's reward for a step, and whether that step has won, lost, drawn or timed out the battle."""
+
     def __init__(self, scenario: Scenario, options: SmacOptions) -> None:
         self.max_reward = options.reward_win + sum(
             group.count * (options.reward_death_value + group.type.health + group.type.shield)
@@ -66,36 +73,48 @@ class Referee:
         }
         self._terms = np.array([tuple(terms[name] for name in TERMS.names or ())], TERMS)
 
-    def judge(self, before: np.ndarray, after: np.ndarray, steps: np.ndarray) -> Outcome:
-        """Score the step from one `tally` to the next, which was step number `steps` of its episode."""
-        reward, flags = np.empty(len(steps)), np.empty((3, len(steps)), bool)
-        _judge(before, after, steps, self._terms, reward, flags)
-        return Outcome(reward, after[:, ALLIES, DEAD], after[:, ENEMIES, DEAD], flags[0], flags[1], flags[2])
+    def __call__(self, before: np.ndarray, after: np.ndarray, steps: np.ndarray) -> Outcome:
+        """Score a step, given the `team_totals` before and after it, and its number in each episode."""
+        reward = np.empty(len(steps))
+        flags = np.empty((3, len(steps)), bool)
+        _score(before, after, steps, self._terms, reward, flags)
+        return Outcome(
+            reward=reward,
+            dead_allies=after[:, ALLIES, DEAD],
+            dead_enemies=after[:, ENEMIES, DEAD],
+            won=flags[0],
+            decided=flags[1],
+            timed_out=flags[2],
+        )
 
 
 @kernel
-def _judge(
+def _score(
     before: np.ndarray, after: np.ndarray, steps: np.ndarray, terms: np.ndarray, reward: np.ndarray, flags: np.ndarray
 ) -> None:
     for b in range(len(steps)):
-        we_are_beaten, they_are_beaten = after[b, ALLIES, FIGHTERS] == 0, after[b, ENEMIES, FIGHTERS] == 0
-        won = they_are_beaten and not we_are_beaten
-        lost = we_are_beaten and not (they_are_beaten and terms[0].draws)
-        decided = we_are_beaten or they_are_beaten
+        allies_beaten = after[b, ALLIES, FIGHTERS] == 0
+        enemies_beaten = after[b, ENEMIES, FIGHTERS] == 0
+        won = enemies_beaten and not allies_beaten
+        lost = allies_beaten and not (enemies_beaten and terms[0].draws)
+        decided = allies_beaten or enemies_beaten
         reward[b] = _reward(terms[0], before[b], after[b], won, lost) * terms[0].scale
-        flags[0, b], flags[1, b], flags[2, b] = won, decided, not decided and steps[b] >= terms[0].limit
+        flags[0, b] = won
+        flags[1, b] = decided
+        flags[2, b] = not decided and steps[b] >= terms[0].limit
 
 
-@rule
+@njit_inline
 def _reward(terms: Record, before: np.ndarray, after: np.ndarray, won: bool, lost: bool) -> float:
     if terms.reward_sparse:
         return 1.0 * won - lost
-    ours, theirs = _loss(terms, before[ALLIES], after[ALLIES]), _loss(terms, before[ENEMIES], after[ENEMIES])
+    ally_loss = _loss(terms, before[ALLIES], after[ALLIES])
+    enemy_loss = _loss(terms, before[ENEMIES], after[ENEMIES])
     # The absolute value pays the agents for the enemy's regeneration. Published results depend on that.
-    gain = abs(theirs) if terms.reward_only_positive else theirs - terms.reward_negative_scale * ours
+    gain = abs(enemy_loss) if terms.reward_only_positive else enemy_loss - terms.reward_negative_scale * ally_loss
     return gain + (terms.reward_win * won + terms.reward_defeat * lost)
 
 
-@rule
+@njit_inline
 def _loss(terms: Record, before: np.ndarray, after: np.ndarray) -> float:
     return before[LIFE] - after[LIFE] + terms.reward_death_value * (after[DEAD] - before[DEAD])

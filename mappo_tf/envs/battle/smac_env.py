@@ -10,11 +10,11 @@ from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import Observation
 from mappo_tf.envs.battle.catalogue import unit_types
-from mappo_tf.envs.battle.features import MOVES, SHOOT_RANGE, SIGHT_RANGE
 from mappo_tf.envs.battle.maps import find_map
 from mappo_tf.envs.battle.records import FIRST_TARGET
 from mappo_tf.envs.battle.scenario import BORDER, SIZE
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
+from mappo_tf.envs.smac.features import MOVES, SHOOT_RANGE, SIGHT_RANGE
 from mappo_tf.envs.smac.options import SmacOptions
 
 _GAME_ONLY: dict[str, tuple[Any, str]] = {
@@ -47,11 +47,14 @@ class BattleEnv:
         **options: Any,
     ) -> None:
         for name, (default, reason) in _GAME_ONLY.items():
-            if str(value := options.pop(name, default)) != str(default):
+            value = options.pop(name, default)
+            if str(value) != str(default):
                 raise UserError(f"{name}={value!r} is not supported: {reason}. Leave it out.")
         if heuristic_rest and not heuristic_ai:
             raise UserError("heuristic_rest has no effect without heuristic_ai. Set both, or neither.")
-        heuristic: Heuristic | None = "restricted" if heuristic_rest else "plain" if heuristic_ai else None
+        heuristic: Heuristic | None = None
+        if heuristic_ai:
+            heuristic = "restricted" if heuristic_rest else "plain"
         self.map_name, scenario = find_map(schema.convert(str, map_name, "map_name"))
         self._env = BattleVecEnv(scenario, schema.build(SmacOptions, options), heuristic=heuristic)
         self._encoder = encoder = self._env.encoder
@@ -61,22 +64,29 @@ class BattleEnv:
         self._over = False
 
         self.heuristic_ai = heuristic_ai
-        self.n_agents, self.n_enemies, self.n_actions = encoder.n_agents, encoder.n_enemies, encoder.n_actions
-        self.n_actions_no_attack, self.n_actions_move = FIRST_TARGET, MOVES
-        self.episode_limit, self.max_reward = scenario.limit, self._env.referee.max_reward
+        self.n_agents = encoder.n_agents
+        self.n_enemies = encoder.n_enemies
+        self.n_actions = encoder.n_actions
+        self.n_actions_no_attack = FIRST_TARGET
+        self.n_actions_move = MOVES
+        self.episode_limit = scenario.limit
+        self.max_reward = self._env.reward_function.max_reward
         self.map_x = self.map_y = SIZE
         self.max_distance_x = self.max_distance_y = SIZE - 2 * BORDER
-        self.shield_bits_ally, self.shield_bits_enemy = int(encoder.ally_shields), int(encoder.enemy_shields)
+        self.shield_bits_ally = int(encoder.ally_shields)
+        self.shield_bits_enemy = int(encoder.enemy_shields)
         self.unit_type_bits = encoder.type_bits
         self.battles_won = self.battles_game = self.timeouts = self.force_restarts = 0
         types = [f"type_{bit}" for bit in range(encoder.type_bits)]
-        self.ally_state_attr_names = ["health", "energy/cooldown", "rel_x", "rel_y"]
-        self.ally_state_attr_names += ["shield"] * encoder.ally_shields + types
-        self.enemy_state_attr_names = ["health", "rel_x", "rel_y"] + ["shield"] * encoder.enemy_shields + types
+        ally_shield = ["shield"] if encoder.ally_shields else []
+        enemy_shield = ["shield"] if encoder.enemy_shields else []
+        self.ally_state_attr_names = ["health", "energy/cooldown", "rel_x", "rel_y", *ally_shield, *types]
+        self.enemy_state_attr_names = ["health", "rel_x", "rel_y", *enemy_shield, *types]
 
     def reset(self) -> tuple[list[np.ndarray], np.ndarray]:
         self._env.restart(np.ones(1, bool))
-        self._observation, self._over = self._env.observe().take(0), False
+        self._observation = self._env.observe().take(0)
+        self._over = False
         return self.get_obs(), self.get_state()
 
     def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
@@ -90,7 +100,8 @@ class BattleEnv:
             for agent, action in enumerate(taken[0].tolist()):
                 actions[agent] = action
         self._observation = self._env.observe().take(0)
-        won, timed_out = bool(outcome.won[0]), bool(outcome.timed_out[0])
+        won = bool(outcome.won[0])
+        timed_out = bool(outcome.timed_out[0])
         self._over = bool(outcome.decided[0]) or timed_out
         self.battles_game += self._over
         self.battles_won += won
@@ -105,25 +116,26 @@ class BattleEnv:
         return float(outcome.reward[0]), self._over, info
 
     def get_obs(self) -> list[np.ndarray]:
-        return list(self._now.obs.copy())
+        return list(self._current.obs.copy())
 
     def get_obs_agent(self, agent_id: int) -> np.ndarray:
-        return self._now.obs[agent_id].copy()
+        return self._current.obs[agent_id].copy()
 
     def get_state(self) -> np.ndarray:
-        return self._now.state.copy()
+        return self._current.state.copy()
 
     def get_state_agent(self, agent_id: int) -> np.ndarray:
-        if self._now.agent_state is None:
+        if self._current.agent_state is None:
             raise UserError("SMAC's state is the same for every agent. Pass state='paper' or state='pruned'.")
-        return self._now.agent_state[agent_id].copy()
+        return self._current.agent_state[agent_id].copy()
 
     def get_state_dict(self) -> dict[str, Any]:
         options = self._env.options
         if options.obs_instead_of_state:
             raise UserError("With obs_instead_of_state the state has no parts. Use get_state().")
-        sizes = self.n_agents * self.get_ally_num_attributes(), self.n_enemies * self.get_enemy_num_attributes()
-        allies, enemies, rest = np.split(self.get_state(), np.cumsum(sizes))
+        allies_end = self.n_agents * self.get_ally_num_attributes()
+        enemies_end = allies_end + self.n_enemies * self.get_enemy_num_attributes()
+        allies, enemies, rest = np.split(self.get_state(), [allies_end, enemies_end])
         parts: dict[str, Any] = {
             "allies": allies.reshape(self.n_agents, -1),
             "enemies": enemies.reshape(self.n_enemies, -1),
@@ -135,15 +147,17 @@ class BattleEnv:
         return parts
 
     def get_avail_actions(self) -> list[list[int]]:
-        return self._now.action_mask.astype(int).tolist()
+        return self._current.action_mask.astype(int).tolist()
 
     def get_avail_agent_actions(self, agent_id: int) -> list[int]:
-        return self._now.action_mask[agent_id].astype(int).tolist()
+        return self._current.action_mask[agent_id].astype(int).tolist()
 
     def get_visibility_matrix(self) -> np.ndarray:
         """`[agents, agents + enemies]` bool: whom each agent sees."""
         units = self._env.simulator.units[0]
-        x, y, alive = units["x"].astype(float), units["y"].astype(float), units["health"] > 0
+        x = units["x"].astype(float)
+        y = units["y"].astype(float)
+        alive = units["health"] > 0
         sees = (np.hypot(x[:, None] - x, y[:, None] - y) < SIGHT_RANGE) & alive[:, None] & alive
         np.fill_diagonal(sees, False)
         return sees[: self.n_agents]
@@ -234,7 +248,7 @@ class BattleEnv:
         self._env.close()
 
     @property
-    def _now(self) -> Observation:
+    def _current(self) -> Observation:
         if self._observation is None:
             raise UserError("There is nothing to observe yet. Call reset() first.")
         return self._observation

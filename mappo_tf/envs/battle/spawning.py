@@ -8,7 +8,7 @@ import numpy as np
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.battle.catalogue import unit_types
-from mappo_tf.envs.battle.compiled import Record, kernel, random, rule
+from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline, random
 from mappo_tf.envs.battle.geometry import TOLERANCE, collide
 from mappo_tf.envs.battle.records import ATTACK_MOVE, roster
 from mappo_tf.envs.battle.scenario import SIZE, Scenario
@@ -26,7 +26,8 @@ RESOLUTION = 4096
 @functools.lru_cache(maxsize=32)
 def line_up(scenario: Scenario) -> np.ndarray:
     """The units where they start: the agents as SMAC sorts them, by type, x and y, then the enemies as created."""
-    created, passable = roster(scenario), passable_cells(scenario.rows)
+    created = roster(scenario)
+    passable = passable_cells(scenario.rows)
     units = created.view(np.recarray)
     points = np.zeros(len(units), complex)
     for i, unit in enumerate(units):
@@ -64,7 +65,8 @@ def _find_room(unit: Record, others: np.ndarray, widths: np.ndarray, passable: n
         if is_free(origin + offset, GRID_OVERLAP):
             nearer = origin + offset / 2
             for j in np.flatnonzero(abs(others - nearer) < widths)[::-1]:
-                if 0 < (apart := abs(nearer - others[j])) < widths[j] - TOLERANCE:
+                apart = abs(nearer - others[j])
+                if 0 < apart < widths[j] - TOLERANCE:
                     nearer = others[j] + (nearer - others[j]) * (widths[j] - TOLERANCE) / apart
             return nearer if is_free(nearer, TOLERANCE + 1e-3) else origin + offset
     raise UserError(
@@ -77,26 +79,28 @@ def _spiral(pitch: float) -> Iterator[complex]:
     """Grid points by rising distance, equal ones in the order in which the game tries them."""
     octant = itertools.combinations_with_replacement(range(int(MAX_SPREAD / pitch) + 1), 2)
     for b, a in sorted(octant, key=lambda point: point[0] ** 2 + point[1] ** 2):
-        ring = [(b, -a), (a, b), (-b, a), (-a, -b), (a, -b), (b, a), (-a, b), (-b, -a)]
-        yield from (
-            pitch * complex(*point) for point in dict.fromkeys(ring) if pitch * abs(complex(a, b)) <= MAX_SPREAD
-        )
+        if pitch * abs(complex(a, b)) <= MAX_SPREAD:
+            ring = [(b, -a), (a, b), (-b, a), (-a, -b), (a, -b), (b, a), (-a, b), (-b, -a)]
+            for point in dict.fromkeys(ring):
+                yield pitch * complex(*point)
 
 
-@rule
+@njit_inline
 def list_units(battle: Record, line_up: np.ndarray, units: np.ndarray, terrain: Record, n_agents: int) -> None:
     """Copy the line-up into a battle. The game lists each enemy first or last of those left, by a coin toss."""
     first, last = 0, len(units) - 1
     for i in range(len(units)):
         if i < n_agents or random(battle) < 0.5:
-            slot, first = first, first + 1
+            slot = first
+            first += 1
         else:
-            slot, last = last, last - 1
+            slot = last
+            last -= 1
         units[slot] = line_up[i]
         place(terrain, units[slot], line_up[i].x, line_up[i].y)
 
 
-@rule
+@njit_inline
 def order_enemies(
     battle: Record, units: np.ndarray, terrain: Record, n_agents: int, order: int, x: float, y: float
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mappo_tf.envs.battle.combat import can_heal, can_hit
-from mappo_tf.envs.battle.compiled import Record, rule
+from mappo_tf.envs.battle.compiled import Record, njit_inline
 from mappo_tf.envs.battle.geometry import gap, within
 from mappo_tf.envs.battle.records import HUNT, NOBODY
 
@@ -13,7 +13,7 @@ LEASH = 21
 """A chase is given up once the target is this far away."""
 
 
-@rule
+@njit_inline
 def look_around(units: np.ndarray, n_agents: int, i: int, lost: bool) -> None:
     """Enemy i reconsiders its target when its scan is due, when it or a friend is hit, or when it has `lost` it.
 
@@ -38,7 +38,7 @@ def look_around(units: np.ndarray, n_agents: int, i: int, lost: bool) -> None:
         unit.attacker = NOBODY
 
 
-@rule
+@njit_inline
 def has_other_healer(units: np.ndarray, i: int, patient: int) -> bool:
     for j in range(len(units)):
         if j != i and units[j].heal_rate > 0 and units[j].target == patient and units[j].planted:
@@ -46,7 +46,7 @@ def has_other_healer(units: np.ndarray, i: int, patient: int) -> bool:
     return False
 
 
-@rule
+@njit_inline
 def _choose_target(units: np.ndarray, n_agents: int, i: int) -> int:
     """The most pressing unit that enemy i knows of, and the nearest among equals.
 
@@ -81,13 +81,13 @@ def _choose_target(units: np.ndarray, n_agents: int, i: int) -> int:
     return best
 
 
-@rule
+@njit_inline
 def _flees(other: Record, unit: Record) -> bool:
     away = other.velocity_x * (other.x - unit.x) + other.velocity_y * (other.y - unit.y) > 0
     return other.moving & (other.target == NOBODY) & away
 
 
-@rule
+@njit_inline
 def _choose_patient(units: np.ndarray, n_agents: int, i: int) -> int:
     """Healer i keeps its patient while it has energy. Its next is the worst off in view, and the nearest of those."""
     unit = units[i]
@@ -105,7 +105,7 @@ def _choose_patient(units: np.ndarray, n_agents: int, i: int) -> int:
     return best
 
 
-@rule
+@njit_inline
 def _foe_in_view(units: np.ndarray, n_agents: int, unit: Record) -> bool:
     for j in range(n_agents):  # noqa: SIM110
         if units[j].health > 0 and gap(unit, units[j]) <= unit.scan_range:

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, kernel, rule, single
+from mappo_tf.envs.battle.compiled import Record, f32, kernel, njit_inline
 from mappo_tf.envs.battle.geometry import TOLERANCE, length
 from mappo_tf.envs.battle.records import FLY, STRIDE, WALK
 from mappo_tf.envs.battle.scenario import BORDER, MOVEMENTS, SIZE
@@ -58,7 +58,7 @@ def build_terrain(rows: tuple[str, ...]) -> np.ndarray:
     return terrain
 
 
-@rule
+@njit_inline
 def next_stop(terrain: Record, unit: Record, x: float, y: float) -> tuple[float, float]:
     """The point to head for on the way to (x, y)."""
     if terrain.open[unit.movement] or not (0 <= x < SIZE and 0 <= y < SIZE):
@@ -66,13 +66,13 @@ def next_stop(terrain: Record, unit: Record, x: float, y: float) -> tuple[float,
     cell = terrain.waypoint[unit.movement, int(x) * SIZE + int(y), int(unit.x) * SIZE + int(unit.y)]
     if cell == STRAIGHT:
         return x, y
-    return single(cell // SIZE + 0.5), single(cell % SIZE + 0.5)
+    return f32(cell // SIZE + 0.5), f32(cell % SIZE + 0.5)
 
 
-@rule
+@njit_inline
 def place(terrain: Record, unit: Record, x: float, y: float) -> None:
     """Move the unit to (x, y), or as near to it as walls allow."""
-    x, y = single(x), single(y)  # test the cell of the value that will be stored
+    x, y = f32(x), f32(y)  # test the cell of the value that will be stored
     column, row = int(x), int(y)
     if not terrain.by_wall[unit.movement, np.uint32(column), np.uint32(row)]:
         unit.x, unit.y = x, y
@@ -80,7 +80,7 @@ def place(terrain: Record, unit: Record, x: float, y: float) -> None:
         _place_by_wall(terrain, unit, x, y)
 
 
-@rule
+@njit_inline
 def _place_by_wall(terrain: Record, unit: Record, x: float, y: float) -> None:
     column, row, clearance = int(x), int(y), unit.inner_radius - TOLERANCE
     for i in (column, column - 1, column + 1):
@@ -92,7 +92,7 @@ def _place_by_wall(terrain: Record, unit: Record, x: float, y: float) -> None:
                     x, y = x + (column - i) * clearance, y + (row - j) * clearance
                 elif distance < clearance:
                     x, y = x + dx * (clearance / distance - 1), y + dy * (clearance / distance - 1)
-    if terrain.passable[unit.movement, int(single(x)), int(single(y))]:
+    if terrain.passable[unit.movement, int(f32(x)), int(f32(y))]:
         unit.x, unit.y = x, y
 
 
@@ -141,6 +141,6 @@ def _shorten(distance: np.ndarray, first_hop: np.ndarray) -> None:
         for start in range(len(distance)):
             there, hop, row, hops = distance[start, via], first_hop[start, via], distance[start], first_hop[start]
             for end in range(len(distance)):
-                shorter = there + onward[end] + single(1e-3) < row[end]
+                shorter = there + onward[end] + f32(1e-3) < row[end]
                 row[end] = there + onward[end] if shorter else row[end]
                 hops[end] = hop if shorter else hops[end]

@@ -8,20 +8,24 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import Episode, Observation, Step
 from mappo_tf.envs.battle.compiled import kernel
-from mappo_tf.envs.battle.encoding import Encoder
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.heuristic import scripted_actions
 from mappo_tf.envs.battle.records import take_rows
 from mappo_tf.envs.battle.scenario import Scenario
-from mappo_tf.envs.battle.scoring import Outcome, Referee, tally
+from mappo_tf.envs.battle.scoring import Outcome, RewardFunction, team_totals
 from mappo_tf.envs.battle.threads import Threads
+from mappo_tf.envs.smac.encoding import Encoder
 from mappo_tf.envs.smac.options import SmacOptions
 
 Heuristic = Literal["plain", "restricted"]
+"""SMAC's scripted baseline: `heuristic_ai` alone, or with `heuristic_rest`, which keeps it to the action mask."""
 
 
 class BattleVecEnv:
-    """With a `heuristic`, SMAC's scripted baseline plays and the given actions are ignored."""
+    """The simulator as a `VecEnv`: `size` battles of one scenario, with SMAC's observations and rewards.
+
+    With a `heuristic`, SMAC's scripted baseline plays and the given actions are ignored.
+    """
 
     def __init__(
         self,
@@ -33,19 +37,20 @@ class BattleVecEnv:
         start: int = 0,
     ) -> None:
         """`start` is the first battle's place in the whole run."""
-        self.size, self._start = size, start
+        self.size = size
+        self._start = start
         self.options = options or SmacOptions()
         self._threads = Threads(threads)
         self.simulator = Simulator(scenario, size, self._threads)
         self.encoder = Encoder(scenario, self.options, self._threads)
-        self.referee = Referee(scenario, self.options)
+        self.reward_function = RewardFunction(scenario, self.options)
         self.spec = self.encoder.spec
         self._heuristic = heuristic
         self._returns = np.zeros(size)
         self._mask = np.zeros((size, self.spec.n_agents, self.encoder.n_actions), bool)
         self.steps = self.simulator.battles["steps"]
         """`[B]`: how far each episode has come."""
-        self._nothing = self.encoder.observe(self.simulator.units[:0], self.steps[:0])
+        self._empty_observation = self.encoder.observe(self.simulator.units[:0], self.steps[:0])
 
     def reset(self, seed: int) -> Observation:
         self.simulator.seed(seed, self._start)
@@ -55,8 +60,9 @@ class BattleVecEnv:
     def step(self, actions: np.ndarray) -> Step:
         outcome, _ = self.play(actions)
         done = outcome.decided | outcome.timed_out
-        final, episodes = self._nothing, {}
-        if len(ended := done.nonzero()[0]):
+        ended = done.nonzero()[0]
+        final, episodes = self._empty_observation, {}
+        if len(ended):
             final = self.encoder.observe(take_rows(self.simulator.units, ended), self.steps[ended])
             episodes = self._episodes(outcome, ended)
             self.restart(done)
@@ -64,7 +70,7 @@ class BattleVecEnv:
         return Step(
             observation=self.observe(),
             reward=outcome.reward.astype(np.float32)[:, None].repeat(self.spec.n_agents, axis=1),
-            terminated=done ^ truncated,
+            terminated=done & ~truncated,
             truncated=truncated,
             aborted=np.zeros(self.size, bool),
             final=final,
@@ -73,17 +79,20 @@ class BattleVecEnv:
 
     def play(self, actions: np.ndarray) -> tuple[Outcome, np.ndarray]:
         """Take one step, leaving finished battles as they are. Also returns the actions that were carried out."""
-        units, n_agents, actions = self.simulator.units, self.encoder.n_agents, self._accept(actions)
+        units = self.simulator.units
+        n_agents = self.encoder.n_agents
+        actions = self._accept(actions)
         if self._heuristic:
             actions = scripted_actions(units, n_agents, self._heuristic == "restricted")
-        before = tally(units, n_agents)
+        before = team_totals(units, n_agents)
         self.simulator.advance(actions, self.options.step_mul, self.options.move_amount)
         self.steps += 1
-        outcome = self.referee.judge(before, tally(units, n_agents), self.steps)
+        outcome = self.reward_function(before, team_totals(units, n_agents), self.steps)
         self._returns += outcome.reward
         return outcome, actions
 
     def restart(self, which: np.ndarray) -> None:
+        """Start new episodes where `which` (`[B]` bool) is true."""
         self.simulator.respawn(which)
         self._returns[which] = 0
 
@@ -105,7 +114,8 @@ class BattleVecEnv:
 
     def _accept(self, actions: np.ndarray) -> np.ndarray:
         """Check the actions and note them as the last ones, as SMAC does even when the heuristic plays."""
-        if actions.shape != (shape := self._mask.shape[:2]) or actions.dtype.kind not in "iu":
+        shape = self._mask.shape[:2]
+        if actions.shape != shape or actions.dtype.kind not in "iu":
             raise UserError(
                 f"Give whole-numbered actions of shape {list(shape)}, not {actions.dtype} {list(actions.shape)}."
             )

@@ -10,6 +10,8 @@ from mappo_tf.core.schema import setting
 
 @dataclass(frozen=True)
 class SmacOptions:
+    """The `smac` settings that work both in the simulator and in the game."""
+
     observation: Literal["smac", "paper"] = setting(
         "smac", "SMAC's observation, or the MAPPO paper's, which adds last actions and the agent's id."
     )

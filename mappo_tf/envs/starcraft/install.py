@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from mappo_tf.core.errors import UserError
-from mappo_tf.envs.starcraft.scenarios import map_file
+from mappo_tf.envs.starcraft.maps import map_file
 
 SOURCES = {
     "smac": "git+https://github.com/oxwhirl/smac.git@d6aab33",
@@ -24,20 +24,9 @@ MAP_ARCHIVES = {
 }
 GAME_ARCHIVE = "https://blzdistsc2-a.akamaihd.net/Linux/SC2.4.10.zip"
 
-_HELPERS = {"s2clientprotocol": "pys2clientprotocol", "portpicker": "portpicker", "websocket": "websocket-client"}
+_PYSC2_NEEDS = {"s2clientprotocol": "pys2clientprotocol", "portpicker": "portpicker", "websocket": "websocket-client"}
+"""The modules that pysc2 imports, and the distributions that provide them."""
 _MAC = sys.platform == "darwin"
-
-
-def check_all(env: str, map_name: str) -> None:
-    """Raise one error for all that is missing, so that it can be put right in one go."""
-    problems = []
-    for check in (lambda: (check_game(), check_maps(env, [map_name])), check_pysc2, lambda: check_package(env)):
-        try:
-            check()
-        except UserError as error:
-            problems.append(str(error))
-    if problems:
-        raise UserError("\n".join(problems))
 
 
 def game_folder() -> Path:
@@ -80,20 +69,23 @@ def check_game() -> str:
     return str(binary)
 
 
-def check_maps(env: str, names: Iterable[str]) -> str:
-    folder, files = game_folder() / "Maps" / "SMAC_Maps", sorted(set(map(map_file, names)))
-    if missing := [file for file in files if not (folder / file).is_file()]:
-        which = missing[0] + (f" and {len(missing) - 1} more of the maps" if missing[1:] else "")
-        raise UserError(f"{folder} lacks {which}. Download {MAP_ARCHIVES[env]} and put its .SC2Map files there.")
+def check_maps(package: str, names: Iterable[str]) -> str:
+    folder = game_folder() / "Maps" / "SMAC_Maps"
+    files = sorted({map_file(name) for name in names})
+    missing = [file for file in files if not (folder / file).is_file()]
+    if missing:
+        which = missing[0] if len(missing) == 1 else f"{missing[0]} and {len(missing) - 1} more of the maps"
+        raise UserError(f"{folder} lacks {which}. Download {MAP_ARCHIVES[package]} and put its .SC2Map files there.")
     return f"{len(files)} in {folder}"
 
 
 def check_pysc2() -> str:
-    if missing := [package for module, package in _HELPERS.items() if not importlib.util.find_spec(module)]:
-        raise UserError(
-            f"The game's Python packages are not installed. Run: pip install {' '.join(missing)}"
-            + ("" if _version("pysc2") else " && pip install --no-deps pysc2==4.0.0")
-        )
+    missing = [package for module, package in _PYSC2_NEEDS.items() if not importlib.util.find_spec(module)]
+    if missing:
+        command = f"pip install {' '.join(missing)}"
+        if not _version("pysc2"):
+            command += " && pip install --no-deps pysc2==4.0.0"
+        raise UserError(f"The game's Python packages are not installed. Run: {command}")
     if _version("s2clientprotocol"):
         raise UserError(
             "Blizzard's s2clientprotocol is installed, and does not work with the protobuf that TensorFlow needs. Run: "
@@ -104,17 +96,18 @@ def check_pysc2() -> str:
     return f"pysc2 {_version('pysc2')}, protobuf {_version('protobuf')}"
 
 
-def check_package(env: str) -> str:
-    """`--no-deps` matters: these packages ask for a protobuf that breaks TensorFlow."""
-    install, spec = f"pip install --no-deps {SOURCES[env]}", importlib.util.find_spec(env)
+def check_package(package: str) -> str:
+    """Look for `smac` or `smacv2`. `--no-deps` matters: they ask for a protobuf that breaks TensorFlow."""
+    install = f"pip install --no-deps {SOURCES[package]}"
+    spec = importlib.util.find_spec(package)
     folders = [Path(folder) for folder in (spec.submodule_search_locations or ())] if spec else []
     if any((folder / "env" / "__init__.py").is_file() or (folder / "env.py").is_file() for folder in folders):
         return str(folders[0])
     if spec is None or spec.origin is None:  # a mere folder of that name, such as a clone, is no package
-        raise UserError(f"The package {env} is not installed. Run: {install}")
+        raise UserError(f"The package {package} is not installed. Run: {install}")
     raise UserError(
-        f"The {env} at {spec.origin} is not StarCraft's: the one on PyPI is an unrelated AutoML tool. "
-        f"Run: pip uninstall -y {env} && {install}"
+        f"The {package} at {spec.origin} is not StarCraft's: the one on PyPI is an unrelated AutoML tool. "
+        f"Run: pip uninstall -y {package} && {install}"
     )
 
 

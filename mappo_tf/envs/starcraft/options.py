@@ -12,15 +12,24 @@ Difficulty = Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"]
 
 _GAME_ONLY = ("difficulty", "game_version", "obs_terrain_height", "save_replay")
 _V2_ONLY = (
-    *("obs_own_pos", "use_unit_ranges", "min_attack_range", "conic_fov", "num_fov_actions"),
-    *("fully_observable", "prob_obs_enemy", "action_mask"),
+    "obs_own_pos",
+    "use_unit_ranges",
+    "min_attack_range",
+    "conic_fov",
+    "num_fov_actions",
+    "fully_observable",
+    "prob_obs_enemy",
+    "action_mask",
 )
 _NOT_IN_V2 = ("observation", "state", "obs_instead_of_state")
-_OURS = ("observation", "state", "death_masking", "save_replay")
+_NOT_KEYWORDS = ("observation", "state", "death_masking", "save_replay")
+"""These, and those that begin with `add_`, are handled here. `StarCraft2Env` does not take them."""
 
 
 @dataclass(frozen=True)
 class GameOptions(SmacOptions):
+    """`SmacOptions`, and the keywords that only the real game's environments take."""
+
     difficulty: Difficulty = setting("7", "The game: the enemy's level.")
     game_version: str | None = setting(None, "The game: a version such as 4.10; by default the newest installed.")
     obs_terrain_height: bool = setting(False, "The game: observe the height of nine cells nearby.")
@@ -50,16 +59,19 @@ class GameOptions(SmacOptions):
                 envs = ["smacv2"]
             elif field.name in _GAME_ONLY:
                 envs = ["smac", "smacv2"]
+            elif field.name in _NOT_IN_V2:
+                envs = ["battle", "smac"]
             else:
-                envs = ["battle", "smac"] + ["smacv2"] * (field.name not in _NOT_IN_V2)
-            if (value := getattr(self, field.name)) != field.default and env not in envs:
+                continue
+            value = getattr(self, field.name)
+            if value != field.default and env not in envs:
                 raise UserError(
                     f"smac.{field.name} cannot be {value} with --env {env}. Leave it out, or use {' or '.join(envs)}."
                 )
 
-    def keywords(self, env: str) -> dict[str, Any]:
-        """What to give `StarCraft2Env`."""
-        withheld = _OURS + (_V2_ONLY if env == "smac" else ())
+    def keywords(self, package: str) -> dict[str, Any]:
+        """What to give the `StarCraft2Env` of `smac` or `smacv2`."""
+        withheld = _NOT_KEYWORDS + _V2_ONLY if package == "smac" else _NOT_KEYWORDS
         values = {
             name: value
             for name, value in dataclasses.asdict(self).items()

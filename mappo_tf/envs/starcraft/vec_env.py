@@ -1,10 +1,10 @@
 """Several games of StarCraft II as one `VecEnv`."""
 
 from functools import partial
-from typing import Any
 
-from mappo_tf.envs.starcraft.game import Game
+from mappo_tf.envs.starcraft.game import StarCraftGame
 from mappo_tf.envs.starcraft.options import GameOptions
+from mappo_tf.envs.starcraft.units import Trace
 from mappo_tf.envs.vector.subproc import PoolOptions, SubprocVecEnv
 from mappo_tf.envs.vector.sync import SyncVecEnv
 
@@ -15,19 +15,22 @@ class StarCraftVecEnv(SubprocVecEnv):
     def __init__(
         self, package: str, map_name: str, options: GameOptions, pool: PoolOptions, indices: range, seed: int
     ) -> None:
-        build = partial(SyncVecEnv, partial(Game, package, map_name, options), seed, None)
-        super().__init__(build, indices, len(indices), pool, quiet=True)
+        make_game = partial(StarCraftGame, package, map_name, options)
+        build = partial(SyncVecEnv, make_game, seed, None)
+        super().__init__(build, indices, processes=len(indices), options=pool, quiet=True)
 
     def version(self) -> str:
         """The game's version, which is known once it has been reset."""
         return self.ask("version")
 
     def replay(self) -> bytes | None:
-        """The game's own recording of its episodes so far, as an .SC2Replay."""
+        """The game's own recording of its episodes since its launch, as an .SC2Replay. None before the launch."""
         return self.ask("replay")
 
-    def start_filming(self) -> None:
-        self.ask("start_filming")
+    def start_trace(self) -> None:
+        """Keep the units of every step of the next episode. Call this before `reset`."""
+        self.ask("start_trace")
 
-    def film(self) -> Any:
-        return self.ask("film")
+    def trace(self) -> Trace | None:
+        """What `start_trace` asked for, or None if it was lost when the game's worker was restarted."""
+        return self.ask("trace")

@@ -15,10 +15,13 @@ from mappo_tf.envs.global_random import GlobalRandom
 
 
 class CheckedVecEnv:
-    """`indices` are its environments' places in the whole run. It is seeded as one, by the first of them."""
+    """Wraps a user's `VecEnv`. It checks and copies every array, and keeps the global random generators apart.
+
+    `indices` are its environments' places in the whole run. It is seeded as one, by the first of them.
+    """
 
     def __init__(self, env: Any, indices: range, team_reward: bool = False, limit: int | None = None) -> None:
-        """It must end its own episodes. One that outlasts `limit` is an error, where it would hang an evaluation."""
+        """`env` must end its own episodes. One that outlasts `limit` is an error, since it could hang an evaluation."""
         if env.size != len(indices):
             raise UserError(f"The VecEnv has size {env.size}, but num_envs was {len(indices)}. Make that many.")
         spec: EnvSpec = env.spec
@@ -33,10 +36,14 @@ class CheckedVecEnv:
             ),
             action_spaces=tuple(spaces.action_space(x, "An action space") for x in spec.action_spaces),
         )
-        self.size, self._env, self._team_reward = len(indices), env, team_reward
-        self._limit, self._lengths = limit, np.zeros(self.size, int)
+        self.size = len(indices)
+        self._env = env
+        self._team_reward = team_reward
+        self._limit = limit
+        self._lengths = np.zeros(self.size, int)
         self._name = f"{indices.start}-{indices.stop}"
-        self._start, self._globals = indices.start, GlobalRandom()
+        self._start = indices.start
+        self._globals = GlobalRandom()
 
     @blaming_the_env()
     def reset(self, seed: int) -> Observation:
@@ -53,45 +60,53 @@ class CheckedVecEnv:
             raise UserError(f"A VecEnv's step must return a mappo_tf.envs.Step, not a {type(step).__name__}.")
         team = (self.size, self.spec.n_agents)
         reward = _array(step.reward, team, np.float32, "reward")
-        ends = [_array(getattr(step, name), team[:1], bool, name) for name in ("terminated", "truncated", "aborted")]
-        ends[1] &= ~ends[0]
-        self._lengths = np.where(np.any(ends, axis=0), 0, self._lengths + 1)
+        terminated = _array(step.terminated, (self.size,), bool, "terminated")
+        truncated = _array(step.truncated, (self.size,), bool, "truncated") & ~terminated
+        aborted = _array(step.aborted, (self.size,), bool, "aborted")
+        done = terminated | truncated | aborted
+        self._lengths = np.where(done, 0, self._lengths + 1)
         if self._limit and self._lengths.max() >= self._limit:
             raise UserError(
                 f"An episode has lasted {self._limit:,} steps, and a VecEnv cannot be cut short from outside. "
                 "Have it truncate its episodes, or raise episode_limit."
             )
-        finished = np.flatnonzero(ends[0] | ends[1]).tolist()
+        finished = np.flatnonzero(terminated | truncated).tolist()
         if sorted(step.episodes) != finished or any("return" not in episode for episode in step.episodes.values()):
             raise UserError("The VecEnv's episodes must have a dict with a return for just those that have ended.")
         if not all(np.isfinite(episode["return"]) for episode in step.episodes.values()):
             raise UserError("The return of one of the VecEnv's episodes is NaN or infinity. Give finite numbers.")
         if self._team_reward:
             reward[:] = reward.mean(axis=1, keepdims=True)
+        agent_terminated, agent_truncated = step.agent_ends
         return Step(
-            self._checked(step.observation, self.size, "observation"),
-            reward,
-            ends[0],
-            ends[1],
-            ends[2],
-            self._checked(step.final, int(np.any(ends, axis=0).sum()), "final"),
-            {b: {str(name): float(x) for name, x in step.episodes[b].items()} for b in finished},
-            *(_array(flags, team, bool, "agent_terminated and agent_truncated") for flags in step.agent_ends),
+            observation=self._checked(step.observation, self.size, "observation"),
+            reward=reward,
+            terminated=terminated,
+            truncated=truncated,
+            aborted=aborted,
+            final=self._checked(step.final, int(done.sum()), "final"),
+            episodes={b: {str(name): float(x) for name, x in step.episodes[b].items()} for b in finished},
+            agent_terminated=_array(agent_terminated, team, bool, "agent_terminated"),
+            agent_truncated=_array(agent_truncated, team, bool, "agent_truncated"),
         )
 
     @blaming_the_env()
     def get_state(self) -> State:
+        if not self._can_save:
+            return {}
         with self._globals:
-            return nest(self._name, {"saved": True, **nest("env", self._env.get_state())}) if self._can_save else {}
+            env_state = self._env.get_state()
+        return nest(self._name, {"saved": True, **nest("env", env_state)})
 
     @blaming_the_env()
     def set_state(self, state: State) -> None:
         if not self._can_save:
             raise CannotResume("the VecEnv has no get_state and set_state")
-        if not (ours := unnest(self._name, state)):
+        batch_state = unnest(self._name, state)
+        if not batch_state:
             raise CannotResume("the environments were saved in other batches (see pool.processes)")
         with self._globals:
-            self._env.set_state(unnest("env", ours))
+            self._env.set_state(unnest("env", batch_state))
 
     def close(self) -> None:
         close_quietly(self._env)
@@ -100,10 +115,13 @@ class CheckedVecEnv:
     def _can_save(self) -> bool:
         return hasattr(self._env, "get_state") and hasattr(self._env, "set_state")
 
-    def _checked(self, seen: Any, size: int, subject: str) -> Observation:
-        if not isinstance(seen, Observation):
-            raise UserError(f"The VecEnv's {subject} must be a mappo_tf.envs.Observation, not a {type(seen).__name__}.")
-        spec, team = self.spec, (size, self.spec.n_agents)
+    def _checked(self, observation: Any, size: int, subject: str) -> Observation:
+        """A copy of an observation of `size` environments, or a `UserError` if it does not fit the spec."""
+        if not isinstance(observation, Observation):
+            kind = type(observation).__name__
+            raise UserError(f"The VecEnv's {subject} must be a mappo_tf.envs.Observation, not a {kind}.")
+        spec = self.spec
+        team = (size, self.spec.n_agents)
         layout: dict[str, tuple[tuple[int, ...], type]] = {
             "obs": ((*team, spec.obs_size), np.float32),
             "state": ((size, spec.state_size), np.float32),
@@ -113,16 +131,18 @@ class CheckedVecEnv:
         }
         if spec.agent_state_size:
             layout["agent_state"] = ((*team, spec.agent_state_size), np.float32)
-        checked = Observation(
-            **{name: _array(getattr(seen, name), *kind, f"{subject}.{name}") for name, kind in layout.items()}
-        )
+        arrays = {
+            name: _array(getattr(observation, name), shape, dtype, f"{subject}.{name}")
+            for name, (shape, dtype) in layout.items()
+        }
+        checked = Observation(**arrays)
         if subject != "final" and not checked.action_mask.any(axis=-1).all():
             raise UserError("An agent of the VecEnv has no legal action. Allow one even to those that are not acting.")
         return checked
 
 
 def _array(value: Any, shape: tuple[int, ...], dtype: type, name: str) -> np.ndarray:
-    """A copy, since the environment may write over its own."""
+    """A checked copy. It is copied because the environment may write over its own array."""
     if np.shape(value) != shape:
         raise UserError(f"The VecEnv's {name} has shape {np.shape(value)}. By its spec it must have {shape}.")
     array: np.ndarray = np.array(value, dtype)

@@ -18,12 +18,15 @@ from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, MatchOver
 from mappo_tf.envs.vector.worker import CLOSING_SECONDS, Launching, Worker
 
 Limit = Literal["timeout", "start_timeout"]
+"""Which of the `PoolOptions` says how long to wait for a worker."""
 Build = Callable[[range], VecEnv]
 """Makes the environments with these indices. It is pickled, and called in the worker."""
 
 
 @dataclass(frozen=True)
 class PoolOptions:
+    """The `pool` settings: how many worker processes there are, and when one is restarted."""
+
     processes: int = setting(0, "Worker processes for your own env or Hanabi; 0 steps them here.", least=0, most=1024)
     timeout: float = setting(60.0, "Seconds for a step, after which a worker counts as hung.", above=0, most=1e6)
     start_timeout: float = setting(300.0, "Seconds for a worker to start, or to reset.", above=0, most=1e6)
@@ -31,6 +34,7 @@ class PoolOptions:
     process_gb: float = setting(0.1, "The memory to set aside for each worker, with its game.", above=0)
 
     def most_processes(self) -> int:
+        """How many workers fit into this machine's memory beside the trainer."""
         return max(int((total_memory() / 1e9 - TRAINER_GB) / self.process_gb), 1)
 
     def check_memory(self, processes: int, remedy: str) -> None:
@@ -43,16 +47,23 @@ class PoolOptions:
 
 
 class SubprocVecEnv:
-    """Each worker has a share of the environments. If `quiet`, a worker's output is shown only when it fails."""
+    """A `VecEnv` whose environments are shared out among worker processes, which step at the same time.
+
+    A worker that fails is restarted, and its episodes are `aborted`. If `quiet`, its output is shown only on a failure.
+    """
 
     def __init__(self, build: Build, indices: range, processes: int, options: PoolOptions, quiet: bool = False) -> None:
         self.size = len(indices)
-        self._build, self._options, self._quiet = build, options, quiet
+        self._build = build
+        self._options = options
+        self._quiet = quiet
         self._shares = [indices[share.start : share.stop] for share in shares_of(len(indices), processes)]
         self._start = indices.start
         self._faults = [0] * len(self._shares)
-        """Of each worker, since it last finished an episode."""
-        self._seed = self._steps = self.restarts = 0
+        """How often each worker has been restarted since it last finished an episode."""
+        self.restarts = 0
+        self._seed = 0
+        self._steps = 0
         self._has_started = False
         self._workers: list[Worker] = []
         try:
@@ -65,10 +76,12 @@ class SubprocVecEnv:
             raise
 
     def reset(self, seed: int) -> Observation:
-        self._seed, self._steps = seed, 0
+        self._seed = seed
+        self._steps = 0
         for worker in self._workers:
             worker.send("reset", seed)
-        observations, self._has_started = self._gather("start_timeout", self._restart), True
+        observations = self._gather("start_timeout", self._restart)
+        self._has_started = True
         return Observation.join(observations, np.concatenate)
 
     def step(self, actions: np.ndarray) -> Step:
@@ -91,7 +104,10 @@ class SubprocVecEnv:
         """A worker that fails now leaves a gap in the state, and is restarted at its next step."""
         for worker in self._workers:
             worker.send("get_state")
-        return {name: x for state in self._gather("timeout", self._lose_state) for name, x in state.items()}
+        state: State = {}
+        for worker_state in self._gather("timeout", self._lose_state):
+            state |= worker_state
+        return state
 
     def set_state(self, state: State) -> None:
         for worker in self._workers:
@@ -99,7 +115,8 @@ class SubprocVecEnv:
         self._gather("start_timeout", self._give_up)
 
     def close(self) -> None:
-        workers, self._workers = self._workers, []
+        workers = self._workers
+        self._workers = []
         try:
             for worker in workers:
                 worker.send("close")
@@ -111,6 +128,7 @@ class SubprocVecEnv:
                 worker.end()
 
     def _receive(self, w: int, limit: Limit, waited: float = 0.0) -> Any:
+        """Worker w's answer. Of its time limit, `waited` seconds have already gone on the workers before it."""
         seconds = getattr(self._options, limit)
         try:
             return self._workers[w].receive(max(seconds - waited, 1.0))
@@ -122,7 +140,9 @@ class SubprocVecEnv:
 
     def _gather(self, limit: Limit, recover: Callable[[int, Crash], Any]) -> list[Any]:
         """Each worker's answer or, after a crash, what `recover` makes of it."""
-        answers, refusal, waited = [], None, 0.0
+        answers = []
+        refusal = None
+        waited = 0.0
         for w in range(len(self._workers)):
             began = time.monotonic()
             try:
@@ -137,13 +157,23 @@ class SubprocVecEnv:
         return answers
 
     def _abort(self, w: int, crash: Crash) -> Step:
+        """Restart worker w, and return a step in which all of its episodes are aborted."""
         start = self._restart(w, crash)
-        no = np.zeros(len(start.obs), bool)
-        return Step(start, np.zeros(start.alive.shape, np.float32), no, no, ~no, final=start, episodes={})
+        size = len(start.obs)
+        return Step(
+            observation=start,
+            reward=np.zeros(start.alive.shape, np.float32),
+            terminated=np.zeros(size, bool),
+            truncated=np.zeros(size, bool),
+            aborted=np.ones(size, bool),
+            final=start,
+            episodes={},
+        )
 
     def _restart(self, w: int, crash: Crash) -> Observation:
-        hopeless = isinstance(crash, Hang) and not self._has_started  # it would take as long again to find that out
-        while isinstance(crash, MatchOver) or (self._faults[w] < self._options.restarts and not hopeless):
+        """Replace worker w and reset its environments, trying as often as `pool.restarts` allows."""
+        never_started = isinstance(crash, Hang) and not self._has_started  # another try would only hang as long again
+        while isinstance(crash, MatchOver) or (self._faults[w] < self._options.restarts and not never_started):
             if not isinstance(crash, MatchOver):
                 self._faults[w] += 1
                 self.restarts += 1
@@ -164,7 +194,7 @@ class SubprocVecEnv:
         return self._give_up(w, crash)
 
     def _lose_state(self, w: int, crash: Crash) -> State:
-        """The worker is ended, lest a late answer pass for that of the next call."""
+        """End the worker, so that a late answer cannot be taken for that of the next call."""
         self._workers[w].end()
         return {}
 
@@ -173,5 +203,6 @@ class SubprocVecEnv:
         raise EnvError(f"Gave up on {self._subject(w)}{tries}: {crash}.{self._workers[w].last_output()}") from None
 
     def _subject(self, w: int) -> str:
+        """What a message calls worker w's environments."""
         share = self._shares[w]
         return f"environment {share.start}" if len(share) == 1 else f"environments {share.start} to {share[-1]}"

@@ -15,6 +15,8 @@ from mappo_tf.envs.global_random import GlobalRandom
 
 
 class Transition(NamedTuple):
+    """What follows a joint action in one environment. `observation` is the last of an episode that ends here."""
+
     observation: Observation
     reward: np.ndarray
     """[N]."""
@@ -43,14 +45,14 @@ class SingleEnv:
         raise NotImplementedError
 
     def statistics(self) -> Mapping[str, float]:
-        """Figures of the episode that has just ended."""
+        """Metrics of the episode that has just ended."""
         return {}
 
     def close(self) -> None:
         pass
 
 
-class Seat:
+class EnvSlot:
     """An environment and its episode in progress.
 
     Each episode has a seed of its own, so that its seed and its actions are all the state there is to save: playing
@@ -64,7 +66,9 @@ class Seat:
             self.env = make(seed)
 
     def begin(self, seed: int, episode: int = 0) -> None:
-        self._seed, self._episode = seed, episode
+        """Start the episode of this number. Its own seed is derived from `seed`, which is the environment's."""
+        self._seed = seed
+        self._episode = episode
         self._actions: list[np.ndarray] = []
         self._return = np.zeros(self.env.spec.n_agents)
         seed = small_seed(seed, "episode", episode)
@@ -77,7 +81,9 @@ class Seat:
             step = self.env.step(actions)
         self.observation = step.observation
         self._return += step.reward
-        return step._replace(truncated=not step.terminated) if len(self._actions) == self._limit else step
+        if len(self._actions) == self._limit:
+            return step._replace(truncated=not step.terminated)
+        return step
 
     def finish(self) -> Episode:
         """Sum the episode up, and begin the next."""
@@ -103,9 +109,10 @@ class Seat:
 
     def _replay(self, actions: np.ndarray) -> bool:
         """Take a step of the saved episode. Returns False as soon as it has plainly gone another way."""
-        seen = self.observation
-        if actions.ndim == 1 and not (seen.action_mask[np.arange(len(actions)), actions] | ~seen.acting).all():
-            return False
+        if actions.ndim == 1:
+            is_legal = self.observation.action_mask[np.arange(len(actions)), actions]
+            if not is_legal[self.observation.acting].all():
+                return False
         step = self.step(actions)
         return not (step.terminated or step.truncated)
 
@@ -115,62 +122,75 @@ class Seat:
 
 
 class SyncVecEnv:
-    """`indices` are the environments' places in the whole run, which seed them and name their state.
+    """A `VecEnv` that steps `SingleEnv`s one after the other, in this process.
 
+    `indices` are the environments' places in the whole run, which seed them and name their state.
     `make` is given a seed, for an environment that takes one only when it is made.
     """
 
     @blaming_the_env()
     def __init__(self, make: Callable[[int], SingleEnv], seed: int, limit: int | None, indices: Sequence[int]) -> None:
         self.size = len(indices)
-        self._seats: dict[int, Seat] = {}
+        self._slots: dict[int, EnvSlot] = {}
         try:
             for index in indices:
-                self._seats[index] = Seat(make, small_seed(seed, "making", index), limit)
+                self._slots[index] = EnvSlot(make, small_seed(seed, "making", index), limit)
         except BaseException:
             self.close()
             raise
-        self._first = self._seats[indices[0]].env
+        self._first = self._slots[indices[0]].env
         self.spec = self._first.spec
 
     @blaming_the_env()
     def reset(self, seed: int) -> Observation:
-        for index, seat in self._seats.items():
-            seat.begin(derive_seed(seed, "environment", index))
+        for index, slot in self._slots.items():
+            slot.begin(derive_seed(seed, "environment", index))
         observation = self._observe()
-        self._nothing = observation.take(slice(0))
+        self._empty_observation = observation.take(slice(0))
         return observation
 
     @blaming_the_env()
     def step(self, actions: np.ndarray) -> Step:
-        seats = list(self._seats.values())
-        seen, rewards, terminated, truncated, *leaving = zip(*map(Seat.step, seats, actions), strict=True)
-        ended = [b for b in range(self.size) if terminated[b] or truncated[b]]
-        final = Observation.join([seen[b] for b in ended], np.array) if ended else self._nothing
-        episodes = {b: seats[b].finish() for b in ended}
-        ends = np.array([terminated, truncated, [False] * self.size], bool)
-        nobody = np.zeros(self.spec.n_agents, bool)
-        agent_ends = [np.array([nobody if row is None else row for row in rows]) for rows in leaving]
-        reward = np.array(rewards, np.float32)
-        return Step(self._observe(), reward, ends[0], ends[1], ends[2], final, episodes, *agent_ends)
+        slots = list(self._slots.values())
+        steps = [slot.step(action) for slot, action in zip(slots, actions, strict=True)]
+        ended = [b for b, step in enumerate(steps) if step.terminated or step.truncated]
+        final = Observation.join([steps[b].observation for b in ended], np.array) if ended else self._empty_observation
+        episodes = {b: slots[b].finish() for b in ended}
+        return Step(
+            observation=self._observe(),
+            reward=np.array([step.reward for step in steps], np.float32),
+            terminated=np.array([step.terminated for step in steps], bool),
+            truncated=np.array([step.truncated for step in steps], bool),
+            aborted=np.zeros(self.size, bool),
+            final=final,
+            episodes=episodes,
+            agent_terminated=self._stack_flags([step.agent_terminated for step in steps]),
+            agent_truncated=self._stack_flags([step.agent_truncated for step in steps]),
+        )
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Call a method of the first environment."""
         return getattr(self._first, method)(*arguments)
 
     def get_state(self) -> State:
-        return {
-            name: x for index, seat in self._seats.items() for name, x in nest(str(index), seat.get_state()).items()
-        }
+        state: State = {}
+        for index, slot in self._slots.items():
+            state |= nest(str(index), slot.get_state())
+        return state
 
     @blaming_the_env()
     def set_state(self, state: State) -> None:
-        for index, seat in self._seats.items():
-            seat.set_state(unnest(str(index), state))
+        for index, slot in self._slots.items():
+            slot.set_state(unnest(str(index), state))
 
     def close(self) -> None:
-        for seat in self._seats.values():
-            seat.env.close()
+        for slot in self._slots.values():
+            slot.env.close()
+
+    def _stack_flags(self, rows: Sequence[np.ndarray | None]) -> np.ndarray:
+        """`[B, N]` bool, from each environment's `[N]` flags. None stands for a row of False."""
+        nobody = np.zeros(self.spec.n_agents, bool)
+        return np.array([nobody if row is None else row for row in rows])
 
     def _observe(self) -> Observation:
-        return Observation.join([seat.observation for seat in self._seats.values()], np.array)
+        return Observation.join([slot.observation for slot in self._slots.values()], np.array)

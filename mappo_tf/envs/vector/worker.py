@@ -47,8 +47,9 @@ def announce_launch() -> None:
 
 
 class Worker:
-    """The process leads a group of its own, which holds all that it starts and which Ctrl-C does not reach.
+    """The parent's handle on one child process that hosts a batch of environments.
 
+    The child leads a process group of its own, which holds all that it starts and which Ctrl-C does not reach.
     Beside it a shell waits on a pipe from this process. When that closes, be it by `end` or because this process was
     killed, the shell kills the group and removes its temporary folder. That shell is no child of this process, since
     Ray kills an actor's children along with it.
@@ -60,16 +61,16 @@ class Worker:
             raise UserError("Worker processes need Linux or macOS. On Windows, use WSL.")
         folder = tempfile.mkdtemp(prefix="mappo_tf-")
         self._log = Path(folder, "output.log")
-        self._connection, theirs = Pipe()
+        self._connection, child_end = Pipe()
         self._poller = select.poll()  # the connection's own poll builds a selector each time
         self._poller.register(self._connection, select.POLLIN)
-        with theirs, self._log.open("ab") as log:
+        with child_end, self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
+                [sys.executable, "-c", _START, str(child_end.fileno()), *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=log if quiet else 2,
                 stderr=log if quiet else 2,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 env={**_ONE_THREAD, **os.environ, "TMPDIR": folder},
                 start_new_session=True,
             )
@@ -107,7 +108,8 @@ class Worker:
         """The end of its log, as a paragraph to add to a message."""
         with contextlib.suppress(OSError), self._log.open("rb") as log:
             log.seek(max(self._log.stat().st_size - 4000, 0))
-            if lines := log.read().decode(errors="replace").strip().splitlines()[-LOG_LINES:]:
+            lines = log.read().decode(errors="replace").strip().splitlines()[-LOG_LINES:]
+            if lines:
                 return "\nIts last output:\n" + "\n".join(f"  {line}" for line in lines)
         return ""
 
@@ -118,6 +120,7 @@ class Worker:
                 self._connection.recv_bytes()
 
     def end(self) -> None:
+        """Kill the process and all that it has started."""
         if self._guard.returncode is None:
             self._guard.communicate()
         self._process.kill()
@@ -133,14 +136,15 @@ def _reduce_array(array: np.ndarray) -> Any:
 
 
 def _dumps(value: Any) -> bytes:
-    pickler = pickle.Pickler(data := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    data = io.BytesIO()
+    pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
     pickler.dispatch_table = {np.ndarray: _reduce_array}
     pickler.dump(value)
     return data.getvalue()
 
 
 class _Terminated(BaseException):
-    """Not a `SystemExit`, which would be blamed on the environment."""
+    """Raised in the child on SIGTERM. It is no `SystemExit`, since that would be blamed on the environment."""
 
 
 def _terminate(number: int, frame: object) -> NoReturn:
@@ -156,8 +160,10 @@ def serve(descriptor: int) -> None:
     _to_parent = connection = Connection(descriptor)
     batch = None
     try:
-        while (request := pickle.loads(connection.recv_bytes()))[0] != "close":
-            method, arguments = request
+        while True:
+            method, arguments = pickle.loads(connection.recv_bytes())
+            if method == "close":
+                break
             try:
                 with blaming_the_env():
                     if method == "build":

@@ -15,6 +15,8 @@ LOST = (protocol.ConnectionError, protocol.ProtocolError)
 
 
 class StarCraft2Env:
+    """Takes the place of `smac.env.StarCraft2Env` where that package is not installed."""
+
     def __init__(self, map_name, seed, difficulty, game_version, **options):
         self._battle = BattleEnv(map_name, seed=seed, **options)
         self._seed, self._difficulty, self._version = seed, int(difficulty), game_version

@@ -6,7 +6,7 @@ Each fills rows of zeros from left to right. A helper takes the column to write 
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, kernel, rule
+from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline
 from mappo_tf.envs.battle.orders import heading
 from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP, NORTH, STOP
 
@@ -16,9 +16,18 @@ MOVES = FIRST_TARGET - NORTH
 SURROUNDINGS = ((0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (-1, -1), (1, -1), (-1, 1))
 
 OPTIONS = (
-    *("death_masking", "add_center_xy", "add_distance_state", "add_xy_state", "add_visible_state"),
-    *("add_enemy_action_state", "add_move_state", "obs_all_health", "obs_own_health", "obs_last_action"),
-    *("obs_pathing_grid", "state_last_action"),
+    "death_masking",
+    "add_center_xy",
+    "add_distance_state",
+    "add_xy_state",
+    "add_visible_state",
+    "add_enemy_action_state",
+    "add_move_state",
+    "obs_all_health",
+    "obs_own_health",
+    "obs_last_action",
+    "obs_pathing_grid",
+    "state_last_action",
 )
 LAYOUT = np.dtype(
     [(name, "?") for name in (*OPTIONS, "ally_shields", "enemy_shields")]
@@ -26,62 +35,63 @@ LAYOUT = np.dtype(
     + [(name, "f8") for name in ("move_amount", "centre_x", "centre_y", "extent_x", "extent_y")],
     align=True,
 )
+"""The options and sizes that decide which columns there are, as one record that compiled code can read."""
 
 
-@rule
+@njit_inline
 def _value(row: np.ndarray, at: int, value: float, show: bool) -> int:
     if show:
         row[np.uint32(at)] = value
     return at + 1
 
 
-@rule
+@njit_inline
 def _one_hot(row: np.ndarray, at: int, index: int, width: int, show: bool) -> int:
     if show and 0 <= index < width:
         row[at + index] = 1
     return at + width
 
 
-@rule
-def _apart_squared(me: Record, unit: Record) -> float:
+@njit_inline
+def _distance_squared(me: Record, unit: Record) -> float:
     """In double precision, as in SMAC: a unit exactly at the edge of a range must fall on the same side of it."""
     dx, dy = np.float64(unit.x) - me.x, np.float64(unit.y) - me.y
     return dx * dx + dy * dy
 
 
-@rule
-def _apart(me: Record, unit: Record) -> float:
-    return np.sqrt(_apart_squared(me, unit))
+@njit_inline
+def _distance(me: Record, unit: Record) -> float:
+    return np.sqrt(_distance_squared(me, unit))
 
 
-@rule
+@njit_inline
 def _offset(row: np.ndarray, at: int, me: Record, unit: Record, show: bool) -> int:
     at = _value(row, at, (unit.x - me.x) * (1 / SIGHT_RANGE), show)
     return _value(row, at, (unit.y - me.y) * (1 / SIGHT_RANGE), show)
 
 
-@rule
-def _relation(row: np.ndarray, at: int, flag: bool, apart: float, me: Record, unit: Record, show: bool) -> int:
+@njit_inline
+def _relation(row: np.ndarray, at: int, flag: bool, distance: float, me: Record, unit: Record, show: bool) -> int:
     """A flag, then the distance and the offset from `me`."""
     at = _value(row, at, flag, show)
-    at = _value(row, at, apart * (1 / SIGHT_RANGE), show)
+    at = _value(row, at, distance * (1 / SIGHT_RANGE), show)
     return _offset(row, at, me, unit, show)
 
 
-@rule
+@njit_inline
 def _centre(row: np.ndarray, at: int, layout: Record, unit: Record, show: bool) -> int:
     at = _value(row, at, (unit.x - layout.centre_x) / layout.extent_x, show)
     return _value(row, at, (unit.y - layout.centre_y) / layout.extent_y, show)
 
 
-@rule
+@njit_inline
 def _shield(row: np.ndarray, at: int, layout: Record, unit: Record, show: bool) -> int:
     if not (layout.enemy_shields if unit.enemy else layout.ally_shields):
         return at
     return _value(row, at, unit.shield / unit.max_shield, show and unit.max_shield > 0)
 
 
-@rule
+@njit_inline
 def _health(row: np.ndarray, at: int, layout: Record, unit: Record, wanted: bool, show: bool) -> int:
     if not wanted:
         return at
@@ -89,35 +99,36 @@ def _health(row: np.ndarray, at: int, layout: Record, unit: Record, wanted: bool
     return _shield(row, at, layout, unit, show)
 
 
-@rule
+@njit_inline
 def _cooldown(row: np.ndarray, at: int, unit: Record, show: bool) -> int:
-    return _value(row, at, (unit.energy if unit.heal_rate > 0 else max(unit.cooldown, 0)) / unit.cooldown_scale, show)
+    value = unit.energy if unit.heal_rate > 0 else max(unit.cooldown, 0)
+    return _value(row, at, value / unit.cooldown_scale, show)
 
 
-@rule
+@njit_inline
 def _type(row: np.ndarray, at: int, layout: Record, unit: Record, show: bool) -> int:
     return _one_hot(row, at, unit.type_bit, layout.type_bits, show)
 
 
-@rule
+@njit_inline
 def _last_action(row: np.ndarray, at: int, layout: Record, unit: Record, wanted: bool, show: bool) -> int:
     return _one_hot(row, at, unit.last_action, layout.n_actions, show) if wanted else at
 
 
-@rule
+@njit_inline
 def _moves(row: np.ndarray, at: int, mask: np.ndarray) -> int:
     for move in range(MOVES):
         row[at + move] = mask[NORTH + move]
     return at + MOVES
 
 
-@rule
+@njit_inline
 def _cell(walkable: np.ndarray, x: float, y: float, outside: bool) -> bool:
     column, row = int(x), int(y)
     return walkable[column, row] if 0 <= column < walkable.shape[0] and 0 <= row < walkable.shape[1] else outside
 
 
-@rule
+@njit_inline
 def _surroundings(row: np.ndarray, at: int, layout: Record, me: Record, walkable: np.ndarray) -> int:
     if layout.obs_pathing_grid:
         for dx, dy in SURROUNDINGS:
@@ -126,33 +137,33 @@ def _surroundings(row: np.ndarray, at: int, layout: Record, me: Record, walkable
     return at
 
 
-@rule
+@njit_inline
 def _seen_enemies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, me: Record, mask: np.ndarray) -> int:
     for j in range(layout.n_agents, len(units)):
         unit = units[j]
-        apart = _apart(me, unit)
-        show = (unit.health > 0) & (apart < SIGHT_RANGE)
-        at = _relation(row, at, mask[FIRST_TARGET + j - layout.n_agents], apart, me, unit, show)
+        distance = _distance(me, unit)
+        show = (unit.health > 0) & (distance < SIGHT_RANGE)
+        at = _relation(row, at, mask[FIRST_TARGET + j - layout.n_agents], distance, me, unit, show)
         at = _health(row, at, layout, unit, layout.obs_all_health, show)
         at = _type(row, at, layout, unit, show)
     return at
 
 
-@rule
+@njit_inline
 def _seen_allies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, i: int) -> int:
     for j in range(layout.n_agents):
         if j != i:
             unit = units[j]
-            apart = _apart(units[i], unit)
-            show = (unit.health > 0) & (apart < SIGHT_RANGE)
-            at = _relation(row, at, True, apart, units[i], unit, show)
+            distance = _distance(units[i], unit)
+            show = (unit.health > 0) & (distance < SIGHT_RANGE)
+            at = _relation(row, at, True, distance, units[i], unit, show)
             at = _health(row, at, layout, unit, layout.obs_all_health, show)
             at = _type(row, at, layout, unit, show)
             at = _last_action(row, at, layout, unit, layout.obs_last_action, show)
     return at
 
 
-@rule
+@njit_inline
 def _global_unit(row: np.ndarray, at: int, layout: Record, unit: Record, centre: bool) -> int:
     """A unit as SMAC's state has it."""
     show = unit.health > 0
@@ -165,10 +176,11 @@ def _global_unit(row: np.ndarray, at: int, layout: Record, unit: Record, centre:
     return _type(row, at, layout, unit, show)
 
 
-@rule
+@njit_inline
 def is_legal_target(units: np.ndarray, i: int, j: int) -> bool:
-    healers = units[i].heal_rate > 0 and units[j].heal_rate > 0 and not units[j].enemy
-    return (units[j].health > 0) & (not healers) & (_apart_squared(units[i], units[j]) <= SHOOT_RANGE**2)
+    """Whether SMAC's mask lets agent i attack or heal unit j."""
+    both_heal = units[i].heal_rate > 0 and units[j].heal_rate > 0 and not units[j].enemy
+    return (units[j].health > 0) & (not both_heal) & (_distance_squared(units[i], units[j]) <= SHOOT_RANGE**2)
 
 
 @kernel
@@ -179,7 +191,8 @@ def write_masks(
     for b in range(len(units)):
         team = units[b]
         for i in range(layout.n_agents):
-            me, mask = team[i], masks[b, i]
+            me = team[i]
+            mask = masks[b, i]
             alive[b, i] = me.health > 0
             if me.health <= 0:
                 mask[NO_OP] = True
@@ -204,7 +217,8 @@ def write_smac_obs(
         for i in range(layout.n_agents):
             me = team[i]
             if me.health > 0:
-                row, mask = obs[b, i], masks[b, i]
+                row = obs[b, i]
+                mask = masks[b, i]
                 at = _moves(row, 0, mask)
                 at = _surroundings(row, at, layout, me, walkable)
                 at = _seen_enemies(row, at, layout, team, me, mask)
@@ -223,7 +237,8 @@ def write_paper_obs(
         for i in range(layout.n_agents):
             me = team[i]
             if me.health > 0:
-                row, mask = obs[b, i], masks[b, i]
+                row = obs[b, i]
+                mask = masks[b, i]
                 at = _seen_allies(row, 0, layout, team, i)
                 at = _seen_enemies(row, at, layout, team, me, mask)
                 at = _moves(row, at, mask)
@@ -238,7 +253,8 @@ def write_paper_obs(
 def write_smac_state(units: np.ndarray, states: np.ndarray, layouts: np.ndarray) -> None:
     layout = layouts[0]
     for b in range(len(units)):
-        row, at = states[b], 0
+        row = states[b]
+        at = 0
         for j in range(units.shape[1]):
             at = _global_unit(row, at, layout, units[b, j], True)
         for i in range(layout.n_agents):
@@ -251,19 +267,23 @@ def write_paper_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray, 
     layout = layouts[0]
     for b in range(len(units)):
         for i in range(layout.n_agents):
-            me, row, mask, at = units[b, i], states[b, i], masks[b, i], 0
+            me = units[b, i]
+            row = states[b, i]
+            mask = masks[b, i]
+            at = 0
             if me.health <= 0 and layout.death_masking:
                 continue
             for j in range(units.shape[1]):
                 unit = units[b, j]
-                apart, show = _apart(me, unit), unit.health > 0 and me.health > 0
+                distance = _distance(me, unit)
+                show = unit.health > 0 and me.health > 0
                 at = _global_unit(row, at, layout, unit, layout.add_center_xy)
                 if layout.add_distance_state:
-                    at = _value(row, at, apart / SIGHT_RANGE, show)
+                    at = _value(row, at, distance / SIGHT_RANGE, show)
                 if layout.add_xy_state:
                     at = _offset(row, at, me, unit, show)
                 if layout.add_visible_state:
-                    at = _value(row, at, apart < SIGHT_RANGE, show)
+                    at = _value(row, at, distance < SIGHT_RANGE, show)
                 if layout.add_enemy_action_state and unit.enemy:
                     at = _value(row, at, mask[FIRST_TARGET + j - layout.n_agents], show)
                 at = _last_action(row, at, layout, unit, layout.state_last_action, show and not unit.enemy)
@@ -276,21 +296,27 @@ def write_pruned_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray,
     layout = layouts[0]
     for b in range(len(units)):
         for i in range(layout.n_agents):
-            me, row, mask, at = units[b, i], states[b, i], masks[b, i], 0
+            me = units[b, i]
+            row = states[b, i]
+            mask = masks[b, i]
+            at = 0
             if me.health <= 0 and layout.death_masking:
                 continue
             for j in range(layout.n_agents):
                 if j != i:
                     unit = units[b, j]
-                    apart, show = _apart(me, unit), unit.health > 0
-                    at = _relation(row, at, apart < SIGHT_RANGE, apart, me, unit, show and me.health > 0)
+                    distance = _distance(me, unit)
+                    show = unit.health > 0
+                    at = _relation(row, at, distance < SIGHT_RANGE, distance, me, unit, show and me.health > 0)
                     at = _cooldown(row, at, unit, show)
                     at = _pruned_ally(row, at, layout, unit, layout.obs_all_health, show)
             for j in range(layout.n_agents, units.shape[1]):
                 unit = units[b, j]
-                apart, show, in_reach = _apart(me, unit), unit.health > 0, mask[FIRST_TARGET + j - layout.n_agents]
-                at = _relation(row, at, in_reach, apart, me, unit, show and me.health > 0)
-                at = _value(row, at, apart < SIGHT_RANGE, show and me.health > 0)
+                distance = _distance(me, unit)
+                show = unit.health > 0
+                in_reach = mask[FIRST_TARGET + j - layout.n_agents]
+                at = _relation(row, at, in_reach, distance, me, unit, show and me.health > 0)
+                at = _value(row, at, distance < SIGHT_RANGE, show and me.health > 0)
                 at = _health(row, at, layout, unit, layout.obs_all_health, show)
                 at = _type(row, at, layout, unit, show)
                 if layout.add_center_xy:
@@ -300,7 +326,7 @@ def write_pruned_state(units: np.ndarray, masks: np.ndarray, states: np.ndarray,
             _pruned_ally(row, at, layout, me, layout.obs_own_health, True)
 
 
-@rule
+@njit_inline
 def _pruned_ally(row: np.ndarray, at: int, layout: Record, unit: Record, health: bool, show: bool) -> int:
     at = _health(row, at, layout, unit, health, show)
     if layout.add_center_xy:
