@@ -18,11 +18,13 @@ from mappo_tf import load_config
 from mappo_tf.core.machine import available_cores
 from mappo_tf.envs.registry import make_env
 
-SECONDS, STEPS, TRIALS = 0.005, 100, 5
+SECONDS = 0.005
+STEPS = 100
+TRIALS = 5
 
 
 class Slow:
-    """An environment with PyMARL's interface."""
+    """An environment with PyMARL's interface, whose step computes or waits for `SECONDS`."""
 
     def __init__(self, computes: bool) -> None:
         self._computes = computes
@@ -59,10 +61,10 @@ def milliseconds(step: Callable[[np.ndarray], object], actions: np.ndarray) -> f
 
 def measure(computes: bool, processes: int) -> results.Row:
     settings: dict[str, Any] = {"env": "experiments.pool_overhead:Slow", "env_args": {"computes": computes}}
-    here, actions = make_env(load_config(**settings).environment, 1), np.zeros((processes, 3), np.int32)
-    with contextlib.closing(
-        make_env(load_config(**settings, pool={"processes": processes}).environment, processes)
-    ) as pool:
+    here = make_env(load_config(**settings).environment, 1)
+    actions = np.zeros((processes, 3), np.int32)
+    pooled_config = load_config(**settings, pool={"processes": processes})
+    with contextlib.closing(make_env(pooled_config.environment, processes)) as pool:
         here.reset(0)
         pool.reset(0)
         steps = (Slow(computes).step, actions[0]), (here.step, actions[:1]), (pool.step, actions)

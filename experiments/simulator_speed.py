@@ -24,12 +24,14 @@ TRIALS = 5
 Trial = Callable[[], float]
 
 
-def our_trial(map_name: str, battles: int, threads: int) -> Trial:
+def simulator_trial(map_name: str, battles: int, threads: int) -> Trial:
     """Only `step` is timed: drawing actions in NumPy is no part of the simulator."""
     env = BattleVecEnv(find_map(map_name)[1], size=battles, threads=threads)
 
     def trial() -> float:
-        random, observation, seconds = np.random.default_rng(0), env.reset(0), 0.0
+        random = np.random.default_rng(0)
+        observation = env.reset(0)
+        seconds = 0.0
         for _ in range(STEPS):
             actions = (observation.action_mask + random.random(observation.action_mask.shape)).argmax(axis=-1)
             began = time.perf_counter()
@@ -46,7 +48,8 @@ def peer_trial(python: str, map_name: str, battles: int) -> Iterator[Trial]:
     command = [python, str(Path(__file__).with_name("smax_steps.py")), map_name, str(battles), str(STEPS)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
         assert peer.stdin and peer.stdout
-        requests, replies = peer.stdin, peer.stdout
+        requests = peer.stdin
+        replies = peer.stdout
         if "ready\n" not in replies:
             raise SystemExit(f"{python} could not run SMAX on {map_name}. Give an interpreter that has jaxmarl.")
 
@@ -58,7 +61,10 @@ def peer_trial(python: str, map_name: str, battles: int) -> Iterator[Trial]:
 
 
 def measure(map_name: str, battles: int, peer: str | None) -> results.Row:
-    trials = {"one_core": our_trial(map_name, battles, 1), "all_cores": our_trial(map_name, battles, available_cores())}
+    trials = {
+        "one_core": simulator_trial(map_name, battles, 1),
+        "all_cores": simulator_trial(map_name, battles, available_cores()),
+    }
     with contextlib.ExitStack() as stack:
         if peer:
             trials["smax"] = stack.enter_context(peer_trial(peer, map_name, battles))

@@ -10,15 +10,26 @@ import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from shutil import which
+from typing import NamedTuple
 
 from mappo_tf import __version__
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import EnvFlags, add_flags
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.machine import available_cores, total_memory
-from mappo_tf.envs.registry import BACKENDS, backend_of, make_env
+from mappo_tf.envs.registry import BACKENDS, InstallCheck, backend_of, make_env
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.runs.config_files import load_config
+
+
+class Check(NamedTuple):
+    """One line of the doctor's report."""
+
+    name: str
+    run: Callable[[], str]
+    """Says what it found, or raises an error with the remedy."""
+    needed: bool
+    """Whether the chosen back end cannot do without it."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,43 +41,52 @@ def _doctor(argv: Sequence[str] | None) -> int:
     add_flags(parser, EnvFlags)
     given = parser.parse(argv)
     config = load_config(**given)
-    environment = config.environment
-    needed = config.backend.install_checks(environment)
-    checks: list[tuple[str, Callable[[], str], bool]] = [
-        ("mappo_tf", _machine, True),
-        ("TensorFlow", _tensorflow, True),
-        ("GPU", _gpu, False),
-    ]
-    installs = {name: check for backend in BACKENDS for name, check in backend.install_checks(environment).items()}
-    checks += [(name, check, name in needed) for name, check in installs.items()]
-    healthy = all([_report(*check) for check in checks])  # noqa: C419, since every check is to be reported
+    passed = [_report(check) for check in _checks(config.environment)]
+    healthy = all(passed)
     if healthy and given:
-        healthy = _report("A trial", lambda: _trial(environment), needed=True)
+        healthy = _report(Check("A trial", lambda: _trial(config.environment), needed=True))
     print(f"\n{'Ready' if healthy else 'Not ready'} for --env {config.env}.")
     return 0 if healthy else 1
 
 
-def _report(name: str, check: Callable[[], str], needed: bool) -> bool:
+def _checks(config: EnvConfig) -> list[Check]:
+    """Those of the machine, then those of every back end. A check that two back ends share is listed once."""
+    needed = backend_of(config.env).install_checks(config)
+    installs: dict[str, InstallCheck] = {}
+    for backend in BACKENDS:
+        installs |= backend.install_checks(config)
+    return [
+        Check("mappo_tf", _machine, needed=True),
+        Check("TensorFlow", _tensorflow, needed=True),
+        Check("GPU", _gpu, needed=False),
+        *(Check(name, run, needed=name in needed) for name, run in installs.items()),
+    ]
+
+
+def _report(check: Check) -> bool:
+    """Run a check and print its line. Returns False if something that is needed is missing."""
     try:
-        status, text = "ok", check()
+        text = check.run()
+        status = "ok"
     except (UserError, RunError) as error:
-        status, text = "FAILED" if needed else "absent", str(error)
-    print(f"{status:8}{name:15}{textwrap.indent(text, ' ' * 23).lstrip()}", flush=True)
+        text = str(error)
+        status = "FAILED" if check.needed else "absent"
+    print(f"{status:8}{check.name:15}{textwrap.indent(text, ' ' * 23).lstrip()}", flush=True)
     return status != "FAILED"
 
 
 def _machine() -> str:
-    return (
-        f"{__version__}, Python {platform.python_version()}, {available_cores()} cores, {total_memory() / 1e9:.0f} GB"
-    )
+    gigabytes = total_memory() / 1e9
+    return f"{__version__}, Python {platform.python_version()}, {available_cores()} cores, {gigabytes:.0f} GB"
 
 
 def _tensorflow() -> str:
-    """In a process of its own, which a build for another kind of CPU would kill."""
+    """Try it in a process of its own, since a build for another kind of CPU kills the process that loads it."""
     code = "import tensorflow as tf; tf.matmul([[1.0]], [[1.0]]); print(tf.__version__)"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     if result.returncode:
-        reason = (result.stderr.strip().splitlines() or [f"status {result.returncode}"])[-1]
+        lines = result.stderr.strip().splitlines()
+        reason = lines[-1] if lines else f"status {result.returncode}"
         raise UserError(f"It does not run ({reason}). Run: pip install --upgrade --force-reinstall tensorflow")
     return result.stdout.strip()
 
@@ -89,6 +109,7 @@ def _gpu() -> str:
 
 
 def _trial(config: EnvConfig) -> str:
+    """Play an episode or, in a user's own environment, do all that `check_env` does."""
     from mappo_tf.envs.adapters.checking import check_batch
     from mappo_tf.runtime.evaluator import Bystander, play
 

@@ -15,7 +15,8 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=500)
     results.add_save_flag(parser)
     arguments = parser.parse_args()
-    data, episodes = arguments.data, arguments.episodes
+    data = arguments.data
+    episodes = arguments.episodes
     for needed in ("policies/index.json", "episodes/3m.npz"):
         if not (data / needed).is_file():
             parser.error(f"{data} has no {needed}. docs/fidelity.md says what the folder holds.")

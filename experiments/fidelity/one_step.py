@@ -17,8 +17,10 @@ AGENTS = 3
 
 def one_step_errors(data: Path) -> list[Row]:
     recorded = dict(np.load(data / "episodes/3m.npz"))
-    state, length = recorded["state"], recorded["length"]
-    allies, enemies = state[..., :12].reshape(*state.shape[:2], 3, 4), state[..., 12:21].reshape(*state.shape[:2], 3, 3)
+    state = recorded["state"]
+    length = recorded["length"]
+    allies = state[..., :12].reshape(*state.shape[:2], 3, 4)  # health, cooldown, x, y
+    enemies = state[..., 12:21].reshape(*state.shape[:2], 3, 3)  # health, x, y
     position = 16 + 28 * np.concatenate([allies[..., 2:], enemies[..., 1:]], axis=2)
     health = np.round(45 * np.concatenate([allies[..., 0], enemies[..., 0]], axis=2))
     cooldown = 15 * allies[..., 1]
@@ -34,21 +36,24 @@ def one_step_errors(data: Path) -> list[Row]:
     for t in range(length.max()):
         units["x"], units["y"] = position[:, t].transpose(2, 0, 1)
         units["health"] = health[:, t] * (t < length)[:, None]
-        ours = units["cooldown"][:, :AGENTS]
-        ours[:] = np.where(cooldown[:, t] > 0, cooldown[:, t], np.minimum(ours, 0))
+        simulated_cooldown = units["cooldown"][:, :AGENTS]
+        simulated_cooldown[:] = np.where(cooldown[:, t] > 0, cooldown[:, t], np.minimum(simulated_cooldown, 0))
         alive = units["health"] > 0
         simulator.advance(recorded["actions"][:, t].astype(np.int64))
 
         survives = alive & (health[:, t + 1] > 0)
         missed = np.linalg.norm(_positions(units) - position[:, t + 1], axis=-1)
         moved = np.linalg.norm(position[:, t + 1] - position[:, t], axis=-1) > 1e-3
-        for name, error in {
+        health_error = np.abs(units["health"] - health[:, t + 1])
+        cooldown_error = np.abs(np.maximum(simulated_cooldown, 0) - cooldown[:, t + 1])
+        step_errors = {
             "position, all units (cells)": missed[survives],
             "position, units that moved (cells)": missed[survives & moved],
-            "agents' health": np.abs(units["health"] - health[:, t + 1])[:, :AGENTS][alive[:, :AGENTS]],
-            "enemies' health": np.abs(units["health"] - health[:, t + 1])[:, AGENTS:][alive[:, AGENTS:]],
-            "agents' cooldown (loops)": np.abs(np.maximum(ours, 0) - cooldown[:, t + 1])[survives[:, :AGENTS]],
-        }.items():
+            "agents' health": health_error[:, :AGENTS][alive[:, :AGENTS]],
+            "enemies' health": health_error[:, AGENTS:][alive[:, AGENTS:]],
+            "agents' cooldown (loops)": cooldown_error[survives[:, :AGENTS]],
+        }
+        for name, error in step_errors.items():
             errors.setdefault(name, []).append(error)
 
     rows = []

@@ -34,22 +34,29 @@ class PymarlAgent(Bystander):
         return {name: np.zeros((size, self._n_agents, last), np.float32) for name, last in shapes.items()}
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        obs, action_mask = observation.obs, observation.action_mask
-        hidden, previous = (memory[name] * ~first[:, None, None] for name in ("hidden", "previous"))
+        obs = observation.obs
+        action_mask = observation.action_mask
+        keep = ~first[:, None, None]
+        hidden = memory["hidden"] * keep
+        previous = memory["previous"] * keep
         ids = np.broadcast_to(np.eye(self._n_agents, dtype=np.float32), (*obs.shape[:2], self._n_agents))
         x = np.maximum(self._dense("fc1.{}", np.concatenate([obs, previous, ids], axis=-1)), 0)
         x_reset, x_update, x_new = np.split(self._dense("rnn.{}_ih", x), 3, axis=-1)
         h_reset, h_update, h_new = np.split(self._dense("rnn.{}_hh", hidden), 3, axis=-1)
-        reset, update = (0.5 + 0.5 * np.tanh(gate / 2) for gate in (x_reset + h_reset, x_update + h_update))
+        reset = _sigmoid(x_reset + h_reset)
+        update = _sigmoid(x_update + h_update)
         hidden = (1 - update) * np.tanh(x_new + reset * h_new) + update * hidden
         action = np.where(action_mask, self._dense("fc2.{}", hidden), -np.inf).argmax(axis=-1)
-        return Decision(
-            action, {"hidden": hidden, "previous": np.eye(previous.shape[-1], dtype=np.float32)[action]}, {}
-        )
+        one_hot = np.eye(previous.shape[-1], dtype=np.float32)[action]
+        return Decision(action, {"hidden": hidden, "previous": one_hot}, {})
 
     def _dense(self, name: str, x: np.ndarray) -> np.ndarray:
         rows = x.reshape(-1, x.shape[-1]) @ self._weights[name.format("weight")].T
         return (rows + self._weights[name.format("bias")]).reshape(*x.shape[:-1], -1)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(x / 2)
 
 
 def real_policies(data: Path, episodes: int) -> list[Row]:
@@ -57,7 +64,8 @@ def real_policies(data: Path, episodes: int) -> list[Row]:
     for entry in json.loads((data / "policies/index.json").read_text()):
         agent = PymarlAgent(data / "policies" / entry["file"], built_in_maps()[entry["map"]].n_agents)
         result = _play(entry["map"], agent, None, episodes)
-        real, simulated = 100.0 * entry["real_win_rate"], 100 * result["win_rate"]
+        real = 100.0 * entry["real_win_rate"]
+        simulated = 100 * result["win_rate"]
         rows.append(
             {
                 "policy": Path(entry["file"]).stem,

@@ -27,14 +27,13 @@ def against_replays(data: Path, episodes: int) -> list[Row]:
         map_name = policy.rpartition("-")[0]
         n_agents = built_in_maps()[map_name].n_agents
         recorded = np.load(data / f"episodes/{map_name}-orders.npz")
-        theirs = np.char.startswith(recorded["replay"], prefix)
-        loops = recorded["death_loop"][theirs]
-        real = _figures(
-            recorded["length"][theirs], np.where(loops < 0, np.inf, np.ceil(loops / SmacOptions.step_mul)), n_agents
-        )
-        simulated = _figures(
-            *_play(map_name, PymarlAgent(data / f"policies/{policy}.npz", n_agents), episodes), n_agents
-        )
+        of_policy = np.char.startswith(recorded["replay"], prefix)
+        death_loops = recorded["death_loop"][of_policy]
+        death_steps = np.where(death_loops < 0, np.inf, np.ceil(death_loops / SmacOptions.step_mul))
+        real = _metrics(recorded["length"][of_policy], death_steps, n_agents)
+        agent = PymarlAgent(data / f"policies/{policy}.npz", n_agents)
+        lengths, deaths = _play(map_name, agent, episodes)
+        simulated = _metrics(lengths, deaths, n_agents)
         row: Row = {"policy": policy, "length_gap_percent": 100 * (simulated["length"] / real["length"] - 1)}
         for name in real:
             row |= {f"real_{name}": real[name], f"simulated_{name}": simulated[name]}
@@ -42,26 +41,29 @@ def against_replays(data: Path, episodes: int) -> list[Row]:
     return rows
 
 
-def _figures(lengths: np.ndarray, deaths: np.ndarray, n_agents: int) -> dict[str, float]:
+def _metrics(lengths: np.ndarray, deaths: np.ndarray, n_agents: int) -> dict[str, float]:
     """The mean and median length, and for each side the mean step at which its units die, of those that do."""
-    allies, enemies = (side[np.isfinite(side)] for side in np.split(deaths, [n_agents], axis=1))
+    allies, enemies = np.split(deaths, [n_agents], axis=1)
     return {
         "length": float(lengths.mean()),
         "median_length": float(np.median(lengths)),
-        "ally_death": float(allies.mean()),
-        "enemy_death": float(enemies.mean()),
+        "ally_death": float(allies[np.isfinite(allies)].mean()),
+        "enemy_death": float(enemies[np.isfinite(enemies)].mean()),
     }
 
 
 def _play(map_name: str, agent: PymarlAgent, episodes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's length, and the step at which each of its units died (infinite if it did not)."""
     env = BattleVecEnv(built_in_maps()[map_name], size=episodes)
-    observation, memory = env.reset(0), agent.initial_memory(episodes)
-    lengths, deaths = np.zeros(episodes, int), np.full(env.simulator.units.shape, np.inf)
+    observation = env.reset(0)
+    memory = agent.initial_memory(episodes)
+    lengths = np.zeros(episodes, int)
+    deaths = np.full(env.simulator.units.shape, np.inf)
     while not lengths.all():
         action, memory, _ = agent.exploit(observation, env.steps == 0, memory)
         outcome, _ = env.play(action)
-        observation, step = env.observe(), env.steps[0]
+        observation = env.observe()
+        step = env.steps[0]
         deaths[np.isinf(deaths) & (env.simulator.units["health"] <= 0) & (lengths == 0)[:, None]] = step
         lengths[(lengths == 0) & (outcome.decided | outcome.timed_out)] = step
     return lengths, deaths

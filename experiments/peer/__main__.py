@@ -37,10 +37,19 @@ def peer(checkout: Path, map_name: str, seed: int, like: Config | None = None) -
     overrides: dict[str, object] = {"MAP_NAME": map_name, "SEED": seed}
     if like:
         ppo = like.ppo
-        overrides |= {"NUM_ENVS": like.envs, "NUM_STEPS": like.rollout, "TOTAL_TIMESTEPS": ppo.lr_decay_steps}
-        overrides |= {"UPDATE_EPOCHS": ppo.epochs, "NUM_MINIBATCHES": ppo.minibatches, "LR": ppo.lr}
-        overrides |= {"GAE_LAMBDA": ppo.gae_lambda, "ENT_COEF": ppo.entropy, "MAX_GRAD_NORM": ppo.max_grad_norm}
-    script, width = checkout / "baselines/MAPPO/mappo_rnn_smax.py", like.network.width if like else 128
+        overrides |= {
+            "NUM_ENVS": like.envs,
+            "NUM_STEPS": like.rollout,
+            "TOTAL_TIMESTEPS": ppo.lr_decay_steps,
+            "UPDATE_EPOCHS": ppo.epochs,
+            "NUM_MINIBATCHES": ppo.minibatches,
+            "LR": ppo.lr,
+            "GAE_LAMBDA": ppo.gae_lambda,
+            "ENT_COEF": ppo.entropy,
+            "MAX_GRAD_NORM": ppo.max_grad_norm,
+        }
+    script = checkout / "baselines/MAPPO/mappo_rnn_smax.py"
+    width = like.network.width if like else 128
     command = [os.environ["PEER_PYTHON"], Path(__file__).with_name("host_trainer.py"), script, width]
     command += [f"{name}={value}" for name, value in overrides.items()]
     began = time.perf_counter()
@@ -51,7 +60,7 @@ def peer(checkout: Path, map_name: str, seed: int, like: Config | None = None) -
             raise SystemExit("The peer failed.")
 
 
-def ours_on_smax(map_name: str, seed: int) -> Marks:
+def mappo_tf_on_smax(map_name: str, seed: int) -> Marks:
     """With our preset for the map of that name. The peer makes no evaluations, and so we make only the first."""
     preset = load_config(map=map_name)
     settings = {name: vars(getattr(preset, name)) for name in ("network", "inputs", "ppo")}
@@ -64,7 +73,8 @@ def ours_on_smax(map_name: str, seed: int) -> Marks:
 
 def until_it_wins(marks: Marks, limit: float) -> tuple[list[Mark], float]:
     """The marks up to the goal, the run's end or the limit, and the win rate there."""
-    seen, rate = [], 0.0
+    seen = []
+    rate = 0.0
     with contextlib.closing(marks):
         for mark in marks:
             seen.append(mark)
@@ -113,12 +123,13 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=1800, help="Seconds after which a run is given up.")
     results.add_save_flag(parser)
     arguments = parser.parse_args()
-    checkout, os.environ["PEER_PYTHON"] = arguments.checkout.absolute(), str(arguments.python.absolute())
+    checkout = arguments.checkout.absolute()
+    os.environ["PEER_PYTHON"] = str(arguments.python.absolute())
     for part in arguments.only:
         if part == "sizes":
             results.report("peer_sizes", [*sizes(checkout, "3m"), *sizes(checkout, "2s3z")], arguments.save)
             continue
-        sides = {"ours": partial(ours_on_smax, part), "peer": partial(peer, checkout, part)}
+        sides = {"ours": partial(mappo_tf_on_smax, part), "peer": partial(peer, checkout, part)}
         if part == "3m":
             sides["peer with our settings"] = partial(peer, checkout, part, like=load_config(map=part))
         rows = wins(sides, 3 if part == "3m" else 1, arguments.limit)

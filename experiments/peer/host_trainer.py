@@ -12,8 +12,8 @@ from typing import Any
 def main(script: str, width: str, *overrides: str) -> None:
     sizes: dict[str, int] = {}
 
-    def log(figures: dict[str, Any]) -> None:
-        print("update", int(figures["env_step"]) + sizes["rollout"], float(figures["win_rate"]), flush=True)
+    def log(metrics: dict[str, Any]) -> None:
+        print("update", int(metrics["env_step"]) + sizes["rollout"], float(metrics["win_rate"]), flush=True)
 
     def init(config: dict[str, Any], **_: Any) -> None:
         sizes["rollout"] = config["NUM_ENVS"] * config["NUM_STEPS"]

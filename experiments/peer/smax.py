@@ -26,14 +26,23 @@ def _server(python: str, map_name: str, size: int) -> Any:
 
 
 class Smax:
+    """A batch of SMAX battles, which `host_smax.py` steps in another process."""
+
     def __init__(self, num_envs: int, python: str, map_name: str) -> None:
-        self.size, self._server = num_envs, _server(python, map_name, num_envs)
-        seen = self.reset(0)
-        (_, agents, width), actions = seen.obs.shape, seen.action_mask.shape[2]
-        spaces = (Box(-np.inf, np.inf, (width,)),) * agents, (Discrete(actions),) * agents
-        allies = Block(0, agents - 1, UNIT_FEATURES)
-        units = UnitLayout(Block(allies.end, actions - MOVES, UNIT_FEATURES), allies, (), MOVES, ())
-        self.spec = EnvSpec(*spaces, state_size=seen.state.shape[1], statistics=("win_rate",), units=units)
+        self.size = num_envs
+        self._server = _server(python, map_name, num_envs)
+        observation = self.reset(0)
+        _, n_agents, obs_size = observation.obs.shape
+        n_actions = observation.action_mask.shape[2]
+        allies = Block(0, n_agents - 1, UNIT_FEATURES)
+        enemies = Block(allies.end, n_actions - MOVES, UNIT_FEATURES)
+        self.spec = EnvSpec(
+            observation_spaces=(Box(-np.inf, np.inf, (obs_size,)),) * n_agents,
+            action_spaces=(Discrete(n_actions),) * n_agents,
+            state_size=observation.state.shape[1],
+            statistics=("win_rate",),
+            units=UnitLayout(enemies, allies, in_state=(), first_target=MOVES, healers=()),
+        )
 
     def reset(self, seed: int) -> Observation:
         self._returns, self._lengths = np.zeros((2, self.size))
@@ -41,7 +50,7 @@ class Smax:
 
     def step(self, actions: np.ndarray) -> Step:
         """As in the peer, every end is terminal, and a last reward of at least 1 is a win."""
-        sight, reward, done = self._ask(actions.tolist())
+        arrays, reward, done = self._ask(actions.tolist())
         self._returns += reward[:, 0]
         self._lengths += 1
         episodes = {
@@ -49,11 +58,12 @@ class Smax:
             for b in np.flatnonzero(done).tolist()
         }
         self._returns[done] = self._lengths[done] = 0
-        seen, never = _observation(*sight), np.zeros(self.size, bool)
-        return Step(seen, reward, done, never, never, seen.take(done), episodes)
+        observation = _observation(*arrays)
+        never = np.zeros(self.size, bool)
+        return Step(observation, reward, done, never, never, observation.take(done), episodes)
 
-    def _ask(self, order: Any) -> Any:
-        pickle.dump((id(self), order), self._server.stdin)
+    def _ask(self, request: Any) -> Any:
+        pickle.dump((id(self), request), self._server.stdin)
         self._server.stdin.flush()
         return pickle.load(self._server.stdout)
 
