@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 from pettingzoo.utils import OrderEnforcingWrapper
 
 from mappo_tf import UserError, check_env, load_config
+from mappo_tf.envs.adapters import checking
 from mappo_tf.envs.adapters.loading import EnvFactory
 from mappo_tf.envs.faults import CannotResume
 from mappo_tf.envs.registry import make_env
@@ -233,6 +234,7 @@ def test_a_misspelt_argument_gets_its_suggestion():
         (stepping(lambda obs, *rest: (tuple(2 * row for row in obs), *rest)), "observed 2, outside its space"),
     ],
 )
-def test_check_env_warns_of_what_would_harm_training(env, advice):
+def test_check_env_warns_of_what_would_harm_training(env, advice, monkeypatch):
+    monkeypatch.setattr(checking, "STEPS", 50)
     with pytest.warns(UserWarning, match=advice):
         check_env(env)

@@ -26,6 +26,8 @@ def game(tmp_path, monkeypatch):
 
 @pytest.fixture
 def double(game, monkeypatch):
+    """A double of the package `smac`. It plays its battles itself, so the stand-in need not."""
+    (game / "no-battle").touch()
     folder = str(Path(__file__).parent / "double")
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setenv("PYTHONPATH", folder)

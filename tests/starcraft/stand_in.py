@@ -49,6 +49,7 @@ class StandIn:
 
     A file `lose-a-unit` makes one of SMACv2's spawns fail. The match ends after 2**19 loops, of which `loops-played`
     says how many are gone at the launch. `match-loops` sets another end, and `launch-seconds` slows the launch.
+    With `no-battle` the map is empty, which saves starting the simulator for a client that reads no units.
     """
 
     def __init__(self, root):
@@ -83,7 +84,7 @@ class StandIn:
     def create_game(self, request, reply):
         self.status, self.seed = api.init_game, request.random_seed
         self.map, self.difficulty = request.local_map.map_data.decode(), request.player_setup[1].difficulty
-        self.scenario = built_in_maps().get(self.map)
+        self.scenario = None if (self.root / "no-battle").exists() else built_in_maps().get(self.map)
 
     def join_game(self, request, reply):
         time.sleep(self.number("launch-seconds", 0))

@@ -41,7 +41,8 @@ def simulator_like(env, **settings):
     return twin, twin.reset(json.loads(env.ask("replay"))["seed"])
 
 
-def test_the_contract(smac):
+def test_the_contract(smac, game):
+    (game / "no-battle").unlink(missing_ok=True)  # so that the stand-in's battles run without the real smac too
     with start(2) as env:
         check_contract(env)
 
@@ -237,7 +238,8 @@ def test_an_unknown_version_is_refused(smac):
 
 
 def test_training_counts_restarts_gives_up_with_a_checkpoint_and_resumes(smac, game, tmp_path):
-    run, settings = tmp_path / "run", {"env": "smac", "envs": 1, "eval": {"episodes": 1}, "steps": 48}
+    run = tmp_path / "run"
+    settings = {"env": "smac", "envs": 1, "eval": {"episodes": 1}, "steps": 48, "network": {"cell": "none"}}
     (game / "die-at-step").touch()
     with pytest.warns(UserWarning, match="Restarting"):
         summary = Trainer(tiny(**settings, smac={"difficulty": 3, "save_replay": True}, out=run)).run(quiet=True)
@@ -276,7 +278,7 @@ def test_a_policy_moves_to_the_game_and_back(smac, finished_run, tmp_path, capsy
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_no_process_outlives_the_run_not_even_a_hung_game(double, game, tmp_path, number):
     command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--env", "smac", "--envs", "1", "--steps", "1M"]
-    command += ["--eval.interval", "0", "--out", tmp_path / "run"]
+    command += ["--network.cell", "none", "--eval.interval", "0", "--out", tmp_path / "run"]
     (temporary := tmp_path / "temporary").mkdir()
     environment = os.environ | {"TMPDIR": str(temporary)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:

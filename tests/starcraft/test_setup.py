@@ -1,12 +1,13 @@
 """What is checked before a game is launched."""
 
 import dataclasses
+import functools
 import shutil
 import sys
 
 import pytest
 
-from mappo_tf import Trainer, UserError, load_config
+from mappo_tf import Trainer, UserError, doctor, load_config
 from mappo_tf.__main__ import main
 from mappo_tf.config.loading import eval_config
 from mappo_tf.envs.battle.catalogue import unit_types
@@ -144,7 +145,8 @@ def test_a_missing_package_is_named(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_doctor_fails_only_for_what_is_needed(game, double, capsys):
+def test_the_doctor_fails_only_for_what_is_needed(game, double, capsys, monkeypatch):
+    monkeypatch.setattr(doctor, "_tensorflow", functools.cache(doctor._tensorflow))  # one process, not three
     assert main(["doctor", "--env", "smac", "--map", "8m"]) == 0
     assert "8m in StarCraft II (version stand-in" in capsys.readouterr().out
     shutil.rmtree(game / "Maps")

@@ -1,16 +1,20 @@
 """It launches and steps the game through the real pysc2, and has SMAC's traps. The battle itself is a `BattleEnv`."""
 
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from absl import flags
 from pysc2 import run_configs
-from pysc2.lib import protocol
+from pysc2.lib import protocol, remote_controller
 from s2clientprotocol import sc2api_pb2 as api
 
 from mappo_tf.envs import BattleEnv
 from mappo_tf.envs.starcraft.units import GAME_IDS
 
 flags.FLAGS(["double"])
+# pysc2 sleeps for a second between its tries to connect, which is longer than the stand-in takes to start.
+remote_controller.time = SimpleNamespace(sleep=lambda seconds: time.sleep(seconds / 10))
 LOST = (protocol.ConnectionError, protocol.ProtocolError)
 
 
