@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 
 class _ForgivingStream:
-    """A stream that drops whatever cannot be written."""
+    """A stream that escapes the characters which its encoding lacks, and drops whatever cannot be written."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -17,8 +17,9 @@ class _ForgivingStream:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
+        encoding = getattr(self._stream, "encoding", None) or "utf-8"
         with self._forgiving():
-            self._stream.write(text)
+            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
@@ -32,7 +33,7 @@ class _ForgivingStream:
     def _forgiving(self) -> Iterator[None]:
         try:
             yield
-        except (BlockingIOError, ValueError):  # it is busy or closed, or cannot encode this text
+        except (BlockingIOError, ValueError):  # it is busy or closed
             pass
         except OSError:
             # What is left in its buffer would fail again as Python exits, and so would native code that writes there.

@@ -48,7 +48,7 @@ def parse_yaml(data: str | bytes, source: str) -> Any:
         raise _bad_file(source, "is not UTF-8 text. Save it again with that encoding.") from None
     except MarkedYAMLError as error:
         place = f"{source}, line {error.problem_mark.line + 1}" if error.problem_mark else source
-        raise _bad_file(place, f"is not valid YAML: {error.problem}. Correct it and try again.") from None
+        raise _bad_file(place, f"is not valid YAML: {error.problem}. {_advice_on_syntax(data)}") from None
     except (AssertionError, OverflowError, ValueError) as error:  # an unknown %YAML version, or an impossible escape
         raise _bad_file(source, f"is not valid YAML: {error}. Correct it and try again.") from None
     except RecursionError:
@@ -67,6 +67,14 @@ def to_yaml(values: dict[str, Any]) -> str:
     text = io.StringIO()
     yaml.dump(values, text)
     return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()
+
+
+def _advice_on_syntax(data: str | bytes) -> str:
+    """Text that was copied from a web page often has no-break spaces, which look right and are not."""
+    text = data if isinstance(data, str) else data.decode(errors="replace")
+    if "\N{NO-BREAK SPACE}" in text:
+        return "Replace its no-break spaces by ordinary ones, and try again."
+    return "Correct it and try again."
 
 
 def _bad_file(place: str, problem: str) -> UserError:
@@ -137,8 +145,8 @@ class _Representer(SafeRepresenter):
 
     def represent_text(self, text: str) -> Node:
         quote = None
-        if not text.replace("\n", "").isprintable():  # only double quotes can escape a character
-            quote = '"'
+        if not text.isascii() or not text.replace("\n", "").isprintable():
+            quote = '"'  # these allow escapes, whether ruamel.yaml writes them or an output that is limited to ASCII
         elif UnquotedText(text).guess_value() != text:
             quote = "'"
         return self.represent_scalar(f"{_STANDARD_TAG}str", text, style=quote)

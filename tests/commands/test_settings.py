@@ -1,4 +1,5 @@
 import importlib.util
+import io
 import json
 from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Literal
 import pytest
 
 from mappo_tf import UserError, load_config
+from mappo_tf.__main__ import main
 from mappo_tf.algorithms import registry
 from mappo_tf.algorithms.registry import readers_of
 from mappo_tf.config import presets
@@ -82,6 +84,7 @@ def test_settings_as_people_write_them(file, text):
         ("ppo: {value-clip: on}\nppo.value_clip: off", "line 2: ppo.value_clip is given twice"),
         ("env_args:\n  a:\n    b: [1, .inf]", r"line 3: env_args.a.b\[1\] must be text, a finite number"),
         ("seed: 1\nppo: [", "line 2 is not valid YAML"),
+        ("map:\xa03m\nseed: 1", "Replace its no-break spaces"),
         ("%YAML 1.3\n---\nseed: 1", "is not valid YAML"),
         ("seed: 1e999999999", "seed must be a whole number"),
         pytest.param(f"env_args: {'[' * 101}{']' * 101}", "nested too deeply", id="nested lists"),
@@ -119,6 +122,13 @@ def test_what_a_run_stores_is_read_back_equal(file):
     stored = to_stored(config)
     assert repr(read_stored(file(stored))) == repr(config)
     assert "1: 1.0e-05\n" in stored  # without its point, a reader of YAML 1.1 would take it for text
+
+
+def test_printed_settings_load_again_even_if_the_output_is_limited_to_ascii(file, monkeypatch):
+    output = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["train", "--name", "café 试 😀", "--print-config"]) == 0
+    assert load_config(file(output.buffer.getvalue())).name == "café 试 😀"
 
 
 @dataclass(frozen=True)
