@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.scanner import Scanner
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.places import FileKey
@@ -42,8 +43,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_yaml(data: str | bytes, source: str) -> Any:
     """`source` is what error messages call the text."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _Scanner
     try:
-        root = YAML(typ="safe", pure=True).compose(data)
+        root = yaml.compose(data)
     except ReaderError:
         raise _bad_file(source, "is not UTF-8 text. Save it again with that encoding.") from None
     except MarkedYAMLError as error:
@@ -83,6 +86,20 @@ def _bad_file(place: str, problem: str) -> UserError:
 
 def _too_deep(source: str) -> UserError:
     return _bad_file(source, "is nested too deeply or refers to itself. Write its values out.")
+
+
+class _Scanner(Scanner):
+    """Reads `{at:[3, 4]}` as YAML specifies. ruamel.yaml would take that colon for part of the key."""
+
+    def scan_plain(self) -> Any:
+        token = super().scan_plain()
+        reader = self.reader
+        if self.flow_level and len(token.value) > 1 and token.value.endswith(":") and reader.peek() in ",[]{}":
+            token.value = token.value[:-1].rstrip()
+            reader.pointer -= 1
+            reader.index -= 1
+            reader.column -= 1
+        return token
 
 
 class _Expansion:

@@ -276,3 +276,8 @@ def test_a_known_environment_has_a_preset_whatever_its_version():
 def test_asking_for_a_preset_that_the_file_overrides_gets_a_warning(file):
     with pytest.warns(UserWarning, match="beat those of the preset paper"):
         assert load_config(file("preset: default\nenvs: 16"), preset="paper").envs == 16
+
+
+def test_a_colon_needs_no_space_before_a_bracket(file):
+    config = load_config(file("{policies:{a:[0, 2], b :[1]}, name:, ppo:{epochs: 3}}"))
+    assert (config.policies, config.name, config.ppo.epochs) == ({"a": [0, 2], "b": [1]}, None, 3)
