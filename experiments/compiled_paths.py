@@ -12,6 +12,7 @@ from unittest import mock
 from experiments import results
 from experiments.gauges import count_traces
 from mappo_tf import Trainer
+from mappo_tf.runtime.loop import Loop
 from mappo_tf.runtime.process_setup import load_tensorflow
 
 
@@ -21,7 +22,8 @@ class Profile:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self.began = 0.0
-        self.first_traces = self.traces = 0
+        self.first_traces = 0
+        self.traces = 0
 
     def timed(self, part: str, method: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(*arguments: Any) -> Any:
@@ -30,7 +32,8 @@ class Profile:
             if self.began:
                 self.seconds[part] += time.perf_counter() - start
             elif part == "update":
-                self.first_traces, self.began = count_traces(), time.perf_counter()
+                self.first_traces = count_traces()
+                self.began = time.perf_counter()
             return result
 
         return wrapper
@@ -41,21 +44,22 @@ def measure(map_name: str) -> results.Row:
     from mappo_tf.algorithms.actor import NetworkActor
     from mappo_tf.algorithms.ppo.learner import PPOLearner
     from mappo_tf.envs.battle.vec_env import BattleVecEnv
-    from mappo_tf.runtime.loop import Loop
 
-    profile, run = Profile(), Loop.run
+    profile = Profile()
+    run = Loop._run  # `run` itself also waits for the last picture
     elapsed = 0.0
 
     def run_and_count(*arguments: Any) -> Any:
         nonlocal elapsed
         summary = run(*arguments)
-        elapsed, profile.traces = time.perf_counter() - profile.began, count_traces()
+        elapsed = time.perf_counter() - profile.began
+        profile.traces = count_traces()
         return summary
 
     methods = [(PPOLearner, "update", "update"), (BattleVecEnv, "step", "simulator")]
     methods += [(NetworkActor, "explore", "acting"), (NetworkActor, "exploit", "acting")]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(Loop, "run", run_and_count))
+        stack.enter_context(mock.patch.object(Loop, "_run", run_and_count))
         for owner, name, part in methods:
             stack.enter_context(mock.patch.object(owner, name, profile.timed(part, getattr(owner, name))))
         trainer = Trainer({"map": map_name, "out": stack.enter_context(tempfile.TemporaryDirectory())})

@@ -48,13 +48,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for name, flags in (("accelerated", ["--device", device, "--xla"]), ("plain", ["--device", "cpu"])):
             run = Path(scratch, name)
-            rows.append(
-                {**learning.measure(arguments.map, "mappo", 0, flags, run), "steps_per_second": steady_speed(run)}
-            )
+            result = learning.measure(arguments.map, "mappo", 0, flags, run)
+            rows.append({**result, "steps_per_second": steady_speed(run)})
     results.report("gpu_check", rows)
     accelerated, plain = rows
     learns = accelerated["win_percent"] >= plain["win_percent"] - 10
-    print(f"\nPlacement: {f'FAILED for {misplaced}' if misplaced else f'all weights are on the {device.upper()}'}")
+    placement = f"FAILED for {misplaced}" if misplaced else f"all weights are on the {device.upper()}"
+    print(f"\nPlacement: {placement}")
     print(f"Speed:     {accelerated['steps_per_second'] / plain['steps_per_second']:.2f} times that of the plain CPU")
     print(f"Learning:  {'within 10 points of the plain CPU, or better' if learns else 'FAILED'}")
     return 0 if learns and not misplaced else 1

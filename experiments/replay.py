@@ -35,9 +35,12 @@ def update_speed(map_name: str, algo: str) -> results.Row:
     with contextlib.closing(make_env(config.environment, config.envs)) as env:
         algorithm = make_algorithm(config, env.spec)
         algorithm.buffer.add(Collector(env, env.reset(0), algorithm.actor, 0).collect(600, Clock(0, 0)))
-    batches, seconds, traces = list(itertools.islice(algorithm.buffer.batches(), UPDATES + 2)), [], 0
+    batches = list(itertools.islice(algorithm.buffer.batches(), UPDATES + 2))
+    seconds = []
+    traces = 0
     for count, batch in enumerate(batches):
-        traces = count_traces() if count == 2 else traces
+        if count == 2:
+            traces = count_traces()
         began = time.perf_counter()
         algorithm.learner.update(batch, Clock(0, 0))
         seconds.append(time.perf_counter() - began)

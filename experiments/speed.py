@@ -32,12 +32,13 @@ def presets(before: Path) -> list[results.Row]:
 
     def speed(settings: Path, map_name: str, algo: str, checkout: Path) -> float:
         flags = ["--config", settings, "--eval.interval", 0, "--eval.episodes", 8]
-        flags += ["--network.unit-width", 0] * (checkout != before)
-        marks = [
-            mark for mark in timeline.first(timeline.ours(flags, checkout), ROLLOUTS[map_name, algo]) if mark.updates
-        ]
-        rate = (marks[-1].updates - marks[1].updates) / (marks[-1].seconds - marks[1].seconds)
-        return timeline.steady(marks[1:]) if algo == "mappo" else rate
+        if checkout != before:
+            flags += ["--network.unit-width", 0]
+        rollouts = timeline.first(timeline.ours(flags, checkout), ROLLOUTS[map_name, algo])
+        marks = [mark for mark in rollouts if mark.updates][1:]
+        if algo == "mappo":
+            return timeline.steady(marks)
+        return (marks[-1].updates - marks[0].updates) / (marks[-1].seconds - marks[0].seconds)
 
     rows = []
     for case in ROLLOUTS:
@@ -59,9 +60,13 @@ def start_up() -> list[results.Row]:
         subprocess.run([sys.executable, "-c", program], stderr=subprocess.DEVNULL, check=True)
         return time.perf_counter() - began
 
-    pairs = [(bare(), timeline.first(timeline.ours(["--map", "3m"]), 1)[0].seconds) for _ in range(4)][1:]
+    def first_update() -> float:
+        return timeline.first(timeline.ours(["--map", "3m"]), 1)[0].seconds
+
+    pairs = [(bare(), first_update()) for _ in range(4)][1:]  # the first pair fills the caches
     imports, launches = zip(*pairs, strict=True)
-    return [spread("import", imports) | spread("first_update", launches) | spread("gap", [b - a for a, b in pairs])]
+    gaps = [launch - imported for imported, launch in pairs]
+    return [spread("import", imports) | spread("first_update", launches) | spread("gap", gaps)]
 
 
 def growth() -> list[results.Row]:
@@ -81,7 +86,7 @@ def growth() -> list[results.Row]:
 
 
 def arithmetic() -> list[results.Row]:
-    """The products that PPO's update cannot do without, with flat networks, against one large one on all cores.
+    """The rate of the matrix multiplications in PPO's update, with flat networks, against a large one on all cores.
 
     For each living agent's step and each of the critic's, every weight is used forwards, for its own gradient and,
     but in the first layer, for its input's.
@@ -96,10 +101,14 @@ def arithmetic() -> list[results.Row]:
         rollout = [collector.collect(config.rollout, Clock(0, 0)) for _ in range(3)][-1]
         counts = {"actor": int(rollout.observation.alive[:-1].sum()), "critic": rollout.steps}
         kernels = {name: x.size for name, x in algorithm.weights.get_state().items() if name.endswith("kernel")}
-        work = sum(2 * (3 - ("dense0" in name)) * size * counts[name.split("/")[1]] for name, size in kernels.items())
+        operations = 0
+        for name, size in kernels.items():
+            uses = 2 if "dense0" in name else 3
+            operations += 2 * uses * size * counts[name.split("/")[1]]
         seconds = median_seconds(lambda: algorithm.learner.update(rollout, Clock(0, 0)), 5)  # noqa: B023
-        ours, peak = work * config.ppo.epochs / seconds / 1e9, _matmul_rate()
-        rows.append({"map": map_name, "update_gflops": ours, "matmul_gflops": peak, "percent": 100 * ours / peak})
+        rate = operations * config.ppo.epochs / seconds / 1e9
+        peak = _matmul_rate()
+        rows.append({"map": map_name, "update_gflops": rate, "matmul_gflops": peak, "percent": 100 * rate / peak})
     return rows
 
 

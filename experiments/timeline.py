@@ -15,6 +15,8 @@ ROOT = Path(__file__).parent.parent
 
 
 class Mark(NamedTuple):
+    """The end of one update, in seconds since the launch."""
+
     seconds: float
     steps: int
     win_rate: float
@@ -35,19 +37,26 @@ def running(command: Sequence[object], **options: object) -> Generator[subproces
 
 
 def ours(flags: Iterable[object], checkout: Path = ROOT) -> Marks:
-    """Closing the generator ends the run."""
+    """Train with this package's command, and mark each row of `train.csv`. Closing the generator ends the run."""
     with tempfile.TemporaryDirectory() as folder:
-        table, began = Path(folder, "train.csv"), time.perf_counter()
+        table = Path(folder, "train.csv")
+        began = time.perf_counter()
         command = [sys.executable, "-m", "mappo_tf.train", "--out", folder, *flags]
         with running(command, cwd=checkout, stdout=subprocess.DEVNULL) as process:
-            size = seen = 0
+            size_seen = 0
+            rows_seen = 0
             while process.poll() is None:
                 time.sleep(0.02)
-                if table.exists() and size != (size := table.stat().st_size):
-                    now, rows = time.perf_counter() - began, list(csv.DictReader(table.read_text().split("\n")[:-1]))
-                    for row in rows[seen:]:
-                        yield Mark(now, int(row["step"]), float(row["win_rate"] or 0), int(row["updates"]))
-                    seen = len(rows)
+                size = table.stat().st_size if table.exists() else 0
+                if size == size_seen:
+                    continue
+                seconds = time.perf_counter() - began
+                whole_lines = table.read_text().split("\n")[:-1]
+                rows = list(csv.DictReader(whole_lines))
+                for row in rows[rows_seen:]:
+                    yield Mark(seconds, int(row["step"]), float(row["win_rate"] or 0), int(row["updates"]))
+                size_seen = size
+                rows_seen = len(rows)
             if process.returncode:
                 raise SystemExit("Training failed.")
 

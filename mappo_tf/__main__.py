@@ -17,7 +17,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    words = sys.argv[1:] if argv is None else argv
+    command, *rest = words or ["--help"]
     if command in COMMANDS:
         return importlib.import_module(f"mappo_tf.{command}").main(rest)
     if command == "--version":

@@ -7,19 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tabulate import tabulate
+
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import EnvFlags, add_flags
 from mappo_tf.config.loading import eval_config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
+from mappo_tf.envs.registry import SIMULATOR
 from mappo_tf.runs.config_files import load_config
 from mappo_tf.runs.trust import code_of, require_trust
 
 
 @dataclass(frozen=True)
 class Flags(EnvFlags):
-    """Those that are left out keep the run's own settings."""
+    """The flags of `evaluate`. Those that are left out keep the run's own settings."""
 
     checkpoint: str = setting("last", "last, best, or the step of a checkpoint.")
     episodes: int | None = setting(None, "How many to play; by default as many as in the run's evaluations.", least=1)
@@ -44,14 +47,20 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     parser.add_trust_flag()
     add_flags(parser, Flags)
     given = parser.parse(argv)
-    run, as_json, plain, restricted = (given.pop(name) for name in ("run", "json", "heuristic", "heuristic_rest"))
-    per_episode, trust = given.pop("per_episode"), given.pop("trust")
+    run = given.pop("run")
+    as_json = given.pop("json")
+    per_episode = given.pop("per_episode")
+    trust = given.pop("trust")
+    is_restricted = given.pop("heuristic_rest")
+    is_heuristic = given.pop("heuristic") or is_restricted
     settings = schema.check(Flags, given)
-    if run is None and not ("map" in settings and (plain or restricted)):
+    if run is None and not (is_heuristic and "map" in settings):
         raise UserError("Give either a run's folder, or --heuristic with a --map. See mappo-tf evaluate --help.")
-    if (plain or restricted) and (unused := [name for name in ("checkpoint", "device") if name in given]):
-        raise UserError(f"The heuristic has no network, so --{unused[0]} does not apply. Leave it out.")
-    checkpoint, record = settings.pop("checkpoint", Flags.checkpoint), settings.pop("record", None)
+    for name in ("checkpoint", "device"):
+        if is_heuristic and name in given:
+            raise UserError(f"The heuristic has no network, so --{name} does not apply. Leave it out.")
+    checkpoint = settings.pop("checkpoint", Flags.checkpoint)
+    record = settings.pop("record", None)
     settings["eval"] = {name: settings.pop(name) for name in ("episodes", "envs") if name in settings}
 
     from mappo_tf.inference import assessment
@@ -60,14 +69,16 @@ def _evaluate(argv: Sequence[str] | None) -> int:
 
     # What an environment prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr), explaining_lack_of_memory(lambda: "Lower --envs"):
-        if plain or restricted:
-            config = (
-                load_config(**settings) if run is None else eval_config(RunFolder.existing(run).read_config(), settings)
-            )
-            result = assessment.of_heuristic(config, "restricted" if restricted else "plain", record, per_episode)
+        if is_heuristic:
+            if run is None:
+                config = load_config(**settings)
+            else:
+                config = eval_config(RunFolder.existing(run).read_config(), settings)
+            result = assessment.of_heuristic(config, "restricted" if is_restricted else "plain", record, per_episode)
         else:
             folder = RunFolder.existing(run)
-            config = eval_config(trained := folder.read_config(), settings)
+            trained = folder.read_config()
+            config = eval_config(trained, settings)
             imported = ("algo", "env") if config.env == trained.env.strip() else ("algo",)
             require_trust(run, code_of(trained, *imported), trust)
             result = assessment.of_run(folder.read(checkpoint), config, record, per_episode)
@@ -77,20 +88,30 @@ def _evaluate(argv: Sequence[str] | None) -> int:
 
 
 def _table(result: dict[str, Any]) -> str:
-    def show(name: str, value: Any) -> str:
-        if isinstance(value, float):
-            return f"{value:.1%}" if name.endswith("_rate") else f"{value:.2f}"
-        return "battle (the built-in simulator, not StarCraft II)" if (name, value) == ("env", "battle") else str(value)
-
-    lines = [f"{name.replace('_', ' '):22} {show(name, x)}" for name, x in result.items() if name != "per_episode"]
-    if episodes := result.get("per_episode"):
-        names = ["episode", "episode_length", *(name for name in episodes[0] if name.startswith("return"))]
-        names += ["win_rate"] * ("win_rate" in result)
-        header = [{"episode_length": "length", "win_rate": "won"}.get(x, x.removeprefix("return/")) for x in names]
-        rows = [header, *([f"{episode.get(name, 0):.6g}" for name in names] for episode in episodes)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [*("  ".join(map(str.rjust, row, widths)) for row in rows), "", *lines]
+    lines = []
+    if "per_episode" in result:
+        lines += [_episode_table(result["per_episode"], has_wins="win_rate" in result), ""]
+    for name, value in result.items():
+        if name != "per_episode":
+            lines.append(f"{name.replace('_', ' '):22} {_format(name, value)}")
     return "\n".join(lines)
+
+
+def _episode_table(episodes: list[dict[str, float]], has_wins: bool) -> str:
+    headers = {"episode": "episode", "episode_length": "length"}
+    headers |= {name: name.removeprefix("return/") for name in episodes[0] if name.startswith("return")}
+    if has_wins:
+        headers["win_rate"] = "won"
+    rows = [[f"{episode.get(name, 0):.6g}" for name in headers] for episode in episodes]
+    return tabulate([list(headers.values()), *rows], tablefmt="plain", stralign="right", disable_numparse=True)
+
+
+def _format(name: str, value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.1%}" if name.endswith("_rate") else f"{value:.2f}"
+    if name == "env" and value == SIMULATOR.name:
+        return f"{value} (the built-in simulator, not StarCraft II)"
+    return str(value)
 
 
 if __name__ == "__main__":

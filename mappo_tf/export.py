@@ -28,14 +28,13 @@ def _export(argv: Sequence[str] | None) -> int:
 
     folder = RunFolder.existing(given["run"])
     require_trust(given["run"], code_of(folder.read_config(), "algo"), given["trust"])
-    run, out = folder.read(given["checkpoint"]), Path(given["out"] or folder.path / "export").expanduser()
+    run = folder.read(given["checkpoint"])
+    out = Path(given["out"] or folder.path / "export").expanduser()
     written = export(run, out, [given["format"]] if given["format"] else FORMATS)
     which = given["checkpoint"].strip().lower()
-    print(
-        f"Exported the {'chosen' if which.isdecimal() else which} checkpoint, at step {run.step:,}:",
-        *written,
-        sep="\n  ",
-    )
+    print(f"Exported the {'chosen' if which.isdecimal() else which} checkpoint, at step {run.step:,}:")
+    for path in written:
+        print(f"  {path}")
     return 0
 
 

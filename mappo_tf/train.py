@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import add_flags
@@ -33,7 +34,10 @@ def _train(argv: Sequence[str] | None) -> int:
     parser.add_trust_flag()
     add_flags(parser, Config)
     settings = parser.parse(argv)
-    file, resume, trust, only_print = (settings.pop(name) for name in ("config", "resume", "trust", "print_config"))
+    file = settings.pop("config")
+    resume = settings.pop("resume")
+    trust = settings.pop("trust")
+    only_print = settings.pop("print_config")
     if resume is not None and Path(settings.get("out", resume)).resolve() != Path(resume).resolve():
         raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder and resume the copy.")
     if only_print:
@@ -56,11 +60,20 @@ def _train(argv: Sequence[str] | None) -> int:
         try:
             summary = trainer.run()
         except SystemExit as error:
-            if not (notes := getattr(error, "__notes__", ())):  # training had not begun
+            notes = getattr(error, "__notes__", ())
+            if not notes:  # training had not begun
                 raise
             raise RunError(" ".join([f"Your own code called sys.exit({error.code!r}).", *notes])) from error
+    _print_ending(summary, trainer.folder)
+    if summary["finished"]:
+        return 0
+    return 128 + (signals[0] if signals else signal.SIGINT)
 
-    python, run = shlex.quote(_python()), shlex.quote(str(trainer.folder))
+
+def _print_ending(summary: dict[str, Any], folder: Path) -> None:
+    """How far the run got, and the commands that may follow."""
+    python = shlex.quote(_python())
+    run = shlex.quote(str(folder))
     done = f"{summary['env_steps']:,} steps and {summary['episodes']:,} episodes in {summary['seconds']:,.0f} s"
     if summary["finished"]:
         print(f"\nFinished {done}.")
@@ -68,15 +81,17 @@ def _train(argv: Sequence[str] | None) -> int:
         print(f"\nStopped and saved after {done}.\n  Continue:     {python} -m mappo_tf.train --resume {run}")
     print(f"  TensorBoard:  {python} -m tensorboard.main --logdir {run}")
     print(f"  Evaluate:     {python} -m mappo_tf.evaluate {run}")
-    return 0 if summary["finished"] else 128 + next(iter(signals), signal.SIGINT)
 
 
 def _python() -> str:
     """How to call this interpreter from here, also if its virtual environment is not activated."""
-    executable, found = Path(sys.executable), shutil.which("python")
+    executable = Path(sys.executable)
+    found = shutil.which("python")
     if found and Path(found).parent == executable.parent:
         return "python"
-    return str(executable.relative_to(Path.cwd()) if executable.parent.parent.parent == Path.cwd() else executable)
+    if executable.parent.parent.parent == Path.cwd():  # such as .venv/bin/python
+        return str(executable.relative_to(Path.cwd()))
+    return str(executable)
 
 
 if __name__ == "__main__":

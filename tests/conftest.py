@@ -4,8 +4,10 @@ from unittest import mock
 
 import pytest
 
-from mappo_tf.reports import draw_run
-from mappo_tf.runtime import loop
+from mappo_tf import Trainer
+from mappo_tf.reports.progress import draw_run
+from mappo_tf.runtime import picture
+from mappo_tf.runtime.callbacks import Callback
 from mappo_tf.runtime.process_setup import load_tensorflow
 from tests.helpers import SHARED, train
 
@@ -22,13 +24,47 @@ def own_record_of_trust(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def no_pictures():
     """Drawing a run's picture takes longer than the rest of a tiny run does. A test that needs it takes `pictures`."""
-    with mock.patch.object(loop, "draw_run"):
+    with mock.patch.object(picture, "draw_run"):
         yield
 
 
 @pytest.fixture
 def pictures(monkeypatch):
-    monkeypatch.setattr(loop, "draw_run", draw_run)
+    monkeypatch.setattr(picture, "draw_run", draw_run)
+
+
+@pytest.fixture
+def add_callback(monkeypatch):
+    """`add_callback(on_update=f)` has every later run in the test call `f(event)`."""
+    added = []
+    built_in = Trainer._callbacks
+    monkeypatch.setattr(Trainer, "_callbacks", lambda *arguments: [*built_in(*arguments), *added])
+
+    def add_callback(**methods):
+        callback = Callback()
+        for name, method in methods.items():
+            assert hasattr(callback, name)
+            setattr(callback, name, method)
+        added.append(callback)
+
+    return add_callback
+
+
+@pytest.fixture
+def fake_update(monkeypatch):
+    """PPO's update, which takes seconds to trace, only counts. `fake_update(f)` also has it call `f(learner, step)`."""
+    from mappo_tf.algorithms.ppo.learner import PPOLearner
+
+    def fake_update(action):
+        def update(learner, batch, clock):
+            metrics = action(learner, clock.steps)
+            learner.updates += 1
+            return metrics or {}
+
+        monkeypatch.setattr(PPOLearner, "update", update)
+
+    fake_update(lambda learner, step: None)
+    return fake_update
 
 
 @pytest.fixture(scope="session")

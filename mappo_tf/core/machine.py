@@ -1,9 +1,9 @@
 """What this machine offers."""
 
 import contextlib
-import ctypes
 import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 TRAINER_GB = 2.0
@@ -17,28 +17,35 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It would hand each back to the system, and fault in its pages again."""
-    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-    with contextlib.suppress(AttributeError):
-        for option, megabytes in ((mmap_threshold, 32), (trim_threshold, 512), (top_pad, 64)):
-            ctypes.CDLL(None).mallopt(option, megabytes << 20)
-
-
 def shares_of(size: int, parts: int) -> list[range]:
     """`range(size)` in at most this many stretches, as even as can be."""
     parts = min(parts, size)
-    return list(itertools.starmap(range, itertools.pairwise(size * part // parts for part in range(parts + 1))))
+    edges = [size * part // parts for part in range(parts + 1)]
+    return [range(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
 def total_memory() -> int:
     """In bytes: the machine's or, if that is less, the limit of this process's container or scheduler job."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, name = line.split(":", 2)
-            root, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-            for group in (Path(name), *Path(name).parents) if controllers in ("", "memory") else ():
-                with contextlib.suppress(OSError, ValueError):
-                    limits.append(int(Path("/sys/fs/cgroup", root, group.relative_to("/"), file).read_text()))
+    for file in _memory_limit_files():
+        with contextlib.suppress(OSError, ValueError):  # this group has no limit
+            limits.append(int(file.read_text()))
     return min(limits)
+
+
+def _memory_limit_files() -> Iterator[Path]:
+    """Those of this process's control group and of every group above it, in either version of cgroups."""
+    try:
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, name = line.split(":", 2)
+        if controllers == "":
+            root, file = "/sys/fs/cgroup", "memory.max"
+        elif controllers == "memory":
+            root, file = "/sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        for group in (Path(name), *Path(name).parents):
+            yield Path(root, str(group).lstrip("/"), file)

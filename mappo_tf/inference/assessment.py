@@ -12,12 +12,12 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import VecEnv
 from mappo_tf.envs.battle.vec_env import Heuristic
 from mappo_tf.envs.registry import SIMULATOR, check_machine, make_env, version_change
-from mappo_tf.envs.vector.subproc import SubprocVecEnv
 from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runs.metrics import average
+from mappo_tf.runtime.env_extras import RestartsProcesses
 from mappo_tf.runtime.evaluator import Bystander, play
-from mappo_tf.runtime.process_setup import choose_device
+from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.viewer.files import check_destination, start_recording
 
 
@@ -26,24 +26,28 @@ def of_run(run: SavedRun, config: Config, record: str | None, per_episode: bool 
     with _environment(config, record) as env:
         if misfit := env.spec.misfit(run.spec):
             raise UserError(f"The run's team cannot play this environment: {misfit}. Use the one that it trained on.")
-        with choose_device(config).scope():
-            figures = _measure(config, env, restore_actor(run), record, per_episode)
+        with using_device(config):
+            metrics = _measure(config, env, restore_actor(run), record, per_episode)
         identity = config.backend.identity(config.environment, env)
     if change := version_change(run.checkpoint["progress"]["environments"][-1], identity):
         warnings.warn(change, stacklevel=1)
-    origin = {
-        f"trained_{name}": x for name in ("env", "map") if (x := getattr(run.config, name)) != getattr(config, name)
-    }
-    comm = {} if run.config.comm == "none" else {"comm": run.config.comm}
-    return {**identity, **origin, "algo": run.config.algo, **comm, "step": run.step, **figures}
+    result = dict(identity)
+    if run.config.env != config.env:
+        result["trained_env"] = run.config.env
+    if run.config.map != config.map:
+        result["trained_map"] = run.config.map
+    result["algo"] = run.config.algo
+    if run.config.comm != "none":
+        result["comm"] = run.config.comm
+    return {**result, "step": run.step, **metrics}
 
 
 def of_heuristic(config: Config, heuristic: Heuristic, record: str | None, per_episode: bool = False) -> dict[str, Any]:
     if config.backend is not SIMULATOR:
         raise UserError(f"The heuristic plays in the simulator only, not in {config.env}. Use --env battle.")
     with _environment(config, record, heuristic) as env:
-        figures = _measure(config, env, Bystander(), record, per_episode)
-        return {**config.backend.identity(config.environment, env), "algo": f"{heuristic} heuristic", **figures}
+        metrics = _measure(config, env, Bystander(), record, per_episode)
+        return {**config.backend.identity(config.environment, env), "algo": f"{heuristic} heuristic", **metrics}
 
 
 @contextlib.contextmanager
@@ -60,13 +64,16 @@ def _environment(config: Config, record: str | None, heuristic: Heuristic | None
 
 
 def _measure(config: Config, env: VecEnv, actor: Actor, record: str | None, per_episode: bool) -> dict[str, Any]:
-    save = None if record is None else start_recording(env, str(config.map), record)
-    results = play(env, actor, config.eval.episodes, _seed(config), by_agent=per_episode)
-    if save:
-        save(results[0])
-    restarts = {"restarts": env.restarts} if isinstance(env, SubprocVecEnv) else {}
-    each = {"per_episode": [{"episode": k, **x} for k, x in enumerate(results, 1)]} if per_episode else {}
-    return {**average(results), "episodes": len(results), "seed": config.seed, **restarts, **each}
+    save_recording = None if record is None else start_recording(env, str(config.map), record)
+    episodes = play(env, actor, config.eval.episodes, _seed(config), by_agent=per_episode)
+    if save_recording:
+        save_recording(episodes[0])
+    metrics: dict[str, Any] = {**average(episodes), "episodes": len(episodes), "seed": config.seed}
+    if isinstance(env, RestartsProcesses):
+        metrics["restarts"] = env.restarts
+    if per_episode:
+        metrics["per_episode"] = [{"episode": number, **episode} for number, episode in enumerate(episodes, 1)]
+    return metrics
 
 
 def _seed(config: Config) -> int:

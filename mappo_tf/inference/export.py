@@ -1,4 +1,4 @@
-"""Writing a standalone policy's files."""
+"""Writing the files of an exported policy."""
 
 import importlib.util
 import json
@@ -15,11 +15,13 @@ from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runtime.process_setup import load_tensorflow
 
 if TYPE_CHECKING:
-    from mappo_tf.inference.standalone import Standalone
+    from mappo_tf.inference.graph import PolicyGraph
 
 FORMAT = 1
 OPSET = 17
-CARD, SAVED_MODEL, ONNX = "policy.json", "saved_model", "policy.onnx"
+CARD = "policy.json"
+SAVED_MODEL = "saved_model"
+ONNX = "policy.onnx"
 
 
 def export(run: SavedRun, out: Path, formats: Collection[str]) -> list[Path]:
@@ -28,12 +30,12 @@ def export(run: SavedRun, out: Path, formats: Collection[str]) -> list[Path]:
         raise UserError("ONNX needs tf2onnx. Run pip install '.[onnx]', or export with --format savedmodel.")
     _check_vacant(out)
     with CPU.scope():
-        from mappo_tf.inference.standalone import Standalone
+        from mappo_tf.inference.graph import PolicyGraph
 
-        policy = Standalone(restore_actor(run), run.spec, talks=run.config.comm != "none")
+        policy = PolicyGraph(restore_actor(run), run.spec, communicates=run.config.comm != "none")
         out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=out) as name:
-            scratch = Path(name)
+        with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch_name:
+            scratch = Path(scratch_name)
             write_json(scratch / CARD, _card(run, policy))
             if "savedmodel" in formats:
                 _write_saved_model(policy, scratch / SAVED_MODEL)
@@ -41,22 +43,26 @@ def export(run: SavedRun, out: Path, formats: Collection[str]) -> list[Path]:
                 _write_onnx(policy, scratch / ONNX)
             shutil.rmtree(out / SAVED_MODEL, ignore_errors=True)
             (out / ONNX).unlink(missing_ok=True)
-            return [path.replace(out / path.name) for path in sorted(scratch.iterdir(), key=lambda x: x.name != CARD)]
+            written = [name for name in (CARD, SAVED_MODEL, ONNX) if (scratch / name).exists()]
+            return [(scratch / name).replace(out / name) for name in written]
 
 
 def _check_vacant(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
     try:
-        is_ours = json.loads((out / CARD).read_bytes())["made_by"] == "mappo_tf"
+        is_earlier_export = json.loads((out / CARD).read_bytes())["made_by"] == "mappo_tf"
     except (OSError, ValueError, KeyError, TypeError):
-        is_ours = False
-    if not is_ours and (found := [name for name in (CARD, SAVED_MODEL, ONNX) if (out / name).exists()]):
+        is_earlier_export = False
+    found = [name for name in (CARD, SAVED_MODEL, ONNX) if (out / name).exists()]
+    if found and not is_earlier_export:
         raise UserError(f"{out / found[0]} is not from an earlier export. Move it away, or choose another --out.")
 
 
-def _card(run: SavedRun, policy: "Standalone") -> dict[str, Any]:
-    spec, trained_on = run.spec.as_plain(), dict(run.checkpoint["progress"]["environments"][-1])
+def _card(run: SavedRun, policy: "PolicyGraph") -> dict[str, Any]:
+    """The content of `policy.json`."""
+    spec = run.spec.as_plain()
+    trained_on = dict(run.checkpoint["progress"]["environments"][-1])
     del trained_on["from_step"]
     return {
         "format": FORMAT,
@@ -67,18 +73,21 @@ def _card(run: SavedRun, policy: "Standalone") -> dict[str, Any]:
         "trained_on": trained_on,
         "agents": list(run.spec.names),
         "inputs": {each.name: {"shape": each.shape.as_list(), "dtype": each.dtype.name} for each in policy.inputs},
-        **{name: spec[name] for name in ("observation_spaces", "action_spaces")},
+        "observation_spaces": spec["observation_spaces"],
+        "action_spaces": spec["action_spaces"],
     }
 
 
-def _write_saved_model(policy: "Standalone", path: Path) -> None:
+def _write_saved_model(policy: "PolicyGraph", path: Path) -> None:
     tf = load_tensorflow()
-    module, concrete = tf.Module(), policy.act.get_concrete_function()
-    module.act, module.weights = policy.act, list(concrete.variables)
+    concrete = policy.act.get_concrete_function()
+    module = tf.Module()
+    module.act = policy.act
+    module.weights = list(concrete.variables)
     tf.saved_model.save(module, str(path), signatures=concrete)
 
 
-def _write_onnx(policy: "Standalone", path: Path) -> None:
+def _write_onnx(policy: "PolicyGraph", path: Path) -> None:
     import tf2onnx
 
     tf2onnx.convert.from_function(policy.act, policy.inputs, opset=OPSET, output_path=str(path))

@@ -12,6 +12,7 @@ from mappo_tf.core.state import unnest
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import Observation
 from mappo_tf.envs.rows import Rows
+from mappo_tf.inference.alive import alive_agents
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.trust import code_of, require_trust
 from mappo_tf.runtime.building import make_actor
@@ -24,6 +25,7 @@ Team = Mapping[Any, Any] | Sequence[Any] | np.ndarray
 
 
 def restore_actor(run: SavedRun) -> Actor:
+    """The run's actor with the checkpoint's weights. No learner or buffer is built."""
     algorithm = make_actor(run.config, run.spec)
     algorithm.weights.set_state(unnest("weights", run.checkpoint))
     return algorithm.actor
@@ -52,12 +54,14 @@ class Policy:
         are `Discrete`, and else a list. An agent that has left, or whose turn it is not, is left out or given None.
         Such an agent sends no messages, and nor does a SMAC unit whose mask shows it to be dead.
         """
-        spec, seen = self._spec, self._by_index(obs, "obs")
+        spec = self._spec
+        seen = self._by_index(obs, "obs")
         masks = {} if action_mask is None else self._by_index(action_mask, "action_mask")
         acting = np.isin(np.arange(spec.n_agents), list(seen))
         rows, mask = self._rows.pack(seen, masks, acting)
-        alive = acting & ~(mask[:, 0] & ~mask[:, 1:].any(axis=1) & spec.no_op_if_dead)
-        observation = Observation(rows, np.zeros(0, np.float32), mask, alive, acting).take(None)
+        alive = alive_agents(spec, acting, mask, np.any)
+        no_state = np.zeros(0, np.float32)
+        observation = Observation(rows, no_state, mask, alive, acting).take(None)
         with CPU.scope():
             joint, self._memory, _ = self._actor.exploit(observation, self._first, self._memory)
         self._first = np.zeros(1, bool)
@@ -67,6 +71,7 @@ class Policy:
         return actions if spec.action_shape else np.array(actions)
 
     def _by_index(self, team: Team, name: str) -> dict[int, Any]:
+        """The items that are not None, by their agents' indices. `name` is what an error calls the argument."""
         names = self._spec.names
         if isinstance(team, Mapping):
             for agent in team:

@@ -1,9 +1,8 @@
 """The picture that a run keeps of itself."""
 
-import contextlib
 import gc
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,36 +16,32 @@ from mappo_tf.reports.words import counted
 from mappo_tf.runs.config_files import CONFIG, read_stored
 from mappo_tf.runs.files import write_atomically
 
-PICTURE, TRAINING = "progress.png", "train.csv"
+PICTURE = "progress.png"
+TRAINING = "train.csv"
 _MOST_POINTS = 100
 
 
-def draw_run(folder: Path) -> None:
+def render_run(folder: Path) -> bytes:
+    """A run's learning curve as a PNG, from the files in its folder."""
+    try:
+        return _render(folder)
+    finally:
+        gc.collect()  # a figure is megabytes that are held by cycles
+
+
+def draw_run(folder: Path, render: Callable[[Path], bytes] = render_run) -> None:
     """Write or refresh a run's `progress.png`. A picture is not worth the run, so any fault only warns."""
     try:
-        with _freed_afterwards():
-            write_atomically(folder / PICTURE, _picture(folder))
+        write_atomically(folder / PICTURE, render(folder))
     except Exception as error:
         warnings.warn(f"{PICTURE} was not refreshed. {error}", stacklevel=2)
 
 
-@contextlib.contextmanager
-def _freed_afterwards() -> Iterator[None]:
-    """A figure is megabytes held by cycles. Kept in the youngest generation, it is freed without a full collection."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.collect(0)
-        if was_enabled:
-            gc.enable()
-
-
-def _picture(folder: Path) -> bytes:
+def _render(folder: Path) -> bytes:
     config = read_stored(folder / CONFIG).redacted(SecretLabels())
     settings = settings_of(config)
-    task, algorithm = Task.of(settings, read_summary(folder).versions), algorithm_of(settings)
+    task = Task.of(settings, read_summary(folder).versions)
+    algorithm = algorithm_of(settings)
 
     evaluations, _ = read_evaluations(folder, config)
     series = [Series([evaluations], "result", 0, "greedy evaluation")]
@@ -64,7 +59,8 @@ def smoothed(rollouts: Curve) -> Curve:
     """Means over stretches of rollouts, in which each episode counts once."""
     counts = np.diff(rollouts["episodes"], prepend=0) if "episodes" in rollouts.columns else np.ones(len(rollouts))
     ended = (counts > 0) & ~np.isnan(rollouts["return"])
-    rollouts, counts = rollouts.take(ended), counts[ended]
+    rollouts = rollouts.take(ended)
+    counts = counts[ended]
     stretches = np.arange(len(rollouts)) // (len(rollouts) // _MOST_POINTS + 1)
     sums = {name: np.bincount(stretches, counts * np.nan_to_num(x)) for name, x in rollouts.columns.items()}
     return Curve({name: total / np.bincount(stretches, counts) for name, total in sums.items()})

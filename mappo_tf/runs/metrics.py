@@ -1,4 +1,4 @@
-"""Where a run's figures go: CSV files, and TensorBoard against both steps and episodes."""
+"""Where a run's metrics go: CSV files, and TensorBoard against both steps and episodes."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,9 +10,9 @@ from mappo_tf.runs.aside import set_aside
 from mappo_tf.runs.events import Events
 from mappo_tf.runs.files import make_durable
 from mappo_tf.runs.tables import Table, to_csv
-from mappo_tf.runs.tracking import WandbLogger
 
-Figures = Mapping[str, float]
+Scalars = Mapping[str, float]
+"""Metrics by name."""
 
 COUNTERS = ("step", "episodes", "updates", "restarts", "seconds")
 TABLES = ("train", "eval")
@@ -27,8 +27,8 @@ _FAMILIES = {
 """By episode and by step. Existing dashboards expect these names, irregular as they are."""
 
 
-def average(rows: Sequence[Figures]) -> dict[str, float]:
-    """The mean of each figure over the rows in which it is finite. But an episode that reports no win is not a win."""
+def average(rows: Sequence[Scalars]) -> dict[str, float]:
+    """The mean of each metric over the rows in which it is finite. But an episode that reports no win is not a win."""
     rows = [{name: value for name, value in row.items() if math.isfinite(value)} for row in rows]
     if any("win_rate" in row for row in rows):
         rows = [{**row, "win_rate": row.get("win_rate", 0.0)} for row in rows]
@@ -37,6 +37,8 @@ def average(rows: Sequence[Figures]) -> dict[str, float]:
 
 
 class Metrics:
+    """Writes a run's tables and TensorBoard events, and can wind them back to a checkpoint."""
+
     def __init__(self, folder: Path, statistics: Iterable[str], episode_log: bool = False) -> None:
         columns = ("return", "episode_length", *map(_column, statistics))
         self._tables = {name: Table(folder / f"{name}.csv", (*COUNTERS, *columns)) for name in TABLES}
@@ -45,31 +47,40 @@ class Metrics:
         self._events = Events(folder)
         self._last_episode = dict.fromkeys(_FAMILIES, -1)
         self._folder = folder
-        self.mirror: WandbLogger | None = None
 
     def begin(self, settings: str) -> None:
         """Also sets aside the files of a launch that was killed before its first checkpoint."""
         self.rewind({"rows": {}, "event_sizes": {}, "last_episode": {}}, trained=-1, evaluated=-1)
         self._events.code("config", settings, step=0)
 
-    def training(self, counters: Figures, episodes: Figures, learner: Figures) -> None:
-        """One rollout: the means over the episodes that ended in it, if any did, and the learner's figures."""
-        episodes, learner = _as_columns(episodes), _as_columns(learner)
-        self._append("train", {**counters, **episodes, **learner})
+    def training(self, counters: Scalars, episodes: Scalars, learner: Scalars) -> Scalars:
+        """Log one rollout, and return its row. `episodes` has the means over those that ended in it, if any did."""
+        episodes = _as_columns(episodes)
+        learner = _as_columns(learner)
+        row = {**counters, **episodes, **learner}
+        self._tables["train"].append(row)
         self._plot("train", counters, _tagged(episodes))
         self._plot("grad", counters, {name: x for name, x in learner.items() if name.endswith("grad_norm")})
         self._plot("loss", counters, {name: x for name, x in learner.items() if not name.endswith("grad_norm")})
+        return row
 
-    def episodes(self, before: int, steps: Iterable[int], episodes: Sequence[Figures]) -> None:
-        """Training episodes, which ended at these steps after `before` others."""
-        if "episodes" in self._tables:
-            ends = enumerate(zip(steps, episodes, strict=True), start=before + 1)
-            self._tables["episodes"].append(*({"episode": k, "step": step, **_as_columns(x)} for k, (step, x) in ends))
+    def episodes(self, before: int, steps: Iterable[int], episodes: Sequence[Scalars]) -> None:
+        """Log training episodes, which ended at these steps after `before` others."""
+        if "episodes" not in self._tables:
+            return
+        rows = [
+            {"episode": number, "step": step, **_as_columns(episode)}
+            for number, (step, episode) in enumerate(zip(steps, episodes, strict=True), start=before + 1)
+        ]
+        self._tables["episodes"].append(*rows)
 
-    def evaluation(self, counters: Figures, episodes: Figures) -> None:
+    def evaluation(self, counters: Scalars, episodes: Scalars) -> Scalars:
+        """Log the means over one evaluation's episodes, and return its row."""
         episodes = _as_columns(episodes)
-        self._append("eval", {**counters, **episodes})
+        row = {**counters, **episodes}
+        self._tables["eval"].append(row)
         self._plot("eval", counters, _tagged(episodes))
+        return row
 
     def get_state(self) -> State:
         make_durable(*self._folder.glob("*.csv"))  # the rows must last as long as the checkpoint does
@@ -85,7 +96,8 @@ class Metrics:
         What was logged since is set aside, and that folder returned. Nothing is changed unless all tables can be read.
         """
         contents = {name: table.read() for name, table in self._tables.items()}
-        kept, later = {}, self._events.beyond(state["event_sizes"])
+        kept = {}
+        later = self._events.beyond(state["event_sizes"])
         for name, found in contents.items():
             kept[name], dropped = found.split(evaluated if name == "eval" else trained)
             if dropped:
@@ -99,16 +111,12 @@ class Metrics:
         self._last_episode |= state["last_episode"]
         return folder
 
-    def _append(self, table: str, row: Figures) -> None:
-        self._tables[table].append(row)
-        if self.mirror:
-            self.mirror.log(table, row)
-
-    def _plot(self, family: str, counters: Figures, values: Figures) -> None:
+    def _plot(self, family: str, counters: Scalars, values: Scalars) -> None:
         if not values:
             return
         by_episode, by_step = _FAMILIES[family]
-        step, episodes = int(counters["step"]), int(counters["episodes"])
+        step = int(counters["step"])
+        episodes = int(counters["episodes"])
         tags = {f"{by_step}/{name}": value for name, value in values.items()}
         if "Perf_Step/Reward" in tags:
             tags["Perf_Step/Reward_Step"] = tags.pop("Perf_Step/Reward")
@@ -118,16 +126,16 @@ class Metrics:
             self._last_episode[family] = episodes
 
 
-def _as_columns(figures: Figures) -> Figures:
-    return {_column(name): value for name, value in figures.items()}
+def _as_columns(metrics: Scalars) -> Scalars:
+    return {_column(name): value for name, value in metrics.items()}
 
 
 def _column(name: str) -> str:
-    """A user's figure must not pass for one of our counters, or for a spreadsheet's formula."""
+    """A user's metric must not pass for one of our counters, or for a spreadsheet's formula."""
     name = str(name).encode(errors="backslashreplace").decode()
     is_taken = name.strip().lower() in (*COUNTERS, "episode")
     return f"own/{name}" if is_taken or name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def _tagged(episodes: Figures) -> Figures:
+def _tagged(episodes: Scalars) -> Scalars:
     return {_TAGS.get(name, name[:1].upper() + name[1:]): value for name, value in episodes.items()}

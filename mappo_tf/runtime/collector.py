@@ -12,27 +12,32 @@ from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Observation, VecEnv
 from mappo_tf.envs.faults import CannotResume
 
+WORKERS_CHANGED = "the number of workers has changed"
+"""Why a collector cannot carry on from the state of another kind of collector."""
 
-class Source(Stateful, Protocol):
+
+class RolloutSource(Stateful, Protocol):
     """Where the loop gets its rollouts. Episodes run on from one to the next. `set_state` may raise `CannotResume`."""
 
     dropped: int
     """Episodes that were lost to crashes."""
-
-    @property
-    def restarts(self) -> int:
-        """How often a process has crashed and been replaced."""
 
     def collect(self, length: int, clock: Clock) -> Rollout: ...
 
     def restart(self, seed: int) -> None:
         """Abandon the episodes in progress."""
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """What to log of the latest rollout."""
 
 
 class Collector:
+    """Steps a batch of environments with an exploring actor, and records what happens as rollouts.
+
+    `observation` is what `env.reset` returned. One of Ray's workers also gives the `indices` of its environments, and
+    how many the whole run has.
+    """
+
     def __init__(
         self,
         env: VecEnv,
@@ -40,11 +45,12 @@ class Collector:
         actor: Actor,
         seed: int,
         indices: range | None = None,
-        among: int | None = None,
+        total_envs: int | None = None,
     ) -> None:
-        """`observation` is what `env.reset` returned. A worker says which environments it has, and among how many."""
-        self._env, self._actor = env, actor
-        self._indices, self._among = indices or range(env.size), among or env.size
+        self._env = env
+        self._actor = actor
+        self._indices = indices or range(env.size)
+        self._total_envs = total_envs or env.size
         self.dropped = 0
         self._begin(observation, seed)
 
@@ -54,28 +60,31 @@ class Collector:
         self._memory = self._actor.initial_memory(self._env.size)
         self._streams = Streams.of(seed, "exploration", self._indices)
 
-    @property
-    def restarts(self) -> int:
-        return getattr(self._env, "restarts", 0)
-
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return {}
 
     def restart(self, seed: int) -> None:
         self._begin(self._env.reset(seed), seed)
 
     def collect(self, length: int, clock: Clock) -> Rollout:
-        observations, firsts, memories = [self._observation], [self._first], [self._memory]
-        decisions, steps = [], []
+        observations = [self._observation]
+        firsts = [self._first]
+        memories = [self._memory]
+        decisions = []
+        steps = []
         for _ in range(length):
-            decisions.append(self._actor.explore(observations[-1], firsts[-1], memories[-1], self._streams, clock))
-            steps.append(self._env.step(decisions[-1].action))
-            clock = clock._replace(steps=clock.steps + self._among)  # a worker cannot count the others' episodes
-            self.dropped += int(steps[-1].aborted.sum())
-            observations.append(steps[-1].observation)
-            firsts.append(steps[-1].done)
-            memories.append(decisions[-1].memory)
-        self._observation, self._first, self._memory = observations[-1], firsts[-1], memories[-1]
+            decision = self._actor.explore(observations[-1], firsts[-1], memories[-1], self._streams, clock)
+            step = self._env.step(decision.action)
+            clock = clock._replace(steps=clock.steps + self._total_envs)  # a worker cannot count the others' episodes
+            self.dropped += int(step.aborted.sum())
+            decisions.append(decision)
+            steps.append(step)
+            observations.append(step.observation)
+            firsts.append(step.done)
+            memories.append(decision.memory)
+        self._observation = observations[-1]
+        self._first = firsts[-1]
+        self._memory = memories[-1]
         agent_terminated, agent_truncated = np.stack([step.agent_ends for step in steps], axis=1)
         return Rollout(
             observation=Observation.join(observations, np.stack),
@@ -103,10 +112,8 @@ class Collector:
         }
 
     def set_state(self, state: State) -> None:
-        if "workers" in state:
-            raise CannotResume("the number of workers has changed")
-        if not state:
-            raise CannotResume("the checkpoint was saved as the run failed")
+        if "streams" not in state:
+            raise CannotResume(WORKERS_CHANGED)
         self._env.set_state(unnest("env", state))
         self._observation = Observation(**unnest("observation", state))
         self._memory = unnest("memory", state)

@@ -1,136 +1,118 @@
 """What the terminal shows during training: one progress bar, or plain lines when the output is piped."""
 
-import contextlib
 import sys
 import time
-import warnings
-from collections.abc import Iterator
+from collections.abc import Mapping
 from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.config.settings import Config
-from mappo_tf.runs.metrics import Figures
+from mappo_tf.runtime.callbacks import Callback, EndEvent, EvaluationEvent, StartEvent, UpdateEvent
+from mappo_tf.runtime.progress import RunLength
 
 SECONDS_BETWEEN_LINES = 10
 
 
-class Display:
-    """Shows nothing."""
+class Display(Callback):
+    """Words a run's speed, its time left and its latest scores. A subclass shows them."""
 
-    def say(self, text: str) -> None:
-        pass
-
-    @contextlib.contextmanager
-    def training(self, clock: Clock, config: Config) -> Iterator[None]:
-        yield
-
-    def trained(self, clock: Clock, episodes: Figures) -> None:
-        pass
-
-    def evaluated(self, clock: Clock, result: Figures) -> None:
-        pass
-
-
-class Lines(Display):
-    """A line for each evaluation, and one every few seconds between them."""
-
-    def say(self, text: str) -> None:
-        print(text, flush=True)
-
-    @contextlib.contextmanager
-    def training(self, clock: Clock, config: Config) -> Iterator[None]:
-        self._config = config
-        self._scores = dict.fromkeys(("train", "eval"), "-")
+    def __init__(self, length: RunLength) -> None:
+        self._length = length
+        self._clock = Clock(0, 0)
         self._measure = "win rate"
-        self._origin: tuple[Clock, float] | None = None
-        self._shown = time.monotonic()
-        yield
+        self._scores = {"train": "-", "eval": "-"}
+        self._first_update: tuple[Clock, float] | None = None
+        """Its clock and its time. Speed is measured from there, since that update also had to be compiled."""
 
-    def trained(self, clock: Clock, episodes: Figures) -> None:
-        self._origin = self._origin or (clock, time.monotonic())  # the first update's compiling would distort the rate
-        self._report("train", clock, episodes)
+    def on_start(self, event: StartEvent) -> None:
+        self._clock = Clock(event.step, event.episodes)
 
-    def evaluated(self, clock: Clock, result: Figures) -> None:
-        self._report("eval", clock, result)
+    def on_update(self, event: UpdateEvent) -> None:
+        self._clock = Clock(event.step, event.episodes)
+        if self._first_update is None:
+            self._first_update = (self._clock, time.monotonic())
+        self._note_score("train", event.metrics)
+        self._show(self._status(), urgent=False)
 
-    def _report(self, kind: str, clock: Clock, figures: Figures) -> None:
-        if figures:
-            self._scores[kind] = f"{figures['win_rate']:.0%}" if "win_rate" in figures else f"{figures['return']:.3g}"
-            self._measure = "win rate" if "win_rate" in figures else "return"
-        speed = left = "-"
-        if self._origin and clock.steps > self._origin[0].steps:
-            origin, seconds = self._origin[0], max(time.monotonic() - self._origin[1], 1e-6)
-            speed = f"{(clock.steps - origin.steps) / seconds:,.0f}"
-            if (done := self._config.share_done(*clock)) > (before := self._config.share_done(*origin)):
-                left = str(timedelta(seconds=round(seconds * max(1 - done, 0) / (done - before))))
+    def on_evaluation(self, event: EvaluationEvent) -> None:
+        self._note_score("eval", event.metrics)
+        self._show(self._status(), urgent=True)
+
+    def _show(self, status: str, urgent: bool) -> None:
+        raise NotImplementedError
+
+    def _note_score(self, kind: str, metrics: Mapping[str, float]) -> None:
+        """A rollout in which no episode ended has no score."""
+        if "win_rate" in metrics:
+            self._measure = "win rate"
+            self._scores[kind] = f"{metrics['win_rate']:.0%}"
+        elif "return" in metrics:
+            self._measure = "return"
+            self._scores[kind] = f"{metrics['return']:.3g}"
+
+    def _status(self) -> str:
+        speed, time_left = self._pace()
         scores = f"{self._measure} {self._scores['train']} (eval {self._scores['eval']})"
-        self._show(clock, f"{speed} steps/s  {left} left  {scores}", urgent=kind == "eval")
+        return f"{speed} steps/s  {time_left} left  {scores}"
 
-    def _show(self, clock: Clock, status: str, urgent: bool) -> None:
-        if urgent or time.monotonic() - self._shown >= SECONDS_BETWEEN_LINES:
-            steps, episodes = self._config.total_steps, self._config.episodes
-            place = f"step {clock.steps:,}" + (f"/{steps:,}" if steps else "")
-            self.say(place + (f"  episode {clock.episodes:,}/{episodes:,}" if episodes else "") + f"  {status}")
-            self._shown = time.monotonic()
+    def _pace(self) -> tuple[str, str]:
+        """Steps a second and the time left, or dashes while they are unknown."""
+        if self._first_update is None:
+            return "-", "-"
+        first_clock, first_time = self._first_update
+        if self._clock.steps <= first_clock.steps:
+            return "-", "-"
+        seconds = max(time.monotonic() - first_time, 1e-6)
+        speed = f"{(self._clock.steps - first_clock.steps) / seconds:,.0f}"
+        share_done = self._length.share_done(*self._clock)
+        share_measured = share_done - self._length.share_done(*first_clock)
+        if share_measured <= 0:
+            return speed, "-"
+        seconds_left = seconds * max(1 - share_done, 0) / share_measured
+        return speed, str(timedelta(seconds=round(seconds_left)))
 
 
-class Bar(Lines):
-    @contextlib.contextmanager
-    def training(self, clock: Clock, config: Config) -> Iterator[None]:
-        columns = BarColumn(bar_width=None), TextColumn("{task.percentage:3.0f}%  {task.description}")
+class LineDisplay(Display):
+    """Prints a line for each evaluation, and one every few seconds between them."""
+
+    def on_start(self, event: StartEvent) -> None:
+        super().on_start(event)
+        self._printed_at = time.monotonic()
+
+    def _show(self, status: str, urgent: bool) -> None:
+        if not urgent and time.monotonic() - self._printed_at < SECONDS_BETWEEN_LINES:
+            return
+        place = f"step {self._clock.steps:,}"
+        if self._length.total_steps:
+            place += f"/{self._length.total_steps:,}"
+        if self._length.episodes:
+            place += f"  episode {self._clock.episodes:,}/{self._length.episodes:,}"
+        print(f"{place}  {status}", flush=True)
+        self._printed_at = time.monotonic()
+
+
+class BarDisplay(Display):
+    """Keeps one progress bar up to date."""
+
+    def on_start(self, event: StartEvent) -> None:
+        super().on_start(event)
+        columns = [BarColumn(bar_width=None), TextColumn("{task.percentage:3.0f}%  {task.description}")]
         # Whatever else is printed meanwhile passes through this console, and is not to be read as markup.
         console = Console(markup=False, emoji=False, highlight=False)
         self._bar = Progress(*columns, console=console, refresh_per_second=2, expand=True)
-        with super().training(clock, config), self._bar:
-            self._task = self._bar.add_task("compiling", total=1)
-            self._show(clock, "compiling", urgent=True)
-            yield
+        self._bar.start()
+        self._task = self._bar.add_task("compiling", total=1)
+        self._show("compiling", urgent=True)
 
-    def _show(self, clock: Clock, status: str, urgent: bool) -> None:
-        self._bar.update(self._task, completed=min(self._config.share_done(*clock), 1), description=status)
+    def on_end(self, event: EndEvent) -> None:
+        self._bar.stop()
 
-
-class Guarded(Display):
-    """Training goes on if the display fails, with one warning."""
-
-    def __init__(self, display: Display) -> None:
-        self._display, self._has_warned = display, False
-
-    def say(self, text: str) -> None:
-        with self._guard():
-            self._display.say(text)
-
-    @contextlib.contextmanager
-    def training(self, clock: Clock, config: Config) -> Iterator[None]:
-        stack = contextlib.ExitStack()
-        try:
-            with self._guard():
-                stack.enter_context(self._display.training(clock, config))
-            yield
-        finally:
-            with self._guard():
-                stack.close()
-
-    def trained(self, clock: Clock, episodes: Figures) -> None:
-        with self._guard():
-            self._display.trained(clock, episodes)
-
-    def evaluated(self, clock: Clock, result: Figures) -> None:
-        with self._guard():
-            self._display.evaluated(clock, result)
-
-    @contextlib.contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not self._has_warned:
-                self._has_warned = True
-                warnings.warn(f"The progress display failed, and training goes on: {error!r}", stacklevel=1)
+    def _show(self, status: str, urgent: bool) -> None:
+        share_done = min(self._length.share_done(*self._clock), 1)
+        self._bar.update(self._task, completed=share_done, description=status)
 
 
-def terminal_display() -> Display:
-    return Guarded(Bar() if sys.stdout.isatty() else Lines())
+def terminal_display(length: RunLength) -> Display:
+    return BarDisplay(length) if sys.stdout.isatty() else LineDisplay(length)

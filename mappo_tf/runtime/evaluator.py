@@ -11,12 +11,11 @@ from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Episode, Observation, VecEnv
-from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
+from mappo_tf.runtime.env_extras import replay_of
 
 
 class Evaluator(Protocol):
-    @property
-    def restarts(self) -> int: ...
+    """Measures a run's weights in greedy episodes, at once or while training goes on."""
 
     def begin(self, seed: int, weights: State | None = None) -> None:
         """Measure these weights, or else those of this moment. `results` is called before they change."""
@@ -29,19 +28,23 @@ class Evaluator(Protocol):
 
 
 class LocalEvaluator:
-    def __init__(self, env: VecEnv, algorithm: Algorithm, episodes: int) -> None:
-        self._env, self._algorithm, self._episodes = env, algorithm, episodes
-        self._queue: deque[tuple[int, State | None]] = deque()
+    """Plays in this process, with the training's own actor, when it is asked for `results`."""
 
-    @property
-    def restarts(self) -> int:
-        return getattr(self._env, "restarts", 0)
+    def __init__(self, env: VecEnv, algorithm: Algorithm, episodes: int) -> None:
+        self._env = env
+        self._algorithm = algorithm
+        self._episodes = episodes
+        self._queue: deque[tuple[int, State | None]] = deque()
 
     def begin(self, seed: int, weights: State | None = None) -> None:
         self._queue.append((seed, weights))
 
     def results(self, wait: bool, should_stop: Callable[[], bool]) -> Iterator[list[Episode]]:
-        while self._queue and (episodes := self._play(*self._queue[0], should_stop)):
+        while self._queue:
+            seed, weights = self._queue[0]
+            episodes = self._play(seed, weights, should_stop)
+            if not episodes:  # it was stopped
+                return
             self._queue.popleft()
             yield episodes
 
@@ -59,10 +62,6 @@ class LocalEvaluator:
             self._algorithm.weights.set_state(current)
 
 
-def replay_of(env: VecEnv) -> bytes | None:
-    return env.replay() if isinstance(env, StarCraftVecEnv) else None
-
-
 def play(
     env: VecEnv,
     actor: Actor,
@@ -76,9 +75,12 @@ def play(
     Episode k is assigned in advance to environment k mod B. Taking the first that finish would favour short ones.
     """
     results: dict[int, Episode] = {}
-    playing, returns = list(range(env.size)), np.zeros((env.size, env.spec.n_agents))
+    playing = list(range(env.size))  # the number of the episode in each environment
+    returns = np.zeros((env.size, env.spec.n_agents))
     names = [f"return/{name}" for name in env.spec.names]
-    observation, first, memory = env.reset(seed), np.ones(env.size, bool), actor.initial_memory(env.size)
+    observation = env.reset(seed)
+    first = np.ones(env.size, bool)
+    memory = actor.initial_memory(env.size)
     while len(results) < episodes:
         if should_stop():
             return []
@@ -87,9 +89,12 @@ def play(
         returns += step.reward
         for b, episode in step.episodes.items():
             if playing[b] < episodes:
-                results[playing[b]] = episode | (dict(zip(names, returns[b].tolist(), strict=True)) if by_agent else {})
+                agent_returns = dict(zip(names, returns[b].tolist(), strict=True)) if by_agent else {}
+                results[playing[b]] = episode | agent_returns
             playing[b] += env.size
-        observation, first, returns[step.done] = step.observation, step.done, 0
+        returns[step.done] = 0
+        observation = step.observation
+        first = step.done
     return [results[k] for k in range(episodes)]
 
 

@@ -1,53 +1,75 @@
-"""Where a run's environments are: here, or on Ray's workers."""
+"""Where a run's environments are: in this process, or on Ray's workers."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 from typing import Protocol
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import Config
+from mappo_tf.core.errors import UserError
 from mappo_tf.core.streams import derive_seed
-from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.registry import Identity, check_machine, make_env
-from mappo_tf.runtime.collector import Collector, Source
+from mappo_tf.runtime.collector import Collector, RolloutSource
+from mappo_tf.runtime.env_extras import restarts_of
 from mappo_tf.runtime.evaluator import Evaluator, LocalEvaluator
 
 
-class Site(Protocol):
+class Launcher(Protocol):
+    """Owns a run's environments and processes, and builds the collector and the evaluator that use them."""
+
     spec: EnvSpec
 
     def start(self, seed: int) -> Identity:
         """Begin the training episodes, which launches a real game."""
 
-    def employ(self, algorithm: Algorithm) -> tuple[Algorithm, Source, Evaluator]:
+    def build(self, algorithm: Algorithm) -> tuple[Algorithm, RolloutSource, Evaluator]:
         """What the loop needs. The algorithm comes back with another learner if that is to run elsewhere."""
+
+    def count_restarts(self) -> int:
+        """How often any of its processes has crashed and been replaced. Call this after `build`."""
 
 
 @contextlib.contextmanager
-def open_site(config: Config) -> Iterator[Site]:
+def open_launcher(config: Config) -> Iterator[Launcher]:
     with contextlib.ExitStack() as stack:
-        if config.workers:
-            from mappo_tf.runtime.cluster import open_cluster
+        if not config.workers:
+            yield LocalLauncher(config, stack)
+            return
+        if importlib.util.find_spec("ray") is None:
+            raise UserError(
+                "workers needs Ray, which is not installed. Run pip install '.[ray]', or leave workers out."
+            )
+        from mappo_tf.runtime.cluster.launcher import RayLauncher
 
-            yield open_cluster(config, stack)
-        else:
-            yield _Here(config, stack)
+        yield RayLauncher(config, stack)
 
 
-class _Here:
+class LocalLauncher:
+    """Keeps the training and the evaluation environments with the trainer. `stack` closes them."""
+
     def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
         self._config = config
+        self._stack = stack
         check_machine(config.environment, config.envs, config.eval.size)
-        self._env, self._evaluation_env = (
-            stack.enter_context(contextlib.closing(make_env(config.environment, size, derive_seed(config.seed, role))))
-            for role, size in (("training", config.envs), ("evaluation", config.eval.size))
-        )
-        self.spec = self._env.spec
+        self._training_env = self._open_env("training", config.envs)
+        self._evaluation_env = self._open_env("evaluation", config.eval.size)
+        self.spec = self._training_env.spec
 
     def start(self, seed: int) -> Identity:
-        self._observation = self._env.reset(seed)
-        return self._config.backend.identity(self._config.environment, self._env)
+        self._observation = self._training_env.reset(seed)
+        return self._config.backend.identity(self._config.environment, self._training_env)
 
-    def employ(self, algorithm: Algorithm) -> tuple[Algorithm, Source, Evaluator]:
-        collector = Collector(self._env, self._observation, algorithm.actor, self._config.seed)
-        return algorithm, collector, LocalEvaluator(self._evaluation_env, algorithm, self._config.eval.episodes)
+    def build(self, algorithm: Algorithm) -> tuple[Algorithm, RolloutSource, Evaluator]:
+        collector = Collector(self._training_env, self._observation, algorithm.actor, self._config.seed)
+        evaluator = LocalEvaluator(self._evaluation_env, algorithm, self._config.eval.episodes)
+        return algorithm, collector, evaluator
+
+    def count_restarts(self) -> int:
+        return restarts_of(self._training_env) + restarts_of(self._evaluation_env)
+
+    def _open_env(self, role: str, size: int) -> VecEnv:
+        env = make_env(self._config.environment, size, derive_seed(self._config.seed, role))
+        self._stack.callback(env.close)
+        return env

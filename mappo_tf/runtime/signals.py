@@ -23,8 +23,8 @@ ECHO_SECONDS = 1.0
 def stopping_on_signals(stop: Callable[[], None], always: tuple[int, ...] = ()) -> Iterator[list[int]]:
     """Call `stop` on a signal, and yield the list of those received. A second Ctrl-C raises `KeyboardInterrupt`.
 
-    Other signals never insist, as terminals and schedulers send several. One that is ignored, as under `nohup`, or
-    that has a handler of someone else's, is left alone unless it is among `always`.
+    Other signals may come again, as terminals and schedulers send several. One that is ignored, as under `nohup`,
+    or that has a handler of someone else's, is left alone unless it is among `always`.
     """
     received: list[int] = []
     first_at = 0.0

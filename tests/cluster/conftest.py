@@ -3,9 +3,9 @@ import pytest
 NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 * 2**20}
 
 
-@pytest.fixture
-def cluster():
-    """Two nodes on the loopback address, which notice a lost one quickly."""
+@pytest.fixture(scope="module")
+def shared_cluster():
+    """A head on the loopback address, which notices a lost node quickly."""
     from ray.cluster_utils import Cluster
 
     from mappo_tf.runtime.cluster.connection import loopback_only
@@ -15,8 +15,18 @@ def cluster():
         head = {**NODE, "include_dashboard": False, "_system_config": health}
         cluster = Cluster(initialize_head=True, head_node_args=head, shutdown_at_exit=False)
         try:
-            cluster.add_node(**NODE)
             cluster.options = {"address": cluster.address, "place_timeout": 30}
             yield cluster
         finally:
             cluster.shutdown()
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """The head and one more node, whichever nodes an earlier test has added or removed."""
+    for node in list(shared_cluster.worker_nodes)[1:]:
+        shared_cluster.remove_node(node)
+    if not shared_cluster.worker_nodes:
+        shared_cluster.add_node(**NODE)
+    shared_cluster.wait_for_nodes()
+    return shared_cluster

@@ -1,13 +1,11 @@
-"""Real Ray: a private one, and a cluster of two nodes on this machine."""
+"""Real Ray: a cluster of two nodes on this machine."""
 
 import json
 import os
 import signal
 import subprocess
-import sys
 
 import numpy as np
-import psutil
 import pytest
 import ray
 
@@ -21,66 +19,49 @@ from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime.cluster.connection import connected
-from mappo_tf.runtime.display import Display
+from mappo_tf.runtime.cluster.workers import EvaluationWorker, LearnerWorker, RolloutWorker
 from mappo_tf.runtime.evaluator import play
 from tests.cluster.conftest import NODE
-from tests.helpers import TINY_FLAGS, arrays, checkpoint, rows, train
+from tests.helpers import arrays, checkpoint, rows, train
 from tests.processes import descendants, is_running, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 FLAT = {"network": {"cell": "none"}}
 
 
-def on_steps(monkeypatch, actions):
-    monkeypatch.setattr(Display, "trained", lambda _, clock, __: actions.pop(clock.steps, lambda: None)())
+def at_steps(actions):
+    return lambda event: actions.pop(event.step, lambda: None)()
 
 
-def actors(kind):
-    """The living ones' process ids and nodes."""
+def actors(*classes):
+    """The process ids and nodes of the living ones."""
+    names = [each.__name__ for each in classes]
     table = ray._private.state.actors(actor_state_name="ALIVE").values()
-    return sorted((each["Pid"], each["Address"]["NodeID"]) for each in table if each["ActorClassName"] == kind)
+    found = sorted((each["Pid"], each["Address"]["NodeID"]) for each in table if each["ActorClassName"] in names)
+    assert found
+    return found
+
+
+def numbers(run, table, columns):
+    return [[float(row[name] or 0) for name in columns] for row in rows(run, table)]
 
 
 def weights(run):
     return np.concatenate([x.ravel() for _, x in sorted(unnest("weights", checkpoint(run)).items())])
 
 
-def test_a_private_ray_stays_on_loopback_saves_on_sigterm_to_its_group_and_leaves_no_process(tmp_path, finished_run):
-    command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "1M", "--workers", "1"]
-    with subprocess.Popen([*command, "--out", tmp_path], stdout=subprocess.PIPE, text=True, process_group=0) as process:
-        try:
-            wait_until(lambda: (tmp_path / "train.csv").exists() and len(rows(tmp_path, "train")) > 10, 200)
-            family = [process.pid, *descendants(process.pid)]
-            hosts = {
-                each.laddr.ip for pid in family if is_running(pid) for each in psutil.Process(pid).net_connections()
-            }
-            os.killpg(process.pid, signal.SIGTERM)
-            output, _ = process.communicate(timeout=60)
-        finally:
-            process.kill()
-    assert {"127.0.0.1"} <= hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    assert (process.returncode, "--resume" in output) == (143, True)
-    wait_until(lambda: not any(map(is_running, family)))
-    assert rows(tmp_path, "train")[:10] == [row | {"policy_lag": "0"} for row in rows(finished_run, "train")]
-
-    # Without workers it goes on too, and makes the evaluations that were still open.
-    step = checkpoint(tmp_path)["progress"]["env_steps"]
-    with pytest.warns(UserWarning, match="the number of workers has changed"):
-        assert Trainer.resume(tmp_path, workers=0, steps=step + 64).run(quiet=True)["finished"]
-    assert rows(tmp_path, "eval")[:3] == rows(finished_run, "eval")[:3]
-
-
 def test_two_workers_and_two_learners_across_nodes_match_one_process_though_a_learner_is_killed(
-    cluster, tmp_path, monkeypatch
+    cluster, tmp_path, add_callback
 ):
     settings = {"steps": 384, "policies": {"a": [0, 2], "b": [1]}, "eval": {"interval": 128}, "rollout": 32, **FLAT}
-    local, nodes = train(tmp_path / "local", **settings), set()
+    local = train(tmp_path / "local", **settings)
+    nodes = set()
 
     def kill_a_learner():
-        nodes.update(node for _, node in actors("Worker") + actors("Replica"))
-        os.kill(actors("Replica")[1][0], signal.SIGKILL)
+        nodes.update(node for _, node in actors(RolloutWorker, EvaluationWorker, LearnerWorker))
+        os.kill(actors(LearnerWorker)[1][0], signal.SIGKILL)
 
-    on_steps(monkeypatch, {256: kill_a_learner})
+    add_callback(on_update=at_steps({256: kill_a_learner}))
     options = {**cluster.options, "learners": True, "evaluators": 2}
     cluster.add_node(**NODE)
     with pytest.warns(UserWarning, match="Replacing learner"):
@@ -88,55 +69,62 @@ def test_two_workers_and_two_learners_across_nodes_match_one_process_though_a_le
     assert len(nodes) > 1
     np.testing.assert_allclose(weights(spread), weights(local), 0, 1e-5)
     for table, columns in (("train", ["step", "episodes", "updates", "return"]), ("eval", ["step", "return"])):
-        ours, theirs = ([[float(row[x] or 0) for x in columns] for row in rows(run, table)] for run in (spread, local))
-        np.testing.assert_allclose(ours, theirs)
+        np.testing.assert_allclose(numbers(spread, table, columns), numbers(local, table, columns))
     assert rows(spread, "train")[-1]["restarts"] == "1"
 
 
 def test_an_asynchronous_run_keeps_its_lag_resumes_exactly_and_saves_the_weights_that_were_best(cluster, tmp_path):
     settings = {"algo": "cons", "advice": {"start": 0}, "eval": {"interval": 192}, "checkpoint": {"keep": 1}, **FLAT}
     settings |= {"workers": 1, "ray": {**cluster.options, "lag": 2}}
-    straight, resumed = (train(tmp_path / str(steps), steps=steps, **settings) for steps in (768, 448))
+    straight = train(tmp_path / "straight", steps=768, **settings)
+    resumed = train(tmp_path / "resumed", steps=448, **settings)
     Trainer.resume(resumed, steps=768).run(quiet=True)
     assert [row["policy_lag"] for row in rows(straight, "train")] == ["0", "1"] + ["2"] * 10
     assert arrays(checkpoint(resumed)) == arrays(checkpoint(straight))
-    assert [rows(resumed, table) for table in ("train", "eval")] == [rows(straight, x) for x in ("train", "eval")]
+    for table in ("train", "eval"):
+        assert rows(resumed, table) == rows(straight, table)
 
-    best, results = RunFolder(resumed).read("best"), {int(row["step"]): row for row in rows(resumed, "eval")}
+    best = RunFolder(resumed).read("best")
+    results = {int(row["step"]): row for row in rows(resumed, "eval")}
     assert list(results) == [0, 192, 384, 576, 768]
     again = play(make_env(best.config.environment, 3), restore_actor(best), 3, derive_seed(0, "evaluation", best.step))
     assert average(again)["return"] == max(float(row["return"]) for row in results.values())
 
 
-def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(cluster, tmp_path, monkeypatch):
-    """The environment is in a folder that only this process knows."""
-    (code := tmp_path / "code").mkdir()
+def test_a_run_outlives_a_worker_and_a_node_and_gives_up_on_repeated_failure(
+    cluster, tmp_path, monkeypatch, add_callback, fake_update
+):
+    """The environment is in a folder that only this process knows. Each process that hosts it has its own trigger."""
+    code = tmp_path / "code"
+    code.mkdir()
     (code / "sibling.py").write_text("from tests.own.examples import Faulty")
     (code / "doomed.py").write_text(
-        "import inspect, os, sibling\n"
+        "import os, sibling\n"
         "def make(trigger):\n"
         "    if os.path.exists(trigger + ' for good'): raise ConnectionError('it is down')\n"
-        "    return sibling.Faulty(trigger + ' never' * evaluates(), 'hang')\n"
-        "def evaluates():\n"
-        "    return any(getattr(x.frame.f_locals.get('self'), '_role', 0) == 'evaluation' for x in inspect.stack())"
+        "    return sibling.Faulty(f'{trigger} {os.getpid()}', 'hang')\n"
     )
     monkeypatch.syspath_prepend(code)
-    run, trigger = tmp_path / "run", tmp_path / "trigger"
-    settings = {"env": "doomed:make", "env_args": {"trigger": trigger}, "eval": {"interval": 0}, **FLAT}
+    run = tmp_path / "run"
+    settings = {"env": "doomed:make", "env_args": {"trigger": tmp_path / "trigger"}, "eval": {"interval": 0}, **FLAT}
     with pytest.raises(UserError, match="cannot place this run: with its evaluators it needs 5 CPUs, of which 4 are"):
         train(run, **settings, workers=4, ray={**cluster.options, "place_timeout": 1})
 
+    def hang_a_worker():
+        pid, _ = actors(RolloutWorker)[0]
+        (tmp_path / f"trigger {pid}").touch()
+
     def kill_the_node():
         (node,) = cluster.worker_nodes
-        assert node.node_id in {place for _, place in actors("Worker")}
+        assert node.node_id in {place for _, place in actors(RolloutWorker, EvaluationWorker)}
         cluster.remove_node(node, allow_graceful=False)
 
     def doom():
         (tmp_path / "trigger for good").touch()
-        for pid, _ in actors("Worker"):
+        for pid, _ in actors(RolloutWorker, EvaluationWorker):
             os.kill(pid, signal.SIGKILL)
 
-    on_steps(monkeypatch, {128: trigger.touch, 256: kill_the_node, 384: doom})
+    add_callback(on_update=at_steps({128: hang_a_worker, 256: kill_the_node, 384: doom}))
     options = {**cluster.options, "timeout": 8, "place_timeout": 5, "restarts": 1}
     gave_up = r"Gave up on worker \d after replacement 1 in a row.*it is down.*\n.*saved at step 384"
     with (

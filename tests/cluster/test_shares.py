@@ -9,10 +9,13 @@ import tensorflow as tf
 
 from mappo_tf import UserError, load_config
 from mappo_tf.algorithms.base import Clock
+from mappo_tf.algorithms.common.optimiser import Optimiser
 from mappo_tf.buffers.rollout import Rollout
 from mappo_tf.core.machine import shares_of
 from mappo_tf.envs.registry import make_env
-from mappo_tf.runtime.building import make_algorithm
+from mappo_tf.runtime.building import make_actor, make_algorithm
+from mappo_tf.runtime.cluster import workers
+from mappo_tf.runtime.cluster.messages import RolloutRequest, StateRef
 from mappo_tf.runtime.collector import Collector
 from tests.helpers import ROOT, TINY_FLAGS, python, tiny, train
 from tests.own.examples import EVERY_KIND
@@ -20,9 +23,9 @@ from tests.own.examples import EVERY_KIND
 ADVICE = {"algo": "cons", "advice": {"start": 0, "ask_budget": 12}, "policies": "shared"}
 
 
-def assert_same_rollout(ours, theirs):
-    assert ours.episodes == theirs.episodes != []
-    plain = [dataclasses.replace(each, episodes=None).__dict__ for each in (ours, theirs)]
+def assert_same_rollout(joined, whole):
+    assert joined.episodes == whole.episodes != []
+    plain = [dataclasses.replace(each, episodes=None).__dict__ for each in (joined, whole)]
     tf.nest.map_structure(lambda a, b: a is b is None or np.testing.assert_allclose(a, b, 0, 1e-5), *plain)
 
 
@@ -75,11 +78,10 @@ def test_an_unreachable_cluster_is_an_error_within_seconds(listens, auto, tmp_pa
         server.bind(("127.0.0.1", 0))
         if listens:
             server.listen()
-        monkeypatch.setenv("RAY_ADDRESS", address := f"127.0.0.1:{server.getsockname()[1]}")
-        ray, cause = (
-            {"address": "auto" if auto else address, "place_timeout": 0.5},
-            "timed out" if listens else "refused",
-        )
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        ray = {"address": "auto" if auto else address, "place_timeout": 0.5}
+        cause = "timed out" if listens else "refused"
         with pytest.raises(UserError, match=f"Cannot join a Ray cluster at {ray['address']}.*{cause}"):
             train(tmp_path / "run", workers=1, ray=ray)
     assert not (tmp_path / "run").exists()
@@ -88,3 +90,17 @@ def test_an_unreachable_cluster_is_an_error_within_seconds(listens, auto, tmp_pa
 def test_more_local_workers_than_memory_holds_are_refused(tmp_path):
     with pytest.raises(UserError, match="do not fit into this machine's memory"):
         train(tmp_path, workers=20_000, envs=20_000)
+
+
+def test_the_workers_that_act_build_no_optimiser(monkeypatch):
+    """Without Ray, whose object store a dict stands in for."""
+    monkeypatch.setattr(workers, "hide_gpus", lambda: None)
+    monkeypatch.setattr(StateRef, "get", lambda self: self.reference)
+    monkeypatch.setattr(Optimiser, "__init__", lambda *_, **__: pytest.fail("an optimiser was built"))
+    config = tiny(algo="qmix", workers=1, network={"cell": "none"})
+    weights = StateRef(make_actor(config, make_env(config.environment, 1).spec).weights.get_state())
+    collecting = workers.RolloutWorker(workers.WorkerConfig(config, []), range(2))
+    evaluating = workers.EvaluationWorker(workers.WorkerConfig(config, []), range(2))
+    collecting.start(0)
+    assert collecting.collect(RolloutRequest(4, Clock(0, 0), 0, weights, StateRef({}))).rollout.steps == 8
+    assert len(evaluating.evaluate(2, 0, weights).episodes) == 2

@@ -21,17 +21,19 @@ CASES = {
 
 def compare(device, settings):
     one = session_of(**settings)
-    one.play(), one.play()
-    batches, start = list(one.buffer.batches())[:2], one.weights.get_state()
+    one.play()
+    one.play()
+    batches = list(one.buffer.batches())[:2]
+    start = one.weights.get_state()
     if settings.get("algo") == "qmix":
         dead = ~batches[0]["alive"] & batches[0]["valid"][..., None]
         assert dead[:, 0::2].sum() != dead[:, 1::2].sum()
     expected = [one.learner.update(batch, Clock(320, 0)) for batch in batches]
     with device.scope():
         two = make_algorithm(one.config, make_env(one.config.environment, 1).spec)
-        for batch, figures in zip(batches, expected, strict=True):
-            for name, figure in two.learner.update(batch, Clock(320, 0)).items():
-                np.testing.assert_allclose(figure, figures[name], 1e-3, 1e-5, err_msg=name)
+        for batch, metrics in zip(batches, expected, strict=True):
+            for name, value in two.learner.update(batch, Clock(320, 0)).items():
+                np.testing.assert_allclose(value, metrics[name], 1e-3, 1e-5, err_msg=name)
         for part in ("weights", "learner"):
             for name, value in getattr(one, part).get_state().items():
                 tolerance = (0, 1e-5) if part == "weights" else (1e-3, 1e-5)
@@ -43,6 +45,6 @@ def compare(device, settings):
 
 if __name__ == "__main__":
     split = choose_device(tiny(learners=2))
-    for case, theirs in CASES.items():
-        compare(split, merge(COMMON, theirs))
+    for case, settings in CASES.items():
+        compare(split, merge(COMMON, settings))
         print(case, "agrees")

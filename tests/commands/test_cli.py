@@ -1,8 +1,8 @@
+import contextlib
+import io
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 import tensorflow as tf
@@ -99,7 +99,8 @@ def test_a_missing_gpu_is_an_error(refused):
 
 
 def test_a_gpu_is_taken_with_memory_growth_and_xla(monkeypatch):
-    gpu, calls = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU"), []
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    calls = []
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [gpu])
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda device: {"device_name": "Stand-in"})
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *arguments: calls.append(arguments))
@@ -154,7 +155,8 @@ def test_evaluate_prints_one_object_and_leaves_the_run_alone(run, capsys):
         assert main(["evaluate", str(run), "--json", "--episodes", "5", *words]) == 0
         return json.loads(capsys.readouterr().out)
 
-    before, result = contents(run), evaluate()
+    before = contents(run)
+    result = evaluate()
     assert (result["episodes"], result["step"], result["env"]) == (5, 640, "battle")
     assert {"return", "episode_length", "win_rate", "dead_allies", "dead_enemies", "rules_version"} <= set(result)
     assert evaluate("--checkpoint", "640") == result | {"checkpoint": "640"}
@@ -178,21 +180,17 @@ def test_piped_output_is_plain_lines_without_tensorflows_noise(tmp_path):
         assert words in result.stdout
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
-def test_a_terminal_gets_one_bar_that_is_redrawn(tmp_path):
-    reader, terminal = os.openpty()
-    command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "512", "--out", tmp_path]
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
-    output = b""
-    with (
-        subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment),
-        os.fdopen(reader, "rb", 0) as screen,
-    ):
-        os.close(terminal)
-        while b"Evaluate:" not in output:
-            output += screen.read(4096)
-    (bar,) = [line for line in output.decode().split("\n") if "━" in line]
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_a_terminal_gets_one_bar_that_is_redrawn(tmp_path, monkeypatch, fake_update):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "100")
+    with contextlib.redirect_stdout(Terminal()) as screen:
+        assert main(["train", *TINY_FLAGS, "--steps", "512", "--out", str(tmp_path)]) == 0
+    (bar,) = [line for line in screen.getvalue().split("\n") if "━" in line]
     assert all(words in bar for words in ("100%", "steps/s", "left", "win rate"))
 
 

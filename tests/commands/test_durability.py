@@ -9,8 +9,6 @@ import pytest
 from mappo_tf import RunError, Trainer, UserError
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime.display import Display
-from mappo_tf.runtime.evaluator import LocalEvaluator
 from tests.commands.test_resume import assert_same_run
 from tests.helpers import arrays, checkpoint, contents, rows, tiny, train
 from tests.own.examples import HERE, Pair
@@ -36,7 +34,8 @@ def test_a_damaged_checkpoint_is_named_and_kept_and_the_one_before_it_is_used(fi
 def test_a_damaged_part_of_replay_is_written_anew(tmp_path):
     straight = train(tmp_path / "straight", algo="iql", steps=384, **FLAT)
     run = shutil.copytree(straight, tmp_path / "run")
-    earlier, last = (set(arrays(checkpoint(run, step), "buffer").values()) for step in (256, 384))
+    earlier = set(arrays(checkpoint(run, 256), "buffer").values())
+    last = set(arrays(checkpoint(run, 384), "buffer").values())
     digest = min(each for each in last - earlier if isinstance(each, str))
     spoil(run / f"checkpoints/segments/{digest}.safetensors")
     with pytest.warns(UserWarning, match=f"{digest}.*Falling back to step 256"):
@@ -67,19 +66,18 @@ def test_a_run_that_was_killed_before_its_first_checkpoint_resumes(tmp_path, mon
     assert (tmp_path / "progress.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_stop_breaks_off_an_evaluation_which_resuming_makes_up(tmp_path, monkeypatch, finished_run):
-    trainer, begin = Trainer(tiny(out=tmp_path, steps=640)), LocalEvaluator.begin
-    with monkeypatch.context() as patch:
-        stop_at_256 = lambda *arguments: (begin(*arguments), (tmp_path / "train.csv").exists() and trainer.stop())  # noqa: E731
-        patch.setattr(LocalEvaluator, "begin", stop_at_256)
-        summary = trainer.run(quiet=True)
+def test_a_stop_breaks_off_an_evaluation_which_resuming_makes_up(tmp_path, add_callback, finished_run):
+    trainer = Trainer(tiny(out=tmp_path, steps=640))
+    add_callback(on_update=lambda event: event.step == 256 and trainer.stop())
+    summary = trainer.run(quiet=True)
     assert (summary["env_steps"], summary["finished"], len(rows(tmp_path, "eval"))) == (256, False, 1)
     Trainer.resume(tmp_path).run(quiet=True)
     assert_same_run(tmp_path, finished_run)
 
 
-def test_a_run_has_one_writer(run, monkeypatch):
-    late, refused = Trainer.resume(run, steps=768), []
+def test_a_run_has_one_writer(run, add_callback, fake_update):
+    late = Trainer.resume(run, steps=768)
+    refused = []
 
     def intrude(*_):
         for attempt in (lambda: Trainer.resume(run), late.run):
@@ -87,27 +85,27 @@ def test_a_run_has_one_writer(run, monkeypatch):
                 attempt()
             refused.append(error)
 
-    monkeypatch.setattr(Display, "trained", intrude)
+    add_callback(on_update=intrude)
     Trainer.resume(run, steps=704).run(quiet=True)
     assert len(refused) == 2
     with pytest.raises(UserError, match="has been trained further in the meantime"):
         late.run()
 
 
-def test_nan_from_the_environment_is_named_and_the_weights_are_kept(tmp_path, monkeypatch):
+def test_nan_from_the_environment_is_named_and_the_weights_are_kept(tmp_path, monkeypatch, add_callback, fake_update):
     step = Pair.step
 
     def spoiled(self, actions):
         obs, _, *rest = step(self, actions)
         return obs, math.nan, *rest
 
-    monkeypatch.setattr(Display, "trained", lambda *_: monkeypatch.setattr(Pair, "step", spoiled))
+    add_callback(on_update=lambda event: monkeypatch.setattr(Pair, "step", spoiled))
     with pytest.raises(UserError, match=r"(?s)reward.* NaN.*saved at step 64"):
         train(tmp_path, env=f"{HERE}:Pair", steps=256, **FLAT)
-    assert checkpoint(tmp_path)["learner/updates"] == 4
+    assert checkpoint(tmp_path)["learner/updates"] == 1
 
 
-def test_a_full_disk_takes_no_room_and_is_explained(run, monkeypatch):
+def test_a_full_disk_takes_no_room_and_is_explained(run, monkeypatch, fake_update):
     def full(path, data):
         path.write_bytes(data[:10])
         raise OSError(28, "No space left on device")

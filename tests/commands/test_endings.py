@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
+import types
 
 import numpy as np
 import pytest
@@ -14,9 +14,8 @@ import tensorflow as tf
 
 from mappo_tf import RunError, Trainer
 from mappo_tf.__main__ import main
-from mappo_tf.algorithms.ppo.learner import PPOLearner
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime import display, loop, signals
+from mappo_tf.runtime import checkpointer, display, picture, signals
 from mappo_tf.runtime.signals import ENDING_SIGNALS, stopping_on_signals
 from tests.helpers import TINY_FLAGS, checkpoint, rows, tiny, train
 from tests.own.examples import HERE, Mischievous
@@ -24,6 +23,8 @@ from tests.own.examples import HERE, Mischievous
 SETTINGS = {"env": f"{HERE}:Mischievous", "network": {"cell": "none"}, "checkpoint": {"interval": 0}, "steps": 640}
 FLAGS = [*TINY_FLAGS, "--env", SETTINGS["env"], "--network.cell", "none", "--checkpoint.interval", "0"]
 FLAGS += ["--steps", "640"]
+
+pytestmark = pytest.mark.usefixtures("fake_update")
 
 
 def after_the_first_update(monkeypatch, run, action):
@@ -51,7 +52,7 @@ def default_handlers():
         signal.signal(number, handler)
 
 
-def test_every_signal_asks_for_a_stop_and_only_a_later_ctrl_c_insists(default_handlers, monkeypatch):
+def test_every_signal_asks_for_a_stop_and_only_a_later_ctrl_c_interrupts(default_handlers, monkeypatch):
     stops = []
     assert {signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGQUIT, signal.SIGXCPU} < set(ENDING_SIGNALS)
     with stopping_on_signals(lambda: stops.append(True)) as received:
@@ -105,13 +106,7 @@ def test_an_ending_within_a_rollout_saves_the_update_before_it(action, status, m
     assert main(["train", *FLAGS, "--out", str(tmp_path)]) == status
     error = capsys.readouterr().err
     assert message in error and "saved at step 64" in error
-    assert (saved(tmp_path), checkpoint(tmp_path)["learner/updates"]) == (64, 4)
-
-
-def updating(monkeypatch, action):
-    """In place of PPO's update, which takes seconds to trace. `action` is given the learner and the step."""
-    monkeypatch.setattr(PPOLearner, "update", lambda self, _, clock: action(self, clock.steps) or {})
-    monkeypatch.setattr(PPOLearner, "updates", property(lambda _: 1, lambda *_: None), raising=False)
+    assert (saved(tmp_path), checkpoint(tmp_path)["learner/updates"]) == (64, 1)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +119,8 @@ def updating(monkeypatch, action):
         ),
     ],
 )
-def test_an_ending_within_an_update_saves_and_gets_one_paragraph(error, message, tmp_path, monkeypatch, capsys):
-    updating(monkeypatch, lambda _, step: step == 192 and fail(error))
+def test_an_ending_within_an_update_saves_and_gets_one_paragraph(error, message, tmp_path, fake_update, capsys):
+    fake_update(lambda _, step: step == 192 and fail(error))
     assert main(["train", *FLAGS, "--out", str(tmp_path)]) == 1
     (paragraph,) = capsys.readouterr().err.splitlines()
     assert message in paragraph and "saved at step 192" in paragraph
@@ -139,40 +134,38 @@ def test_an_evaluation_that_runs_out_of_memory_names_its_size(monkeypatch, capsy
     assert capsys.readouterr().err == "error: There is not enough memory. Lower --envs.\n"
 
 
-def test_a_run_is_saved_every_five_minutes(tmp_path, monkeypatch):
+def test_a_run_is_saved_every_five_minutes(tmp_path, monkeypatch, fake_update):
     """Each rollout takes 100 s."""
     now = [0]
-    updating(monkeypatch, lambda _, step: now.append(step // 64 * 100))
-    clock = type("Clock", (), {"monotonic": lambda: now[-1], "perf_counter": time.perf_counter})
-    monkeypatch.setattr(loop, "time", clock)
+    fake_update(lambda _, step: now.append(step // 64 * 100))
+    monkeypatch.setattr(checkpointer, "time", types.SimpleNamespace(monotonic=lambda: now[-1]))
     run = train(tmp_path, **SETTINGS | {"checkpoint": {"interval": 0, "keep": 9}, "eval": {"interval": 0}})
     assert RunFolder(run).checkpoints.steps() == [0, 192, 384, 576, 640]
 
 
-def test_nan_in_a_users_own_metric_is_a_gap_and_no_divergence(tmp_path, monkeypatch):
+def test_nan_in_a_users_own_metric_is_a_gap_and_no_divergence(tmp_path, fake_update):
     values = itertools.cycle([math.nan, 2.0, math.inf])
-    updating(monkeypatch, lambda *_: {"mine_loss": next(values)})
+    fake_update(lambda *_: {"mine_loss": next(values)})
     assert Trainer(tiny(**SETTINGS | {"steps": 192}, out=tmp_path)).run(quiet=True)["finished"]
     assert [row["mine_loss"] for row in rows(tmp_path, "train")] == ["", "2.0", ""]
 
 
-@pytest.mark.parametrize("figures", [{"mine": math.nan}, {}])
-def test_weights_that_a_users_update_has_spoiled_are_never_saved(figures, tmp_path, monkeypatch):
+@pytest.mark.parametrize("metrics", [{"mine": math.nan}, {}])
+def test_weights_that_a_users_update_has_spoiled_are_never_saved(metrics, tmp_path, fake_update):
     def spoil(learner, step):
         weight = learner.critic_optimiser.weights["shared/critic"][0]
         weight.assign(weight * math.nan)
-        return figures
+        return metrics
 
-    updating(monkeypatch, spoil)
+    fake_update(spoil)
     with pytest.raises(RunError, match=r"diverged at step \d+: shared/critic/.* is nan"):
         train(tmp_path, **SETTINGS)
     assert saved(tmp_path) == 0
 
 
-def test_a_display_that_fails_does_not_stop_training(tmp_path, monkeypatch, pictures):
-    updating(monkeypatch, lambda *_: None)
-    monkeypatch.setattr(display.Lines, "_report", lambda *_: 1 / 0)
-    monkeypatch.setattr("mappo_tf.reports.progress.draw", lambda *_: 1 / 0)
+def test_a_display_or_a_picture_that_fails_does_not_stop_training(tmp_path, monkeypatch, pictures):
+    monkeypatch.setattr(display.LineDisplay, "_show", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(picture, "_PROGRAM", "raise SystemExit")
     with pytest.warns(UserWarning, match="display failed|not refreshed") as warned:
         assert Trainer(tiny(**SETTINGS, out=tmp_path)).run()["finished"]
     assert sum("display failed" in str(each.message) for each in warned) == 1

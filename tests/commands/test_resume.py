@@ -1,6 +1,9 @@
 """A resumed run is the same run."""
 
+import functools
 import json
+import math
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,8 +15,6 @@ from mappo_tf.algorithms import registry
 from mappo_tf.envs import battle
 from mappo_tf.runs import checkpoints
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.loop import Loop
 from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, rows, scalars, tiny, train
 from tests.own.examples import EVERY_KIND
 
@@ -45,52 +46,37 @@ def test_every_algorithm_is_resumed():
     assert {settings.get("algo", "mappo") for settings in ALGORITHMS.values()} == set(registry.ALGORITHMS)
 
 
-def assert_same_run(ours, theirs):
-    assert arrays(checkpoint(ours)) == arrays(checkpoint(theirs))
-    assert arrays(checkpoint(ours, "best")) == arrays(checkpoint(theirs, "best"))
-    for table in {path.stem for run in (ours, theirs) for path in run.glob("*.csv")}:
-        assert rows(ours, table) == rows(theirs, table)
-    assert scalars(ours) == scalars(theirs)
-    for tag, series in scalars(ours).items():
+def assert_same_run(resumed, straight):
+    assert arrays(checkpoint(resumed)) == arrays(checkpoint(straight))
+    assert arrays(checkpoint(resumed, "best")) == arrays(checkpoint(straight, "best"))
+    for table in {path.stem for run in (resumed, straight) for path in run.glob("*.csv")}:
+        assert rows(resumed, table) == rows(straight, table)
+    logged = scalars(resumed)
+    assert logged == scalars(straight)
+    for tag, series in logged.items():
         steps = [step for step, _ in series]
         assert steps == sorted(set(steps)), tag
     of_launches = dict.fromkeys(("seconds", "resumes", "launches"))
-    summaries = [json.loads((run / "summary.json").read_text()) | of_launches for run in (ours, theirs)]
+    summaries = [json.loads((run / "summary.json").read_text()) | of_launches for run in (resumed, straight)]
     assert summaries[0] == summaries[1]
-
-
-class Killed(BaseException):
-    pass
-
-
-def kill_at(monkeypatch, step):
-    """As SIGKILL would, at the end of that rollout: nothing more is saved."""
-    collect = Collector.collect
-
-    def killing(self, length, clock):
-        rollout = collect(self, length, clock)
-        if clock.steps + rollout.steps == step:
-            monkeypatch.setattr(Loop, "_save_after_failure", lambda _: "")
-            raise Killed
-        return rollout
-
-    monkeypatch.setattr(Collector, "collect", killing)
 
 
 @pytest.mark.parametrize(
     "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in ALGORITHMS]
 )
-def test_a_run_that_ended_and_then_crashed_resumes_into_the_uninterrupted_one(name, tmp_path, monkeypatch):
-    settings = ALGORITHMS[name]
-    straight = train(tmp_path / "straight", steps=640, **settings)
-    first_leg = train(tmp_path / "first", steps=192, **settings)  # ends between evaluations and between checkpoints
-    resumed = first_leg.rename(tmp_path / "moved")
-    with monkeypatch.context() as patch:
-        kill_at(patch, 512)
-        with pytest.raises(Killed):
-            Trainer.resume(resumed, steps=640).run(quiet=True)
+def test_a_run_that_crashed_and_then_ended_resumes_into_the_uninterrupted_one(name, tmp_path, add_callback):
+    straight = tmp_path / "straight"
+    resumed = tmp_path / "copied elsewhere"
+
+    def copy_as_sigkill_would_leave_it(event):
+        if event.step == 320 and not resumed.exists():
+            shutil.copytree(straight, resumed)
+
+    add_callback(on_update=copy_as_sigkill_would_leave_it)
+    train(straight, steps=640, **ALGORITHMS[name])
     assert int(rows(resumed, "train")[-1]["step"]) > checkpoint(resumed)["progress"]["env_steps"]
-    Trainer.resume(resumed).run(quiet=True)
+    Trainer.resume(resumed, steps=448).run(quiet=True)  # ends between evaluations and between checkpoints
+    Trainer.resume(resumed, steps=640).run(quiet=True)
     assert_same_run(resumed, straight)
 
 
@@ -99,9 +85,15 @@ def test_resuming_a_finished_run_changes_no_result(run, finished_run):
     assert_same_run(run, finished_run)
 
 
+@pytest.fixture(scope="module")
+def straight_run(tmp_path_factory):
+    """An uninterrupted run of a given length, which is trained once."""
+    return functools.cache(lambda steps: train(tmp_path_factory.mktemp("straight"), steps=steps))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
-def test_a_process_that_was_stopped_or_killed_resumes_in_another(number, status, tmp_path):
+def test_a_process_that_was_stopped_or_killed_resumes_in_another(number, status, tmp_path, straight_run):
     command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--steps", "1M", "--out", tmp_path / "run"]
     with subprocess.Popen([*command, "--threads", "1"], stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -112,9 +104,10 @@ def test_a_process_that_was_stopped_or_killed_resumes_in_another(number, status,
             process.kill()
     assert process.returncode == status
     assert ("--resume" in output) == (number != signal.SIGKILL)
-    steps = checkpoint(tmp_path / "run")["progress"]["env_steps"] + 320
+    saved_at = checkpoint(tmp_path / "run")["progress"]["env_steps"]
+    steps = math.ceil((saved_at + 320) / 1280) * 1280  # rounded up, so that the cases can share a straight run
     Trainer.resume(tmp_path / "run", steps=steps, threads=None).run(quiet=True)
-    assert_same_run(tmp_path / "run", train(tmp_path / "straight", steps=steps))
+    assert_same_run(tmp_path / "run", straight_run(steps))
 
 
 @pytest.mark.slow
@@ -125,7 +118,7 @@ def test_evaluating_never_changes_training_and_the_seed_does(finished_run, tmp_p
     assert rows(train(tmp_path / "seed", seed=1), "train")[0] != rows(finished_run, "train")[0]
 
 
-def test_a_save_that_fails_half_way_leaves_the_run_whole(run, monkeypatch):
+def test_a_save_that_fails_half_way_leaves_the_run_whole(run, monkeypatch, fake_update):
     def full_disk(path, values):
         raise OSError(28, "No space left on device")
 
@@ -163,7 +156,7 @@ def test_resuming_refuses_what_would_make_another_run(run, settings, message):
     assert contents(run) == before
 
 
-def test_resuming_under_other_rules_says_so_and_records_both(run, monkeypatch):
+def test_resuming_under_other_rules_says_so_and_records_both(run, monkeypatch, fake_update):
     version = battle.RULES_VERSION
     monkeypatch.setattr(battle, "RULES_VERSION", version + 1)
     with pytest.warns(UserWarning, match=f"trained under version {version} of the simulator's rules"):
@@ -173,7 +166,7 @@ def test_resuming_under_other_rules_says_so_and_records_both(run, monkeypatch):
     assert summary["best_evaluation"]["step"] == RunFolder(run).checkpoints.find("best") == 704
 
 
-def test_init_from_takes_the_weights_and_nothing_else(finished_run, tmp_path):
+def test_init_from_takes_the_weights_and_nothing_else(finished_run, tmp_path, fake_update):
     start = checkpoint(train(tmp_path, init_from=finished_run, seed=5, checkpoint={"keep": 9}), 0)
     assert arrays(start, "weights") == arrays(checkpoint(finished_run), "weights")
     assert start["learner/updates"] == 0

@@ -7,10 +7,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mappo_tf import Trainer, UserError, envs, load_config, load_policy
 from mappo_tf.__main__ import main
-from mappo_tf.config.loading import moved
+from mappo_tf.config.loading import eval_config
 from mappo_tf.core.streams import derive_seed
-from mappo_tf.inference import assessment, evaluator
+from mappo_tf.inference import assessment
 from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runtime import evaluator
 from tests.helpers import checkpoint, rows, scalars, tiny, train
 
 
@@ -51,7 +52,9 @@ def test_stored_settings_give_the_same_run_again(finished_run):
     assert load_config(finished_run / "config.yaml") == RunFolder(finished_run).read_config() == tiny(steps=640)
 
 
-def test_the_best_checkpoint_outlives_the_retention_limit_but_the_last_is_the_default(tmp_path, monkeypatch, capsys):
+def test_the_best_checkpoint_outlives_the_retention_limit_but_the_last_is_the_default(
+    tmp_path, monkeypatch, capsys, fake_update
+):
     results = iter([(0, 5), (0.9, 1), (0.5, 20), (0.1, 20)])
     monkeypatch.setattr(
         evaluator, "play", lambda *_, **__: [dict(zip(("win_rate", "return"), next(results), strict=True))]
@@ -93,7 +96,7 @@ def test_load_policy_plays_a_moved_run_as_evaluate_does(tmp_path):
             reward, done, _ = env.step(policy.act(env.get_obs(), env.get_avail_actions()))
             total, steps = total + reward, steps + 1
     saved = RunFolder(run).read("last")
-    result = assessment.of_run(saved, moved(saved.config, {"eval": {"episodes": 5}}), record=None)
+    result = assessment.of_run(saved, eval_config(saved.config, {"eval": {"episodes": 5}}), record=None)
     assert (total / 5, steps / 5) == pytest.approx((result["return"], result["episode_length"]))
     assert total > 0
 

@@ -8,8 +8,8 @@ import types
 import pytest
 
 from mappo_tf import Trainer
-from mappo_tf.runs import tracking
-from tests.helpers import TINY_FLAGS, arrays, checkpoint, contents, python, rows
+from mappo_tf.runtime import tracking
+from tests.helpers import TINY_FLAGS, checkpoint, contents, python, rows
 
 
 @pytest.fixture(autouse=True)
@@ -24,12 +24,18 @@ def records(path):
     """W&B's log: a header of 7 bytes, then LevelDB's blocks of 32 KiB."""
     from wandb.proto.wandb_internal_pb2 import Record
 
-    data, at, whole = path.read_bytes(), 7, b""
+    data = path.read_bytes()
+    at = 7
+    whole = b""
     while at + 7 <= len(data):
-        size, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
-        whole, at = whole + data[at + 7 : at + 7 + size], at + 7 + size
-        at += -at % 2**15 if -at % 2**15 < 7 else 0
-        if kind in (1, 4):
+        size = int.from_bytes(data[at + 4 : at + 6], "little")
+        kind = data[at + 6]
+        whole += data[at + 7 : at + 7 + size]
+        at += 7 + size
+        left_in_block = -at % 2**15
+        if left_in_block < 7:
+            at += left_in_block
+        if kind in (1, 4):  # a whole record, or the last piece of one
             yield Record.FromString(whole)
             whole = b""
 
@@ -55,7 +61,7 @@ def test_metrics_and_settings_are_mirrored_and_a_resumed_run_is_the_same_there(t
 
 
 @pytest.mark.parametrize(("fault", "warning"), [("fails", "training goes on without it: no key"), ("hangs", "behind")])
-def test_its_failure_does_not_touch_training(fault, warning, run, monkeypatch, tmp_path):
+def test_its_failure_does_not_touch_training(fault, warning, run, monkeypatch, fake_update):
     def init(**_):
         if fault == "hangs":
             threading.Event().wait()
@@ -64,7 +70,7 @@ def test_its_failure_does_not_touch_training(fault, warning, run, monkeypatch, t
     monkeypatch.setattr(tracking, "check_package", lambda: None)
     monkeypatch.setattr(tracking, "CLOSING_SECONDS", 0.1)
     monkeypatch.setitem(sys.modules, "wandb", types.SimpleNamespace(init=init, Settings=dict))
-    before = arrays(checkpoint(run), "weights")
+    before = checkpoint(run)["learner/updates"]
     with pytest.warns(UserWarning, match=warning):
         assert Trainer.resume(run, steps=704, wandb=True).run(quiet=True)["finished"]
-    assert arrays(checkpoint(run), "weights") != before
+    assert checkpoint(run)["learner/updates"] > before

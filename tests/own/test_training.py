@@ -68,7 +68,7 @@ def test_a_module_in_the_current_folder_trains_evaluates_and_loads_without_itsel
         policy.act({"pilot": [1]})
 
 
-def test_a_loaded_policy_remembers_only_its_own_turns(tmp_path):
+def test_a_loaded_policy_remembers_only_its_own_turns(tmp_path, fake_update):
     policy = load_policy(train(tmp_path, env=f"{HERE}:Script", inputs={"previous_action": True}))
     policy.act({"player_0": 0})
     before = {name: memory.copy() for name, memory in policy._memory.items()}
@@ -82,12 +82,13 @@ def test_a_loaded_policy_remembers_only_its_own_turns(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("processes", [0, 2])
-def test_an_exception_arrives_with_its_traceback_and_the_run_is_saved(tmp_path, monkeypatch, processes, capsys):
-    run, trigger = tmp_path / "run", tmp_path / "trigger"
+def test_an_exception_arrives_with_its_traceback_and_the_run_is_saved(
+    tmp_path, processes, capsys, add_callback, fake_update
+):
+    run = tmp_path / "run"
+    trigger = tmp_path / "trigger"
     settings = {"env": f"{HERE}:Faulty", "env_args": {"trigger": trigger}, "pool": {"processes": processes}, **FLAT}
-    monkeypatch.setattr(
-        "mappo_tf.runtime.display.Display.trained", lambda _, clock, __: clock.steps == 192 and trigger.touch()
-    )
+    add_callback(on_update=lambda event: event.step == 192 and trigger.touch())
     with pytest.raises(RunError, match=r"(?s)in divide_by_nothing.*ZeroDivisionError.*saved at step 192"):
         train(run, **settings, steps=256)
     assert not descendants(os.getpid())[1:]  # but for ps
@@ -97,8 +98,9 @@ def test_an_exception_arrives_with_its_traceback_and_the_run_is_saved(tmp_path, 
     assert evaluate(run, capsys)["info/tensorflow"] == (processes == 0)
 
 
-def test_an_environment_that_fails_at_once_leaves_a_run_that_resumes(tmp_path):
-    (trigger := tmp_path / "trigger").touch()
+def test_an_environment_that_fails_at_once_leaves_a_run_that_resumes(tmp_path, fake_update):
+    trigger = tmp_path / "trigger"
+    trigger.touch()
     with pytest.raises(RunError, match="saved at step 0"):
         train(tmp_path / "run", env=f"{HERE}:Faulty", env_args={"trigger": trigger}, **FLAT)
     assert "collector/first" in checkpoint(tmp_path / "run")  # it was an evaluation that failed
@@ -126,7 +128,9 @@ def test_a_worker_that_dies_or_hangs_is_replaced_a_bounded_number_of_times(tmp_p
         env.close()
 
 
-def test_a_changed_environment_is_refused_and_the_run_left_alone(tmp_path, monkeypatch, finished_run, capsys):
+def test_a_changed_environment_is_refused_and_the_run_left_alone(
+    tmp_path, monkeypatch, finished_run, capsys, fake_update
+):
     run = train(tmp_path, env=f"{HERE}:Pair", **FLAT)
     before = contents(run)
     monkeypatch.setattr(Pair, "action_space", Tuple([Crew.done["scout_0"]] * 2))

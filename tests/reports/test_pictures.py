@@ -7,9 +7,10 @@ from PIL import Image
 from experiments.learning import save_reference
 from mappo_tf import load_config
 from mappo_tf.envs.battle import RULES_VERSION
-from mappo_tf.reports import draw_run, files, progress, references
+from mappo_tf.reports import files, progress, references
 from mappo_tf.reports.comparison import compare
 from mappo_tf.reports.curves import Curve
+from mappo_tf.reports.progress import draw_run
 from mappo_tf.reports.results import settings_of
 from tests.reports.folders import edit, write_run
 
@@ -40,7 +41,9 @@ def reference(tmp_path, monkeypatch):
 def test_a_run_draws_itself_in_place_and_its_figures_do_not_pile_up(tmp_path):
     from matplotlib.figure import Figure
 
-    run, pictures, figures = write_run(tmp_path / "run", [0], at=[0], finished=False), [], []
+    run = write_run(tmp_path / "run", [0], at=[0], finished=False)
+    pictures = []
+    figures = []
     for _ in range(2):
         draw_run(run)
         figures.append(sum(type(each) is Figure for each in gc.get_objects()))

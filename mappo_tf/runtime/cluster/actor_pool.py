@@ -13,106 +13,142 @@ from mappo_tf.config.cluster import RayConfig
 from mappo_tf.core.errors import last_line
 from mappo_tf.envs.faults import Crash, EnvError, Hang
 
+CLOSING_SECONDS = 3
 
-class Post(NamedTuple):
-    """A place in the crew, which outlives those who hold it."""
+
+class ActorSlot(NamedTuple):
+    """One worker slot. If its Ray actor dies, a new one is started in the same slot."""
 
     name: str
     group: PlacementGroup
     bundle: int
+    """Which of the group's reservations is this slot's."""
     arguments: tuple[Any, ...]
+    """Those that its actor is made with."""
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return self.group.bundle_specs[self.bundle]
 
 
-class Crew:
-    def __init__(self, kind: type, posts: Sequence[Post], options: RayConfig) -> None:
-        """`kind` is quick to make, and has a method `ping`. It does its slow preparations on its first real call."""
-        self._kind, self._posts, self._options = ray.remote(kind), posts, options
-        self.everyone = range(len(posts))
-        self._actors = [self._hire(post) for post in posts]
-        self._faults = [0] * len(posts)
-        """Of each post, since its last result."""
-        self._new = set(self.everyone)
+class ActorPool:
+    """One Ray actor for each slot. An actor is addressed by the index of its slot.
+
+    `actor_class` has the methods `ping` and `close`, and is quick to make: it prepares itself on its first real call.
+    """
+
+    def __init__(self, actor_class: type, slots: Sequence[ActorSlot], options: RayConfig) -> None:
+        self._remote_class = ray.remote(actor_class)
+        self._slots = slots
+        self._options = options
+        self.indices = range(len(slots))
         self.restarts = 0
+        self._actors = [self._spawn(slot) for slot in slots]
+        self._replacements = [0] * len(slots)
+        """In each slot, since its last result."""
+        self._starting = set(self.indices)
+        """The slots whose actor has had no result yet."""
 
-    def call(self, w: int, method: str, *arguments: Any) -> ray.ObjectRef:
-        return getattr(self._actors[w], method).remote(*arguments)
+    def call(self, index: int, method: str, *arguments: Any) -> ray.ObjectRef:
+        return getattr(self._actors[index], method).remote(*arguments)
 
-    def ask(self, method: str, *arguments: Any, who: Iterable[int] | None = None) -> list[Any]:
-        """A call that is not tried again, as at the start."""
-        calls = {w: self.call(w, method, *arguments) for w in (self.everyone if who is None else who)}
-        answers, crashes = self.gather(calls, impatient=True)
-        for w, crash in crashes.items():
-            self._give_up(w, crash)
-        return [answers[w] for w in calls]
+    def ask(self, method: str, *arguments: Any, indices: Iterable[int] | None = None) -> list[Any]:
+        """Call all actors, or these, and wait. A crash ends the run, so this is for calls that prepare it or end it."""
+        chosen = self.indices if indices is None else indices
+        calls = {index: self.call(index, method, *arguments) for index in chosen}
+        results, crashes = self.gather(calls, stop_at_crash=True)
+        for index, crash in crashes.items():
+            self._give_up(index, crash)
+        return [results[index] for index in calls]
 
-    def patience(self) -> float:
-        return self._options.timeout + self._options.start_timeout * bool(self._new)
+    def timeout(self) -> float:
+        """The seconds that a call may take, which are more while any actor is starting."""
+        if self._starting:
+            return self._options.timeout + self._options.start_timeout
+        return self._options.timeout
 
     def gather(
-        self, calls: Mapping[int, ray.ObjectRef], seconds: float | None = None, impatient: bool = False
+        self, calls: Mapping[int, ray.ObjectRef], seconds: float | None = None, stop_at_crash: bool = False
     ) -> tuple[dict[int, Any], dict[int, Crash]]:
-        """The answers, and the crashes; if `impatient`, up to the first. Any other exception is raised here."""
-        deadline = time.monotonic() + (self.patience() if seconds is None else seconds)
-        open_calls, answers, crashes = {call: w for w, call in calls.items()}, dict[int, Any](), dict[int, Crash]()
-        while open_calls and not (impatient and crashes):
-            ready, _ = ray.wait(list(open_calls), timeout=max(deadline - time.monotonic(), 1))
+        """Wait for these calls, and return their results and their crashes. Any other exception is raised here."""
+        deadline = time.monotonic() + (self.timeout() if seconds is None else seconds)
+        pending = {call: index for index, call in calls.items()}
+        results: dict[int, Any] = {}
+        crashes: dict[int, Crash] = {}
+        while pending and not (stop_at_crash and crashes):
+            ready, _ = ray.wait(list(pending), timeout=max(deadline - time.monotonic(), 1))
             if not ready:
-                hang = Hang(f"it gave no answer in {self.patience():g} s (if it is merely slow, raise ray.timeout)")
-                return answers, crashes | dict.fromkeys(open_calls.values(), hang)
-            w = open_calls.pop(ready[0])
+                hang = Hang(f"it gave no answer in {self.timeout():g} s (if it is merely slow, raise ray.timeout)")
+                return results, crashes | dict.fromkeys(pending.values(), hang)
+            index = pending.pop(ready[0])
             try:
-                answers[w] = _result(ready[0])
+                results[index] = _result(ready[0])
             except Crash as crash:
-                crashes[w] = crash
-        return answers, crashes
+                crashes[index] = crash
+        return results, crashes
 
-    def delivered(self, who: Iterable[int]) -> None:
-        for w in who:
-            self._faults[w] = 0
-            self._new.discard(w)
+    def mark_healthy(self, indices: Iterable[int]) -> None:
+        """These actors have done real work, so their slots' earlier crashes no longer count."""
+        for index in indices:
+            self._replacements[index] = 0
+            self._starting.discard(index)
 
-    def replace(self, crashes: Mapping[int, Crash], too: Iterable[int] = ()) -> None:
-        for w, crash in crashes.items():
-            if self._faults[w] >= self._options.restarts:
-                self._give_up(w, crash)
-            self._faults[w] += 1
+    def replace(self, crashes: Mapping[int, Crash], also: Iterable[int] = ()) -> None:
+        """Start new actors in the slots that crashed, and in `also`. Gives up on a slot that keeps crashing."""
+        for index, crash in crashes.items():
+            if self._replacements[index] >= self._options.restarts:
+                self._give_up(index, crash)
+            self._replacements[index] += 1
             self.restarts += 1
-            warnings.warn(f"Replacing {self._posts[w].name}: {crash}.", stacklevel=1)
-        who = sorted({*crashes, *too})
-        self._new.update(who)
-        for w in who:
-            ray.kill(self._actors[w])
-            self._actors[w] = self._hire(self._posts[w])
-        # Ray moves a lost node's reservations to where there is room. Without any, the others share their cores.
-        for w in self.gather({w: self.call(w, "ping") for w in who}, self._options.place_timeout)[1]:
-            if "GPU" in self._posts[w].group.bundle_specs[self._posts[w].bundle]:
-                continue  # a GPU is not shared, so it waits for its reservation
-            warnings.warn(f"The cluster has no free cores for {self._posts[w].name}, so it shares some.", stacklevel=1)
-            ray.kill(self._actors[w])
-            self._actors[w] = self._hire(self._posts[w], reserved=False)
+            warnings.warn(f"Replacing {self._slots[index].name}: {crash}.", stacklevel=1)
+        replaced = sorted({*crashes, *also})
+        self._starting.update(replaced)
+        for index in replaced:
+            self._respawn(index, reserved=True)
 
-    def dismiss(self) -> None:
-        """Each has a few seconds to close its environments."""
-        ray.wait([self.call(w, "close") for w in self.everyone], num_returns=len(self.everyone), timeout=3)
+        # Ray moves a lost node's reservations to where there is room. Without any, the others share their cores.
+        pings = {index: self.call(index, "ping") for index in replaced}
+        _, unplaced = self.gather(pings, self._options.place_timeout)
+        for index in unplaced:
+            slot = self._slots[index]
+            if "GPU" in slot.resources:
+                continue  # a GPU is not shared, so it waits for its reservation
+            warnings.warn(f"The cluster has no free cores for {slot.name}, so it shares some.", stacklevel=1)
+            self._respawn(index, reserved=False)
+
+    def shutdown(self) -> None:
+        """Each actor has a few seconds to close its environments."""
+        calls = [self.call(index, "close") for index in self.indices]
+        ray.wait(calls, num_returns=len(calls), timeout=CLOSING_SECONDS)
         for actor in self._actors:
             ray.kill(actor)
 
-    def _hire(self, post: Post, reserved: bool = True) -> Any:
-        bundle = post.group.bundle_specs[post.bundle]
-        place = PlacementGroupSchedulingStrategy(post.group, post.bundle) if reserved else "SPREAD"
-        needs = {"num_cpus": bundle["CPU"] * reserved, "num_gpus": bundle.get("GPU", 0)}
-        return self._kind.options(scheduling_strategy=place, **needs).remote(*post.arguments)
+    def _spawn(self, slot: ActorSlot, reserved: bool = True) -> Any:
+        return self._remote_class.options(
+            scheduling_strategy=PlacementGroupSchedulingStrategy(slot.group, slot.bundle) if reserved else "SPREAD",
+            num_cpus=slot.resources["CPU"] if reserved else 0,
+            num_gpus=slot.resources.get("GPU", 0),
+        ).remote(*slot.arguments)
 
-    def _give_up(self, w: int, crash: Crash) -> NoReturn:
-        tries = f" after replacement {self._faults[w]} in a row (ray.restarts)" if self._faults[w] else ""
-        raise EnvError(f"Gave up on {self._posts[w].name}{tries}: {crash}. Ray's logs on its node say more.") from None
+    def _respawn(self, index: int, reserved: bool) -> None:
+        ray.kill(self._actors[index])
+        self._actors[index] = self._spawn(self._slots[index], reserved)
+
+    def _give_up(self, index: int, crash: Crash) -> NoReturn:
+        name = self._slots[index].name
+        count = self._replacements[index]
+        tries = f" after replacement {count} in a row (ray.restarts)" if count else ""
+        raise EnvError(f"Gave up on {name}{tries}: {crash}. Ray's logs on its node say more.") from None
 
 
 def _result(call: ray.ObjectRef) -> Any:
+    """Raises the actor's own exception, or `Crash` if the actor is gone."""
+    errors = ray.exceptions
     try:
         return ray.get(call)
-    except ray.exceptions.RayError as error:
-        if isinstance(error, ray.exceptions.RayTaskError) and not isinstance(error, ray.exceptions.RayActorError):
+    except errors.RayError as error:
+        if isinstance(error, errors.RayTaskError) and not isinstance(error, errors.RayActorError):
             raise error.cause from error
-        unborn = getattr(error, "actor_init_failed", False) or isinstance(error, ray.exceptions.RuntimeEnvSetupError)
-        raise Crash(f"it could not start ({last_line(error)})" if unborn else "its process or its node died") from None
+        if getattr(error, "actor_init_failed", False) or isinstance(error, errors.RuntimeEnvSetupError):
+            raise Crash(f"it could not start ({last_line(error)})") from None
+        raise Crash("its process or its node died") from None

@@ -30,7 +30,7 @@ def connected(options: RayConfig, cpus: int, modules: Sequence[str] = ()) -> Ite
     if ray.is_initialized():
         yield
         return
-    with _keeping_sigterm() if threading.current_thread() is threading.main_thread() else contextlib.nullcontext():
+    with _keeping_sigterm():
         if options.address is None:
             with loopback_only(), _in_sessions_of_their_own():
                 ray.init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
@@ -75,7 +75,7 @@ def _join(options: RayConfig, modules: Sequence[str]) -> None:
         if found == "auto":
             found = ray._private.services.get_ray_address_from_environment(found, None)
         if endpoint := endpoint_of(found):
-            _knock(endpoint, options.place_timeout)
+            _check_reachable(endpoint, options.place_timeout)
         paths = _own_code(modules)
         ray.init(options.address, runtime_env={"py_modules": paths} if paths else None, **_QUIET)
     except (OSError, ValueError, ray.exceptions.RayError) as error:
@@ -85,7 +85,7 @@ def _join(options: RayConfig, modules: Sequence[str]) -> None:
         ) from None
 
 
-def _knock(endpoint: tuple[str, int], seconds: float) -> None:
+def _check_reachable(endpoint: tuple[str, int], seconds: float) -> None:
     """Ray itself would go on trying for minutes. Its gRPC server answers HTTP/2's greeting with a frame of settings."""
     with socket.create_connection(endpoint, seconds) as connection:
         if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
@@ -96,24 +96,30 @@ def _knock(endpoint: tuple[str, int], seconds: float) -> None:
 
 def _own_code(modules: Sequence[str]) -> list[str]:
     """Those of these imported modules that are not installed, and whatever has been imported from beside them."""
-    places = {name: place for name, module in list(sys.modules.items()) if (place := _place(name, module))}
+    locations = {name: path for name, module in list(sys.modules.items()) if (path := _location(name, module))}
     installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
-    homes = {places[top].parent for name in modules if (top := name.partition(".")[0]) in places} - installed
-    return sorted(str(place) for place in places.values() if place.parent in homes)
+    top_levels = {name.partition(".")[0] for name in modules}
+    own_folders = {locations[name].parent for name in top_levels if name in locations} - installed
+    return sorted(str(path) for path in locations.values() if path.parent in own_folders)
 
 
-def _place(name: str, module: Any) -> Path | None:
+def _location(name: str, module: Any) -> Path | None:
     """The file or the folder of a top-level module."""
     if "." in name or name in ("mappo_tf", "__main__", "__mp_main__") or not getattr(module, "__spec__", None):
         return None
     spec = module.__spec__
-    found = next(iter(spec.submodule_search_locations or ()), spec.origin if spec.has_location else None)
-    return Path(found).resolve() if found else None
+    folders = list(spec.submodule_search_locations or ())
+    if folders:
+        return Path(folders[0]).resolve()
+    return Path(spec.origin).resolve() if spec.has_location and spec.origin else None
 
 
 @contextlib.contextmanager
 def _keeping_sigterm() -> Iterator[None]:
     """Ray would have it exit at once, without saving."""
+    if threading.current_thread() is not threading.main_thread():  # no other thread can set a handler
+        yield
+        return
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield

@@ -6,56 +6,64 @@ from collections.abc import Callable, Iterator, Sequence
 
 import ray
 
-from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import EvalConfig
-from mappo_tf.core.state import State
+from mappo_tf.core.state import State, Stateful
 from mappo_tf.envs.base import Episode
-from mappo_tf.runtime.cluster.actor_pool import Crew
-from mappo_tf.runtime.cluster.workers import Parcel
+from mappo_tf.runtime.cluster.actor_pool import ActorPool
+from mappo_tf.runtime.cluster.messages import StateRef
+
+POLL_SECONDS = 0.2
+"""While waiting for a result, how often to look whether the run has been stopped."""
 
 
 class RayEvaluator:
-    """One evaluation at a time, with the same episodes in the same environments as a run without workers has."""
+    """Runs one evaluation at a time, with the same episodes in the same environments as a run without workers has."""
 
-    def __init__(self, crew: Crew, shares: Sequence[range], algorithm: Algorithm, config: EvalConfig) -> None:
-        self._crew, self._algorithm = crew, algorithm
-        self._episodes = [sum(k % config.size in share for k in range(config.episodes)) for share in shares]
-        self._queue: deque[tuple[int, Parcel]] = deque()
+    def __init__(self, pool: ActorPool, shares: Sequence[range], weights: Stateful, settings: EvalConfig) -> None:
+        self._pool = pool
+        self._weights = weights
+        env_of_episode = [k % settings.size for k in range(settings.episodes)]
+        self._episodes = [sum(env in share for env in env_of_episode) for share in shares]
+        """How many each worker plays."""
+        self._queue: deque[tuple[int, StateRef]] = deque()
+        """The seed and the weights of each evaluation. The first is being played."""
         self._calls: dict[int, ray.ObjectRef] = {}
-        self._env_restarts = 0
-
-    @property
-    def restarts(self) -> int:
-        return self._crew.restarts + self._env_restarts
+        self._deadline = 0.0
+        self.env_restarts = 0
 
     def begin(self, seed: int, weights: State | None = None) -> None:
-        self._queue.append((seed, Parcel.of(weights or self._algorithm.weights.get_state())))
+        self._queue.append((seed, StateRef.put(weights or self._weights.get_state())))
         if len(self._queue) == 1:
-            self._send(self._crew.everyone)
+            self._send(self._pool.indices)
 
     def results(self, wait: bool, should_stop: Callable[[], bool]) -> Iterator[list[Episode]]:
-        crew = self._crew
+        pool = self._pool
         while self._queue and not should_stop():
-            _, busy = ray.wait(list(self._calls.values()), num_returns=len(self._calls), timeout=0.2 * wait)
+            calls = list(self._calls.values())
+            _, busy = ray.wait(calls, num_returns=len(calls), timeout=POLL_SECONDS if wait else 0)
             if busy and time.monotonic() < self._deadline:
                 if wait:
                     continue
                 return
-            answers, crashes = crew.gather(self._calls, seconds=0)
-            crew.delivered(answers)
+            results, crashes = pool.gather(self._calls, seconds=0)
+            pool.mark_healthy(results)
             if crashes:
-                crew.replace(crashes)
+                pool.replace(crashes)
                 self._send(list(crashes))
                 continue
             self._queue.popleft()
             if self._queue:
-                self._send(crew.everyone)
-            self._env_restarts += sum(restarts for _, restarts in answers.values())
-            yield [episode for w in crew.everyone for episode in answers[w][0]]
+                self._send(pool.indices)
+            self.env_restarts += sum(result.env_restarts for result in results.values())
+            yield [episode for worker in pool.indices for episode in results[worker].episodes]
 
     def replay(self) -> bytes | None:
-        return None if self._queue else self._crew.ask("replay", who=[0])[0]
+        if self._queue:  # the run was stopped, and the worker is still busy
+            return None
+        return self._pool.ask("replay", indices=[0])[0]
 
-    def _send(self, who: Sequence[int]) -> None:
-        self._calls |= {w: self._crew.call(w, "evaluate", self._episodes[w], *self._queue[0]) for w in who}
-        self._deadline = time.monotonic() + self._crew.patience()
+    def _send(self, workers: Sequence[int]) -> None:
+        seed, weights = self._queue[0]
+        for worker in workers:
+            self._calls[worker] = self._pool.call(worker, "evaluate", self._episodes[worker], seed, weights)
+        self._deadline = time.monotonic() + self._pool.timeout()

@@ -1,10 +1,13 @@
-"""A run's actors: reserving room for them, and setting them to work."""
+"""A run's Ray actors: reserving room for them, starting them, and building the loop's parts on them."""
 
 import contextlib
+import itertools
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import ray
+from ray.util.placement_group import PlacementGroup
 
 from mappo_tf.algorithms.base import Algorithm
 from mappo_tf.config.settings import Config
@@ -12,109 +15,127 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.core.imports import import_callable, is_import_path
 from mappo_tf.core.machine import TRAINER_GB, shares_of, total_memory
 from mappo_tf.envs.registry import Identity, check_importable, check_machine
-from mappo_tf.runtime.cluster.actor_pool import Crew, Post
+from mappo_tf.runtime.cluster.actor_pool import ActorPool, ActorSlot
 from mappo_tf.runtime.cluster.collector import RayCollector
 from mappo_tf.runtime.cluster.connection import connected
 from mappo_tf.runtime.cluster.evaluator import RayEvaluator
 from mappo_tf.runtime.cluster.learner import RayLearner
-from mappo_tf.runtime.cluster.workers import Papers, Replica, Worker
-from mappo_tf.runtime.collector import Source
-from mappo_tf.runtime.evaluator import Evaluator
+from mappo_tf.runtime.cluster.workers import EvaluationWorker, LearnerWorker, RolloutWorker, WorkerConfig
 from mappo_tf.runtime.process_setup import load_tensorflow
 
 WORKER_GB = 0.4
 """The least that one takes, with TensorFlow loaded."""
 
+Bundle = dict[str, int]
+"""The CPUs and GPUs that are reserved for one actor."""
 
-class Cluster:
+
+class RayLauncher:
+    """A `Launcher` that puts the environments, and perhaps the learners, on Ray's actors. `stack` ends them."""
+
     def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
-        self._config, self._stack, options = config, stack, config.ray
-        self._shares = {
-            "training": shares_of(config.envs, config.workers),
-            "evaluation": shares_of(config.eval.size, options.evaluators),
-        }
-        workers = sum(map(len, self._shares.values()))
-        check_importable(config.environment)
-        if options.address is None:
-            _check_machine(config, workers)
-        stack.enter_context(connected(options, workers * options.cpus, _modules(config)))
+        self._config = config
+        self._stack = stack
+        self._training_shares = shares_of(config.envs, config.workers)
+        self._evaluation_shares = shares_of(config.eval.size, config.ray.evaluators)
+        workers = len(self._training_shares) + len(self._evaluation_shares)
+        is_private = config.ray.address is None
 
-        bundles = [{"CPU": options.cpus}] * workers + [_learner_needs(config)] * config.learners * options.learners
-        self._group, self._free = _reserve(bundles, config, stack), iter(range(len(bundles)))
-        self._papers = Papers(config, sys.path if options.address is None else [])
-        self._collectors, self._evaluators = (
-            self._crew(Worker, name, [(role, share) for share in self._shares[role]])
-            for name, role in (("worker", "training"), ("evaluator", "evaluation"))
-        )
-        self.spec = self._collectors.ask("spec")[0]
-        self._evaluators.ask("spec")
+        check_importable(config.environment)
+        if is_private:
+            _check_machine(config, workers)
+        stack.enter_context(connected(config.ray, workers * config.ray.cpus, _user_modules(config)))
+        bundles = [{"CPU": config.ray.cpus}] * workers
+        if config.ray.learners:
+            bundles += [_learner_bundle(config)] * config.learners
+        self._group = _reserve(bundles, config.ray.place_timeout, stack)
+        self._free_bundles = itertools.count()
+
+        self._worker_config = WorkerConfig(config, sys.path if is_private else [])
+        self._pools: list[ActorPool] = []
+        self._rollout_pool = self._start_pool(RolloutWorker, "worker", self._training_shares)
+        self._evaluation_pool = self._start_pool(EvaluationWorker, "evaluator", self._evaluation_shares)
+        self.spec = self._rollout_pool.ask("spec")[0]
+        self._evaluation_pool.ask("spec")
 
     def start(self, seed: int) -> Identity:
-        identity, *others = self._collectors.ask("start", seed)
-        if other := next((each for each in others if each != identity), None):
-            raise UserError(f"One worker has {identity} and another {other}. Install the same game on every node.")
-        for crew in (self._collectors, self._evaluators):
-            for w in crew.everyone:
-                crew.call(w, "warm_up")
+        identity, *others = self._rollout_pool.ask("start", seed)
+        for other in others:
+            if other != identity:
+                raise UserError(f"One worker has {identity} and another {other}. Install the same game on every node.")
+        for pool in (self._rollout_pool, self._evaluation_pool):
+            for worker in pool.indices:
+                pool.call(worker, "warm_up")
         load_tensorflow()
         return identity
 
-    def employ(self, algorithm: Algorithm) -> tuple[Algorithm, Source, Evaluator]:
+    def build(self, algorithm: Algorithm) -> tuple[Algorithm, RayCollector, RayEvaluator]:
         config = self._config
         if config.ray.learners:
-            replicas = self._crew(Replica, "learner", [(rank,) for rank in range(config.learners)])
-            algorithm = algorithm._replace(learner=RayLearner(replicas, algorithm, self.spec))
-        return (
-            algorithm,
-            RayCollector(self._collectors, self._shares["training"], algorithm, config),
-            RayEvaluator(self._evaluators, self._shares["evaluation"], algorithm, config.eval),
+            pool = self._start_pool(LearnerWorker, "learner", range(config.learners))
+            algorithm = algorithm._replace(learner=RayLearner(pool, algorithm, self.spec))
+        self._collector = RayCollector(
+            self._rollout_pool, self._training_shares, algorithm, config.ray.lag, config.seed
         )
+        self._evaluator = RayEvaluator(self._evaluation_pool, self._evaluation_shares, algorithm.weights, config.eval)
+        return algorithm, self._collector, self._evaluator
 
-    def _crew(self, kind: type, name: str, arguments: list[tuple[Any, ...]]) -> Crew:
-        posts = [
-            Post(f"{name} {w}", self._group, next(self._free), (self._papers, *theirs))
-            for w, theirs in enumerate(arguments)
+    def count_restarts(self) -> int:
+        actor_restarts = sum(pool.restarts for pool in self._pools)
+        return actor_restarts + self._collector.env_restarts + self._evaluator.env_restarts
+
+    def _start_pool(self, actor_class: type, name: str, arguments: Iterable[Any]) -> ActorPool:
+        """One actor for each of the `arguments`."""
+        slots = [
+            ActorSlot(f"{name} {index}", self._group, next(self._free_bundles), (self._worker_config, argument))
+            for index, argument in enumerate(arguments)
         ]
-        crew = Crew(kind, posts, self._config.ray)
-        self._stack.callback(crew.dismiss)
-        return crew
+        pool = ActorPool(actor_class, slots, self._config.ray)
+        self._stack.callback(pool.shutdown)
+        self._pools.append(pool)
+        return pool
 
 
 def _check_machine(config: Config, workers: int) -> None:
     check_machine(config.environment, config.envs, config.eval.size)
-    if workers > (most := int((total_memory() / 1e9 - TRAINER_GB) / WORKER_GB)):
+    most = int((total_memory() / 1e9 - TRAINER_GB) / WORKER_GB)
+    if workers > most:
         raise UserError(
             f"{workers} workers and evaluators do not fit into this machine's memory; {most} would. "
             "Lower workers, or join a cluster with ray.address."
         )
 
 
-def _modules(config: Config) -> list[str]:
+def _user_modules(config: Config) -> list[str]:
     """Import the user's own code, to learn what it consists of. What is missing here may be on the nodes."""
-    paths = {setting: path for setting in ("env", "algo") if is_import_path(path := getattr(config, setting))}
-    for setting, path in paths.items():
-        with contextlib.suppress(UserError):
-            import_callable(path, setting)
-    return [path.partition(":")[0] for path in paths.values()]
+    modules = []
+    for setting, path in {"env": config.env, "algo": config.algo}.items():
+        if is_import_path(path):
+            with contextlib.suppress(UserError):
+                import_callable(path, setting)
+            modules.append(path.partition(":")[0])
+    return modules
 
 
-def _learner_needs(config: Config) -> dict[str, int]:
-    spare = config.device == "auto" and ray.available_resources().get("GPU", 0) >= config.learners
-    return {"CPU": config.ray.cpus} | ({"GPU": 1} if spare or config.device == "gpu" else {})
+def _learner_bundle(config: Config) -> Bundle:
+    has_free_gpus = ray.available_resources().get("GPU", 0) >= config.learners
+    if config.device == "gpu" or (config.device == "auto" and has_free_gpus):
+        return {"CPU": config.ray.cpus, "GPU": 1}
+    return {"CPU": config.ray.cpus}
 
 
-def _reserve(bundles: list[dict[str, int]], config: Config, stack: contextlib.ExitStack) -> Any:
+def _reserve(bundles: list[Bundle], seconds: float, stack: contextlib.ExitStack) -> PlacementGroup:
     group = ray.util.placement_group(bundles, strategy="SPREAD")
     stack.callback(ray.util.remove_placement_group, group)
-    if not group.wait(config.ray.place_timeout):
-        free = ray.available_resources()
-        needs = [
-            f"{needed} {kind}s, of which {free.get(kind, 0):g} are free"
-            for kind in ("CPU", "GPU")
-            if (needed := sum(bundle.get(kind, 0) for bundle in bundles))
-        ]
-        raise UserError(
-            f"The cluster cannot place this run: with its evaluators it needs {', and '.join(needs)}. "
-            "Lower workers or ray.cpus, add nodes, or raise ray.place_timeout to wait for them."
-        )
-    return group
+    if group.wait(seconds):
+        return group
+    free = ray.available_resources()
+    needs = []
+    for kind in ("CPU", "GPU"):
+        needed = sum(bundle.get(kind, 0) for bundle in bundles)
+        if needed:
+            needs.append(f"{needed} {kind}s, of which {free.get(kind, 0):g} are free")
+    raise UserError(
+        f"The cluster cannot place this run: with its evaluators it needs {', and '.join(needs)}. "
+        "Lower workers or ray.cpus, add nodes, or raise ray.place_timeout to wait for them."
+    )

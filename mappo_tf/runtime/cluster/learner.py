@@ -8,43 +8,41 @@ from mappo_tf.algorithms.base import Algorithm, Clock
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.faults import Crash
-from mappo_tf.runtime.cluster.actor_pool import Crew
+from mappo_tf.runtime.cluster.actor_pool import ActorPool
 
 
 class RayLearner:
-    """The trainer's own algorithm follows each update, so it can be saved, and can start the replicas anew.
+    """A learner whose updates are shared among replicas on the cluster.
 
-    A collective cannot lose a member. If one replica fails, all are replaced, and they make that update again.
+    The trainer's own algorithm takes over the result of each update, so it can be saved and can start new replicas.
+    A TensorFlow collective cannot lose a member. If one replica fails, all are replaced and make that update again.
     """
 
-    def __init__(self, crew: Crew, algorithm: Algorithm, spec: EnvSpec) -> None:
-        self._crew, self._weights, self._learner, self._spec = crew, algorithm.weights, algorithm.learner, spec
-        self._joined = False
+    def __init__(self, pool: ActorPool, algorithm: Algorithm, spec: EnvSpec) -> None:
+        self._pool = pool
+        self._weights = algorithm.weights
+        self._learner = algorithm.learner
+        self._spec = spec
+        self._is_connected = False
 
     @property
     def updates(self) -> int:
         return self._learner.updates
 
-    @property
-    def restarts(self) -> int:
-        return self._crew.restarts
-
     def update(self, batch: Any, clock: Clock) -> dict[str, float]:
-        stored = ray.put(batch)
+        stored_batch = ray.put(batch)
         while True:
             try:
-                if not self._joined:
-                    state = self._weights.get_state(), self._learner.get_state()
-                    self._together("join", self._together("address"), self._spec, *state)
-                    self._joined = True
-                figures, weights, learner = self._together("update", stored, clock)[0]
+                if not self._is_connected:
+                    self._connect()
+                metrics, weights, learner_state = self._call_all("update", stored_batch, clock)[0]
             except Crash:
-                self._joined = False
+                self._is_connected = False
             else:
-                self._crew.delivered(self._crew.everyone)
+                self._pool.mark_healthy(self._pool.indices)
                 self._weights.set_state(weights)
-                self._learner.set_state(learner)
-                return figures
+                self._learner.set_state(learner_state)
+                return metrics
 
     def get_state(self) -> State:
         return self._learner.get_state()
@@ -53,10 +51,17 @@ class RayLearner:
         """Only before the first update."""
         self._learner.set_state(state)
 
-    def _together(self, method: str, *arguments: Any) -> list[Any]:
-        crew = self._crew
-        answers, crashes = crew.gather({w: crew.call(w, method, *arguments) for w in crew.everyone}, impatient=True)
+    def _connect(self) -> None:
+        addresses = self._call_all("address")
+        self._call_all("join", addresses, self._spec, self._weights.get_state(), self._learner.get_state())
+        self._is_connected = True
+
+    def _call_all(self, method: str, *arguments: Any) -> list[Any]:
+        """After a crash it replaces all replicas, and raises `Crash`."""
+        pool = self._pool
+        calls = {rank: pool.call(rank, method, *arguments) for rank in pool.indices}
+        results, crashes = pool.gather(calls, stop_at_crash=True)
         if crashes:
-            crew.replace(crashes, too=crew.everyone)
+            pool.replace(crashes, also=pool.indices)
             raise Crash
-        return [answers[w] for w in crew.everyone]
+        return [results[rank] for rank in pool.indices]

@@ -1,0 +1,52 @@
+"""What the trainer and Ray's workers send each other."""
+
+from typing import NamedTuple, Self
+
+import ray
+
+from mappo_tf.algorithms.base import Clock
+from mappo_tf.buffers.rollout import Rollout
+from mappo_tf.core.state import State
+from mappo_tf.envs.base import Episode
+
+
+class StateRef(NamedTuple):
+    """State in Ray's object store. Ray would fetch a bare reference for every call, but leaves one in a tuple alone."""
+
+    reference: ray.ObjectRef
+
+    @classmethod
+    def put(cls, state: State) -> Self:
+        return cls(ray.put(state))
+
+    def get(self) -> State:
+        return ray.get(self.reference)
+
+
+class RolloutRequest(NamedTuple):
+    """Asks every worker for one rollout."""
+
+    length: int
+    clock: Clock
+    """At the rollout's first step."""
+    weights_step: int
+    """The step that training had reached with these weights."""
+    weights: StateRef
+    briefing: StateRef
+
+
+class RolloutResult(NamedTuple):
+    """One worker's answer to a `RolloutRequest`."""
+
+    rollout: Rollout
+    state: State
+    """That of its collector, after the rollout."""
+    env_restarts: int
+    """How often its environments' own processes were restarted meanwhile."""
+
+
+class EvaluationResult(NamedTuple):
+    """One worker's share of an evaluation."""
+
+    episodes: list[Episode]
+    env_restarts: int
