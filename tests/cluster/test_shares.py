@@ -93,7 +93,7 @@ def test_more_local_workers_than_memory_holds_are_refused(tmp_path):
 
 
 def test_the_workers_that_act_build_no_optimiser(monkeypatch):
-    """Without Ray, whose object store a dict stands in for."""
+    """A reference holds its state itself here, in place of Ray's object store."""
     monkeypatch.setattr(workers, "hide_gpus", lambda: None)
     monkeypatch.setattr(StateRef, "get", lambda self: self.reference)
     monkeypatch.setattr(Optimiser, "__init__", lambda *_, **__: pytest.fail("an optimiser was built"))

@@ -81,7 +81,8 @@ def test_print_config_gives_a_file_for_the_same_run_and_starts_nothing(run, tmp_
     ):
         assert main(["train", *words, "--print-config"]) == 0
         assert contents(tmp_path) == before
-        (file := tmp_path / "printed.yaml").write_text(capsys.readouterr().out)
+        file = tmp_path / "printed.yaml"
+        file.write_text(capsys.readouterr().out)
         assert load_config(file) == expected
         file.unlink()
 

@@ -69,7 +69,8 @@ def test_every_signal_asks_for_a_stop_and_only_a_later_ctrl_c_interrupts(default
 
 def test_nohup_and_a_programs_own_handlers_are_left_alone(default_handlers):
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.signal(signal.SIGALRM, own := lambda *_: None)
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    own = signal.getsignal(signal.SIGALRM)
     with stopping_on_signals(lambda: None):
         assert (signal.getsignal(signal.SIGHUP), signal.getsignal(signal.SIGALRM)) == (signal.SIG_IGN, own)
 

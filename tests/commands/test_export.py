@@ -15,7 +15,9 @@ from mappo_tf.runs.folder import RunFolder
 from tests.helpers import contents, python, train
 from tests.own.examples import EVERY_KIND
 
-STEPS, TEAMS, RESET = 50, 7, 31
+STEPS = 50
+TEAMS = 7
+RESET = 31
 KINDS = {
     "mappo": {"map": "MMM", "policies": "type", "inputs": {"previous_action": True, "frames": 2, "normalise": True}},
     "units": {"map": "MMM", "network": {"unit_width": 8}},
@@ -35,8 +37,10 @@ sys.modules["mappo_tf"] = None
 import json, numpy as np, onnxruntime, tensorflow as tf
 
 for folder in sys.argv[1:]:
-    card, story = json.load(open(f"{folder}/policy.json")), dict(np.load(f"{folder}/story.npz"))
-    session, model = onnxruntime.InferenceSession(f"{folder}/policy.onnx"), tf.saved_model.load(f"{folder}/saved_model")
+    card = json.load(open(f"{folder}/policy.json"))
+    story = dict(np.load(f"{folder}/story.npz"))
+    session = onnxruntime.InferenceSession(f"{folder}/policy.onnx")
+    model = tf.saved_model.load(f"{folder}/saved_model")
     runners = {
         "onnx": lambda x: session.run(["action", "next_memory"], x),
         "saved": lambda x: map(model.signatures["serving_default"](**x).get, ["action", "next_memory"]),
@@ -44,7 +48,8 @@ for folder in sys.argv[1:]:
     actions = {}
     for name, run in runners.items():
         for teams in (1, 7):
-            memory, taken = np.zeros((teams, card["inputs"]["memory"]["shape"][1]), np.float32), []
+            memory = np.zeros((teams, card["inputs"]["memory"]["shape"][1]), np.float32)
+            taken = []
             for t, first in enumerate(story["first"][:, :teams]):
                 inputs = {key: story[key][t, :teams] for key in card["inputs"] if key != "memory"}
                 action, memory = map(np.asarray, run(inputs | {"memory": memory * ~first[:, None]}))
@@ -59,38 +64,42 @@ def unflatten(space, row):
 
 
 def story_of(run):
-    """What teams see as they play, with a reset in the middle, and what `load_policy` does then."""
+    """`[STEPS, TEAMS, ...]`: what teams see as they play, with a reset in the middle."""
     saved = RunFolder.existing(run).read("last")
-    env, actor, spec = make_env(saved.config.environment, TEAMS), restore_actor(saved), saved.spec
-    seen, memory, rows = None, actor.initial_memory(TEAMS), []
+    env = make_env(saved.config.environment, TEAMS)
+    actor = restore_actor(saved)
+    memory = actor.initial_memory(TEAMS)
+    steps = []
     for t in range(STEPS):
         if t in (0, RESET):
-            seen, first = env.reset(t), np.ones(TEAMS, bool)
-        rows.append((seen.obs, seen.action_mask, seen.acting, first))
+            seen = env.reset(t)
+            first = np.ones(TEAMS, bool)
+        steps.append({"observation": seen.obs, "action_mask": seen.action_mask, "acting": seen.acting, "first": first})
         action, memory, _ = actor.exploit(seen, first, memory)
         step = env.step(action)
-        seen, first = step.observation, step.done
-    story = dict(
-        zip(("observation", "action_mask", "acting", "first"), map(np.array, zip(*rows, strict=True)), strict=True)
-    )
+        seen = step.observation
+        first = step.done
+    return {name: np.array([each[name] for each in steps]) for name in steps[0]}
 
-    policy, expected = load_policy(run), np.full((STEPS, TEAMS, spec.n_agents, *(spec.action_shape or [1])), np.nan)
+
+def actions_of_load_policy(run, story):
+    """`[STEPS, TEAMS, N, parts]`, with NaN where an agent takes no action."""
+    policy = load_policy(run)
+    spec = RunFolder.existing(run).read("last").spec
+    actions = np.full((STEPS, TEAMS, spec.n_agents, *(spec.action_shape or [1])), np.nan)
     for b, t in np.ndindex(TEAMS, STEPS):
         if story["first"][t, b]:
             policy.reset()
-        obs, mask, acting = (story[name][t, b] for name in ("observation", "action_mask", "acting"))
-        present = {spec.names[i]: i for i in np.flatnonzero(acting)}
-        actions = policy.act(
-            {name: unflatten(spec.observation_spaces[i], obs[i]) for name, i in present.items()},
-            {
-                name: mask[i, : mask_size(spec.action_spaces[i])]
-                for name, i in present.items()
-                if not mask[i, : mask_size(spec.action_spaces[i])].all()
-            },
-        )
-        for name, action in actions.items():
-            expected[t, b, present[name], : np.size(action)] = np.ravel(action)
-    return story, expected
+        obs = {}
+        masks = {}
+        for i in np.flatnonzero(story["acting"][t, b]):
+            obs[spec.names[i]] = unflatten(spec.observation_spaces[i], story["observation"][t, b, i])
+            mask = story["action_mask"][t, b, i, : mask_size(spec.action_spaces[i])]
+            if not mask.all():
+                masks[spec.names[i]] = mask
+        for name, action in policy.act(obs, masks).items():
+            actions[t, b, spec.names.index(name), : np.size(action)] = np.ravel(action)
+    return actions
 
 
 @pytest.mark.slow
@@ -99,13 +108,15 @@ def test_both_formats_pick_load_policys_actions_without_the_package(tmp_path):
     for kind, settings in KINDS.items():
         run = train(tmp_path / kind, **merge(settings, {"network": {"head_gain": 1}}))
         assert main(["export", str(run)]) == 0
-        story, expectations[run / "export"] = story_of(run)
+        story = story_of(run)
+        expectations[run / "export"] = actions_of_load_policy(run, story)
         np.savez(run / "export/story.npz", **story)
     result = python("-c", ELSEWHERE, *expectations, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     for folder, expected in expectations.items():
         assert len(np.unique(expected[~np.isnan(expected)])) > 2
-        for name, actions in (found := np.load(folder / "actions.npz")).items():
+        found = np.load(folder / "actions.npz")
+        for name, actions in found.items():
             wanted = expected[:, : actions.shape[1]]
             given = ~np.isnan(wanted)
             np.testing.assert_allclose(
@@ -115,7 +126,8 @@ def test_both_formats_pick_load_policys_actions_without_the_package(tmp_path):
 
 
 def test_an_export_replaces_an_earlier_one_and_nothing_else(run, tmp_path, capsys):
-    words = ["export", str(run), "--format", "SavedModel", "--out", str(out := tmp_path / "out")]
+    out = tmp_path / "out"
+    words = ["export", str(run), "--format", "SavedModel", "--out", str(out)]
     out.mkdir()
     (out / "policy.onnx").write_text("someone's own")
     assert main(words) == 2

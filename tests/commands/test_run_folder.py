@@ -16,7 +16,8 @@ from tests.helpers import checkpoint, rows, scalars, tiny, train
 
 
 def test_tables_have_a_row_for_each_update_and_each_evaluation(finished_run):
-    training, evaluations = rows(finished_run, "train"), rows(finished_run, "eval")
+    training = rows(finished_run, "train")
+    evaluations = rows(finished_run, "eval")
     assert [int(row["step"]) for row in training] == list(range(64, 641, 64))
     assert [int(row["step"]) for row in evaluations] == [0, 256, 512, 640]
     summary = json.loads((finished_run / "summary.json").read_text())
@@ -86,7 +87,8 @@ def test_a_run_goes_to_summaries_under_its_name_and_date(tmp_path, monkeypatch):
 def test_load_policy_plays_a_moved_run_as_evaluate_does(tmp_path):
     settings = {"inputs": {"previous_action": True, "frames": 2}, "network": {"head_gain": 1}, "eval": {"envs": 1}}
     run = train(tmp_path / "here", **settings).rename(tmp_path / "there")
-    policy, env = load_policy(run, "last"), envs.BattleEnv("3m", seed=derive_seed(0, "assessment"))
+    policy = load_policy(run, "last")
+    env = envs.BattleEnv("3m", seed=derive_seed(0, "assessment"))
     total = steps = 0
     for _ in range(5):
         env.reset()
@@ -94,7 +96,8 @@ def test_load_policy_plays_a_moved_run_as_evaluate_does(tmp_path):
         done = False
         while not done:
             reward, done, _ = env.step(policy.act(env.get_obs(), env.get_avail_actions()))
-            total, steps = total + reward, steps + 1
+            total += reward
+            steps += 1
     saved = RunFolder(run).read("last")
     result = assessment.of_run(saved, eval_config(saved.config, {"eval": {"episodes": 5}}), record=None)
     assert (total / 5, steps / 5) == pytest.approx((result["return"], result["episode_length"]))
@@ -121,7 +124,8 @@ def test_checkpoints_hold_safetensors_and_json_only(finished_run):
 
 def test_runs_that_are_launched_at_once_get_a_folder_each(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first = RunFolder.planned(config := tiny())
+    config = tiny()
+    first = RunFolder.planned(config)
     second = RunFolder(first.path)
     with first.created(config), second.created(config):
         assert second.path.name == f"{first.path.name}-2"

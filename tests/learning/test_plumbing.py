@@ -49,7 +49,8 @@ def test_evaluation_plays_exactly_its_episodes_and_does_not_favour_short_ones(ep
 
 
 def test_an_environments_exploration_depends_on_its_own_index_alone():
-    together, alone = (Streams(stream_states(7, "exploration", indices)) for indices in (range(4), [2]))
+    together = Streams(stream_states(7, "exploration", range(4)))
+    alone = Streams(stream_states(7, "exploration", [2]))
     draws = np.stack([together.uniform(50, 5) for _ in range(20)])
     assert np.array_equal(draws[:, 2], np.stack([alone.uniform(50, 5)[0] for _ in range(20)]))
     assert 0 < draws.min() < draws.max() < 1

@@ -57,7 +57,9 @@ def test_a_module_in_the_current_folder_trains_evaluates_and_loads_without_itsel
 
     (tmp_path / "my_crew.py").unlink()
     del sys.modules["my_crew"]
-    policy, env, total = load_policy(run), Crew(3), 0
+    policy = load_policy(run)
+    env = Crew(3)
+    total = 0
     obs, infos = env.reset(seed=first_seed())
     while env.agents:
         masks = {agent: infos[agent].get("action_mask") for agent in env.agents}
@@ -111,7 +113,8 @@ def test_an_environment_that_fails_at_once_leaves_a_run_that_resumes(tmp_path, f
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["exit", "hang"])
 def test_a_worker_that_dies_or_hangs_is_replaced_a_bounded_number_of_times(tmp_path, fault):
-    pool, trigger = {"processes": 1, "timeout": 2, "restarts": 1}, tmp_path / "trigger"
+    pool = {"processes": 1, "timeout": 2, "restarts": 1}
+    trigger = tmp_path / "trigger"
     env = make_env(
         load_config(env=f"{HERE}:Faulty", env_args={"trigger": trigger, "fault": fault}, pool=pool).environment, 2
     )

@@ -91,7 +91,8 @@ def test_a_report_draws_the_reference_and_the_runs_that_it_leaves_out(tmp_path, 
     settings = {"version": RULES_VERSION, "ppo": {"lr": 0.1, "lr_decay_steps": 300_000, "entropy_decay_steps": 250_000}}
     write_run(tmp_path / "runs/done", [0, 0], **settings)
     write_run(tmp_path / "runs/begun", [0], seed=1, finished=False, steps=2000, **settings)
-    files.render(comparison := compare([tmp_path / "runs"]))
+    comparison = compare([tmp_path / "runs"])
+    files.render(comparison)
     assert drawn == [("result", "mappo, 1 seed"), ("detail", None), ("reference", "mappo reference, 2 seeds")]
     assert "mappo on 3m differs from its reference curve in ppo.lr." in comparison.notes
 
