@@ -21,7 +21,7 @@ from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.evaluator import Bystander
+from mappo_tf.runtime.evaluator import FirstLegalActor
 from mappo_tf.runtime.process_setup import choose_device
 
 UPDATES = 30
@@ -62,7 +62,7 @@ def full_replay(map_name: str) -> results.Row:
     storage = StorageSpec(env.spec)
     row = storage.row_bytes
     config = dataclasses.replace(config, replay=dataclasses.replace(config.replay, capacity=int(REPLAY_BYTES / row)))
-    collector = Collector(env, env.reset(0), Bystander(), 0)
+    collector = Collector(env, env.reset(0), FirstLegalActor(), 0)
     replay = EpisodeReplayBuffer(storage, config.replay, config.envs, config.seed)
     collector.collect(config.rollout, Clock(0, 0))
 

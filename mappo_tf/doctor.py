@@ -111,14 +111,14 @@ def _gpu() -> str:
 def _trial(config: EnvConfig) -> str:
     """Play an episode or, in a user's own environment, do all that `check_env` does."""
     from mappo_tf.envs.adapters.checking import check_batch
-    from mappo_tf.runtime.evaluator import Bystander, play
+    from mappo_tf.runtime.evaluator import FirstLegalActor, play
 
     backend = backend_of(config.env)
     with contextlib.closing(make_env(config, 1)) as env:
         if backend.runs_user_code:
             check_batch(env)
         else:
-            play(env, Bystander(), episodes=1, seed=0)
+            play(env, FirstLegalActor(), episodes=1, seed=0)
         return backend.describe(backend.identity(config, env), env.spec)
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageColor
 from mappo_tf.__main__ import main
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
-from mappo_tf.runtime.evaluator import Bystander, play
+from mappo_tf.runtime.evaluator import FirstLegalActor, play
 from mappo_tf.viewer import recording as recordings
 from mappo_tf.viewer.files import to_html
 from mappo_tf.viewer.recording import COLOURS, Recorder
@@ -21,7 +21,7 @@ HOSTILE_TITLE = "</script><script>document.title = 'broken'</script><b>&amp;"
 def record(name):
     env = BattleVecEnv(built_in_maps()[name], size=2, heuristic="plain")
     recorder = Recorder(env.simulator)
-    episodes = play(env, Bystander(), 4, seed=0)
+    episodes = play(env, FirstLegalActor(), 4, seed=0)
     return recorder.recording(name, episodes[0]), episodes[0]
 
 

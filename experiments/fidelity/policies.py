@@ -12,7 +12,7 @@ from mappo_tf.envs.base import Observation
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
 from mappo_tf.runs.metrics import average
-from mappo_tf.runtime.evaluator import Bystander, play
+from mappo_tf.runtime.evaluator import FirstLegalActor, play
 
 PUBLISHED_HEURISTIC = {
     **{"2s3z": 90, "3s5z": 42, "10m_vs_11m": 12},
@@ -21,7 +21,7 @@ PUBLISHED_HEURISTIC = {
 """Win rates in per cent on StarCraft II 4.6.2, second-hand from the QMIX paper's appendix."""
 
 
-class PymarlAgent(Bystander):
+class PymarlAgent(FirstLegalActor):
     """PyMARL's recurrent Q-network: [observation, previous action, id] -> dense, ReLU -> GRU -> dense."""
 
     def __init__(self, file: Path, n_agents: int) -> None:
@@ -97,7 +97,7 @@ def gaps(policies: list[Row]) -> list[Row]:
 def heuristic(episodes: int) -> list[Row]:
     rows = []
     for name, published in PUBLISHED_HEURISTIC.items():
-        simulated = 100 * _play(name, Bystander(), "plain", episodes)["win_rate"]
+        simulated = 100 * _play(name, FirstLegalActor(), "plain", episodes)["win_rate"]
         rows.append({"map": name, "published": published, "simulated": simulated, "gap": simulated - published})
     return rows
 

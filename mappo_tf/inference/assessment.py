@@ -16,7 +16,7 @@ from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runs.metrics import average
 from mappo_tf.runtime.env_extras import RestartsProcesses
-from mappo_tf.runtime.evaluator import Bystander, play
+from mappo_tf.runtime.evaluator import FirstLegalActor, play
 from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.viewer.files import check_destination, start_recording
 
@@ -46,7 +46,7 @@ def of_heuristic(config: Config, heuristic: Heuristic, record: str | None, per_e
     if config.backend is not SIMULATOR:
         raise UserError(f"The heuristic plays in the simulator only, not in {config.env}. Use --env battle.")
     with _environment(config, record, heuristic) as env:
-        metrics = _measure(config, env, Bystander(), record, per_episode)
+        metrics = _measure(config, env, FirstLegalActor(), record, per_episode)
         return {**config.backend.identity(config.environment, env), "algo": f"{heuristic} heuristic", **metrics}
 
 

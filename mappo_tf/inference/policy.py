@@ -11,7 +11,7 @@ from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.state import unnest
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import Observation
-from mappo_tf.envs.rows import Rows
+from mappo_tf.envs.packer import ObsPacker
 from mappo_tf.inference.alive import alive_agents
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.trust import code_of, require_trust
@@ -36,7 +36,7 @@ class Policy:
 
     def __init__(self, run: SavedRun) -> None:
         self._spec = run.spec
-        self._rows = Rows(self._spec)
+        self._packer = ObsPacker(self._spec)
         share_gpus()
         with CPU.scope():
             self._actor = restore_actor(run)
@@ -58,7 +58,7 @@ class Policy:
         seen = self._by_index(obs, "obs")
         masks = {} if action_mask is None else self._by_index(action_mask, "action_mask")
         acting = np.isin(np.arange(spec.n_agents), list(seen))
-        rows, mask = self._rows.pack(seen, masks, acting)
+        rows, mask = self._packer.pack(seen, masks, acting)
         alive = alive_agents(spec, acting, mask, np.any)
         no_state = np.zeros(0, np.float32)
         observation = Observation(rows, no_state, mask, alive, acting).take(None)

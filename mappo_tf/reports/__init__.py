@@ -2,10 +2,6 @@
 
 Reading: `curves`, `tasks`, `results`, and the `references` that ship with the package.
 Comparing: `groups`, `statistics` and `comparison`.
-Writing: `figures`, `tables`, `csv_files`, `page` and `marl_eval`.
+Writing: `plots`, `tables`, `csv_files`, `page` and `marl_eval`.
 `files` gathers those, and `folder` stores them. `progress` plots a single run, and `words` formats users' names.
 """
-
-from mappo_tf.reports.progress import draw_run
-
-__all__ = ["draw_run"]

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterator
 from mappo_tf.reports import marl_eval
 from mappo_tf.reports.comparison import Comparison, TaskResults
 from mappo_tf.reports.csv_files import to_csv_files
-from mappo_tf.reports.figures import Series, draw
 from mappo_tf.reports.page import to_html
+from mappo_tf.reports.plots import Series, draw
 from mappo_tf.reports.tables import to_markdown
 from mappo_tf.reports.tasks import Task
 from mappo_tf.reports.words import counted, slug

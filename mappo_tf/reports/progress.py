@@ -9,7 +9,7 @@ import numpy as np
 
 from mappo_tf.reports import references
 from mappo_tf.reports.curves import METRICS, Curve, read_curve
-from mappo_tf.reports.figures import Series, draw
+from mappo_tf.reports.plots import Series, draw
 from mappo_tf.reports.results import SecretLabels, read_evaluations, read_summary, settings_of
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import counted

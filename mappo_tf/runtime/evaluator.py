@@ -98,7 +98,7 @@ def play(
     return [results[k] for k in range(episodes)]
 
 
-class Bystander:
+class FirstLegalActor:
     """Takes the first legal action. It serves an environment that plays by itself, as with SMAC's baseline."""
 
     def initial_memory(self, size: int) -> Arrays:

@@ -14,7 +14,7 @@ from mappo_tf.config.cluster import RayConfig
 from mappo_tf.core.state import unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.registry import make_env
-from mappo_tf.envs.vector.worker import Worker
+from mappo_tf.envs.vector.worker import WorkerProcess
 from mappo_tf.inference.policy import restore_actor
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.metrics import average
@@ -144,7 +144,7 @@ def test_an_actor_that_ray_kills_leaves_no_worker_process_or_folder(cluster):
 
     class Host:
         def start(self):
-            self.worker = Worker(quiet=True)
+            self.worker = WorkerProcess(quiet=True)
             self.worker.send("build", subprocess.Popen, ["sleep", "1000"])
             wait_until(lambda: descendants(self.worker._process.pid))
             return descendants(self.worker._process.pid), self.worker._log.parent

@@ -6,11 +6,11 @@ import pytest
 from mappo_tf.algorithms.base import Clock, Decision
 from mappo_tf.core.streams import Streams, stream_states
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.evaluator import Bystander, play
+from mappo_tf.runtime.evaluator import FirstLegalActor, play
 from tests.learning.games import Game, Timer
 
 
-class Counter(Bystander):
+class Counter(FirstLegalActor):
     """Remembers how many steps of the episode it has taken, and acts on their parity."""
 
     def initial_memory(self, size):

@@ -14,7 +14,7 @@ from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runtime import footprint
 from mappo_tf.runtime.collector import Collector
-from mappo_tf.runtime.evaluator import Bystander
+from mappo_tf.runtime.evaluator import FirstLegalActor
 from tests.helpers import contents, tiny, train
 from tests.off_policy.games import Ragged
 
@@ -27,7 +27,7 @@ def replay_for(config, spec):
 class Feed:
     def __init__(self, game=Ragged, envs=4, **replay):
         self.config, env = tiny(algo="qmix", envs=envs, replay=replay), game(envs)
-        self.collector = Collector(env, env.reset(0), Bystander(), 0)
+        self.collector = Collector(env, env.reset(0), FirstLegalActor(), 0)
         self.replay = replay_for(self.config, env.spec)
 
     def add(self, length):
@@ -126,7 +126,7 @@ def test_every_episode_is_as_likely_as_any_other_whatever_its_length():
 def test_a_battle_comes_back_as_it_was_in_the_room_that_was_worked_out(half, tolerance):
     config = tiny(algo="qmix", map="8m", envs=1, replay={"half_precision": half})
     env = make_env(config.environment, 1)
-    rollout = Collector(env, env.reset(0), Bystander(), 0).collect(130, Clock(0, 0))
+    rollout = Collector(env, env.reset(0), FirstLegalActor(), 0).collect(130, Clock(0, 0))
     (replay := replay_for(config, env.spec)).add(rollout)
     episode = replay.episodes([0])
     length = len(episode["obs"]) - 1

@@ -14,7 +14,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.faults import close_quietly
-from mappo_tf.envs.rows import MASK, Rows
+from mappo_tf.envs.packer import MASK, ObsPacker
 from mappo_tf.envs.vector.sync import SingleEnv
 
 TIME_OUTS = ("TimeLimit.truncated", "bad_transition", "episode_limit")
@@ -67,7 +67,7 @@ class Adapter(SingleEnv):
             **traits,
         )
         self.individual_rewards = self.spec.n_agents > 1 and not self._team_reward
-        self._rows = Rows(self.spec)
+        self._packer = ObsPacker(self.spec)
         self._real_columns = np.arange(self.spec.obs_size) < np.array([[flatdim(x)] for x in observation_spaces])
 
     def _declare_state(self, size: int, agent_size: int | None = None) -> None:
@@ -89,7 +89,7 @@ class Adapter(SingleEnv):
         acting: np.ndarray,
     ) -> Observation:
         """Check and pack what the agents see, by their indices. `state` is None if the environment has none."""
-        obs, mask = self._rows.pack(observations, masks, moving=alive & acting)
+        obs, mask = self._packer.pack(observations, masks, moving=alive & acting)
         state = obs[self._real_columns] if state is None else finite_array(state, self.spec.state_size, "The state")
         agent_state = None
         if self.spec.turn_based:

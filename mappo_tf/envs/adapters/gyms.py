@@ -12,7 +12,7 @@ from mappo_tf.envs import spaces
 from mappo_tf.envs.adapters.adapter import TIME_OUTS, Adapter, finite_array, infos_of
 from mappo_tf.envs.adapters.probing import find_method, layers, seeded_reset, state_size
 from mappo_tf.envs.base import Observation
-from mappo_tf.envs.rows import MASK
+from mappo_tf.envs.packer import MASK
 from mappo_tf.envs.vector.sync import Transition
 
 

@@ -10,7 +10,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.envs.adapters.adapter import Adapter
 from mappo_tf.envs.adapters.probing import state_size
 from mappo_tf.envs.base import Observation
-from mappo_tf.envs.rows import MASK
+from mappo_tf.envs.packer import MASK
 from mappo_tf.envs.vector.sync import Transition
 
 ByAgent = Mapping[Any, Any]

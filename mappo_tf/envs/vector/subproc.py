@@ -15,7 +15,7 @@ from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import EnvSpec, Observation, Step, VecEnv
 from mappo_tf.envs.faults import CannotResume, Crash, EnvError, Hang, MatchOver
-from mappo_tf.envs.vector.worker import CLOSING_SECONDS, Launching, Worker
+from mappo_tf.envs.vector.worker import CLOSING_SECONDS, Launching, WorkerProcess
 
 Limit = Literal["timeout", "start_timeout"]
 """Which of the `PoolOptions` says how long to wait for a worker."""
@@ -65,10 +65,10 @@ class SubprocVecEnv:
         self._seed = 0
         self._steps = 0
         self._has_started = False
-        self._workers: list[Worker] = []
+        self._workers: list[WorkerProcess] = []
         try:
             for share in self._shares:
-                self._workers.append(Worker(quiet))
+                self._workers.append(WorkerProcess(quiet))
                 self._workers[-1].send("build", build, share)
             self.spec: EnvSpec = self._gather("start_timeout", self._give_up)[0]
         except BaseException:
@@ -181,7 +181,7 @@ class SubprocVecEnv:
                     f"Restarting {self._subject(w)}: {crash}. What was under way does not count.", stacklevel=1
                 )
             self._workers[w].end()
-            worker = self._workers[w] = Worker(self._quiet)
+            worker = self._workers[w] = WorkerProcess(self._quiet)
             try:
                 worker.send("build", self._build, self._shares[w])
                 self._receive(w, "start_timeout")

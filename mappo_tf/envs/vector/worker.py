@@ -46,7 +46,7 @@ def announce_launch() -> None:
         _to_parent.send_bytes(pickle.dumps((Launching, "")))
 
 
-class Worker:
+class WorkerProcess:
     """The parent's handle on one child process that hosts a batch of environments.
 
     The child leads a process group of its own, which holds all that it starts and which Ctrl-C does not reach.

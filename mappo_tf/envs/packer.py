@@ -13,7 +13,7 @@ from mappo_tf.envs.base import EnvSpec
 MASK = "action_mask"
 
 
-class Rows:
+class ObsPacker:
     """Flattens and checks the agents' observations and action masks, and pads them to the widest agent's."""
 
     def __init__(self, spec: EnvSpec) -> None:
