@@ -19,9 +19,9 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
     "ppo": {
         ("battle", "default"): ["ppo-battle"],
         ("battle", "paper"): ["ppo-smac-paper"],
-        ("smac", "default"): ["ppo-smac-paper", "game", "ppo-game"],
+        ("smac", "default"): ["ppo-smac-paper", "game"],
         ("smac", "paper"): ["ppo-smac-paper", "game"],
-        ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-game", "ppo-smacv2"],
+        ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-smacv2"],
         ("hanabi", "default"): ["ppo-hanabi"],
         ("hanabi", "paper"): ["ppo-hanabi-paper"],
         ("own", "default"): ["ppo-own"],
@@ -58,6 +58,14 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
         ("small", "default"): ["pg", "pg-small"],
     },
 }
+"""Each family's files, by back end and preset."""
+
+_AGENT_FILES = {
+    ("battle", "default"): ["agents-battle"],
+    ("smac", "default"): ["agents-smac"],
+    ("smacv2", "default"): ["agents-smac", "agents-smacv2"],
+}
+"""The files that follow those of every family."""
 
 
 def blocks_for(preset: str, algorithm: AlgorithmSpec, comm: str, env: str, map_name: str | None) -> list[Any]:
@@ -73,7 +81,7 @@ def blocks_for(preset: str, algorithm: AlgorithmSpec, comm: str, env: str, map_n
     names = {"all", algorithm.name, comm, map_name or re.sub(r"(_v\d+)?:.*", "", env)}
     return [
         block
-        for file in files[backend, preset]
+        for file in files[backend, preset] + _AGENT_FILES.get((backend, preset), [])
         for heading, block in read_yaml(FOLDER / f"{file}.yaml").items()
         if _applies(heading, names)
     ]

@@ -1,7 +1,6 @@
 # The actor-critics on SMAC's maps. It builds on ac.yaml, and has been tried with MASAC on 3m only.
 all:
   envs: 32
-  network: {layers: 1}
   replay: {updates_per_episode: 0.25}
   actor: {lr: 2e-3}
   td: {lr: 2e-3, lr_decay_steps: 1M}

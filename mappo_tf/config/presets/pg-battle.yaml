@@ -1,6 +1,5 @@
 # On SMAC's maps. It builds on pg.yaml, and is tuned on 3m and 8m in the simulator.
 all:
-  inputs: {previous_action: true}
   eval: {episodes: 128, envs: 128}
 3m:
   steps: 300k

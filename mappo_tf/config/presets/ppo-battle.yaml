@@ -4,18 +4,12 @@
 all:
   steps: 1M
   envs: 64
-  network: {cell: lstm, layers: 1, unit_width: 32}
-  inputs: {agent_id: true}
-  smac: {state_last_action: false}
   ppo: {epochs: 2, minibatches: 4, gae_lambda: 0.9, lr: 3e-3, lr_decay_steps: 1M, entropy: 0.03, entropy_decay_steps: 900k}
   eval: {interval: 50k, episodes: 64}
 
-# So few units that flat networks, which take a step faster, win sooner.
 3m:
   steps: 300k
   envs: 128
-  network: {unit_width: 0}
-  smac: {state_last_action: true}
   ppo: {epochs: 4, lr_decay_steps: 300k, entropy: 0.01, entropy_decay_steps: 250k, entropy_final: -0.005}
   eval: {interval: 25k, episodes: 128}
 
@@ -73,13 +67,11 @@ bane_vs_bane:
 corridor:
   steps: 10M
   envs: 128
-  inputs: {previous_action: true}
   ppo: {lr_decay_steps: 10M, entropy_decay_steps: 9M}
   eval: {interval: 500k}
 
-# Kiting. A unit does not see its own cooldown, but can tell it from what it has just done.
+# Kiting.
 2m_vs_1z, 2s_vs_1sc, 3s_vs_3z, 3s_vs_4z, 3s_vs_5z, 6h_vs_8z:
-  inputs: {previous_action: true}
   ppo: {entropy: 0.02}
 2m_vs_1z, 2s_vs_1sc, 3s_vs_3z:
   steps: 200k
