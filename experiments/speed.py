@@ -32,7 +32,7 @@ def presets(before: Path) -> list[results.Row]:
 
     def speed(settings: Path, map_name: str, algo: str, checkout: Path) -> float:
         flags = ["--config", settings, "--eval.interval", 0, "--eval.episodes", 8]
-        if checkout != before:
+        if checkout != before and "unit_width" not in settings.read_text():  # `before` is older than those layers
             flags += ["--network.unit-width", 0]
         rollouts = timeline.first(timeline.ours(flags, checkout), ROLLOUTS[map_name, algo])
         marks = [mark for mark in rollouts if mark.updates][1:]
