@@ -21,8 +21,8 @@ Metrics = Mapping[str, tf.Tensor]
 class MinibatchDriver(Generic[Batch, Hyperparameters]):
     """Calls a learner's `train_step(minibatch, hyperparameters)` on every minibatch of every epoch.
 
-    The step is compiled once, and several learners share each minibatch. After `tf.config.run_functions_eagerly(True)`
-    it runs as plain Python, in which a debugger can stop.
+    The step is compiled once. After `tf.config.run_functions_eagerly(True)` it runs as plain Python instead, in which a
+    debugger can stop. With `--learners K`, each minibatch is split over K devices.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 """The built-in algorithms: one record for each. No other module lists them, and this one loads no TensorFlow.
 
-To add one, write its builder in a folder of its own, and add its record to `ALGORITHMS`.
+To add one, write its builder in a folder of its own, and add its record to `ALGORITHMS`. docs/architecture.md has
+the steps for one with settings of its own.
 """
 
 from collections.abc import Mapping
@@ -28,14 +29,14 @@ class AlgorithmSpec:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Further keywords, which set it apart from the other algorithms of the same builder."""
     ignores: tuple[str, ...] = ()
-    """Those of `OPTIONAL_SETTINGS` that it does not read, beyond the sections that it is not given."""
+    """Other `OPTIONAL_SETTINGS` that it refuses. A section that is not among its `sections` is refused already."""
     presets: str
     """The family of preset files that it starts from."""
     buffer: Literal["rollout", "episodes", "replay"]
     """What it learns from: the latest rollout, fresh whole episodes, or replay."""
     continuous_actions: Literal["none", "bounded", "any"]
     uses_state: bool = True
-    """Whether it reads the global state. If not, its buffer does not store it."""
+    """Whether it reads the global state. If not, a buffer of episodes does not store it."""
     has_only_an_actor: bool = False
     """If so, `td.lr` is the actor's learning rate unless `actor.lr` is set."""
     shares_advice: bool = False
@@ -118,7 +119,7 @@ MAPPO = AlgorithmSpec(
     buffer="rollout",
     continuous_actions="any",
 )
-IPPO = replace(MAPPO, name="ippo", options={"central_critic": False})
+IPPO = replace(MAPPO, name="ippo", options={"central_critic": False}, uses_state=False)
 
 QMIX = AlgorithmSpec(
     name="qmix",

@@ -287,7 +287,7 @@ class ValueNetwork:
     """The recurrent critic of one policy: a value for each of its agents. It shares no weights with the actor."""
 
     def __init__(self, parameters: Parameters, agent: AgentNetwork, config: AgentConfig, *, central: bool) -> None:
-        """A `central` critic reads the state, each agent's own view of it if there is one. Another reads as `agent`."""
+        """A `central` critic reads the state, or each agent's view of it. Any other reads the actor's inputs."""
         spec = agent.group.spec
         self.name = f"{agent.group.policy}/critic"
         self.group = agent.group

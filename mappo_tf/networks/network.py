@@ -116,7 +116,7 @@ class Network:
         hidden, _, states = self._unroll_plain(self._to_lanes(x, first, None, turns), keep_states=True)
         return hidden, tf.concat([x[..., :0], *states], axis=-1)
 
-    def step(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+    def step_from_states(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
         """The hidden features of one step from each given memory. Both have the same leading axes, of any number."""
         leading = dims(x)[:-1]
         x = tf.reshape(x, [1, -1, 1, x.shape[-1]])

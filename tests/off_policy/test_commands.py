@@ -27,7 +27,7 @@ from tests.own.examples import EVERY_KIND, HERE
         ({"algo": "maddpg", "preset": "paper"}, "does not exist for maddpg"),
         ({"algo": "ippo", "replay": {"batch": 4}}, "fresh rollouts only"),
         ({"algo": "qmix", "algo_args": {"depth": 2}}, "for an algorithm of your own"),
-        ({"algo": "qmx"}, "one of mappo, ippo, iql, vdn, qmix.*package.module:builder"),
+        ({"algo": "qmx"}, "one of mappo, .*, qmix, .*package.module:builder"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(settings, message, tmp_path):

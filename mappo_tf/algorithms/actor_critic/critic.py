@@ -55,7 +55,10 @@ class CentralQCritic:
     def step(self, state: tf.Tensor, joint_action: tf.Tensor, states: States) -> tf.Tensor:
         """The values of other joint actions at the same steps, or at any selection of them."""
         x = self._inputs(state, joint_action)
-        values = [network.head(network.step(x, each)) for network, each in zip(self._networks, states, strict=True)]
+        values = [
+            network.head(network.step_from_states(x, each))
+            for network, each in zip(self._networks, states, strict=True)
+        ]
         return self._by_agent(values)
 
     def value_of_deviation(

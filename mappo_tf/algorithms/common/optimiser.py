@@ -24,7 +24,10 @@ class Optimiser:
             self._create_state(name, weights)
 
     def minimise(self, tape: tf.GradientTape, loss: tf.Tensor, lr: tf.Tensor) -> tf.Tensor:
-        """One step of every network on `loss`. Returns the mean of their gradients' norms, before clipping."""
+        """One step of every network on `loss`. Returns the mean of their gradients' norms, before clipping.
+
+        A network that the loss does not reach still moves by its momentum. To step only one, use `apply_gradients`.
+        """
         gradients = tape.gradient(loss, self.weights)
         return tf.reduce_mean([self.apply_gradients(name, gradients[name], lr) for name in self._networks])
 

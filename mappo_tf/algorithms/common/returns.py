@@ -29,26 +29,27 @@ def gae(
     The move before such a one bootstraps from its value.
     """
     advantage = np.zeros_like(value)
-    closed = np.zeros(value.shape, bool)
+    has_advantage = np.zeros(value.shape, bool)
     ended = terminated | truncated | aborted
     # Going backwards, these describe what lies between step t and each agent's next move, or the end.
-    known = acting[-1]  # whether that move or end has been seen
-    ahead = next_value[-1]  # the value there
-    following = np.zeros_like(value[0])  # the advantage there
-    earned = np.zeros_like(value[0])  # the rewards on the way
+    is_ahead_seen = acting[-1]  # whether that move or end has been seen
+    value_ahead = next_value[-1]  # the value there
+    advantage_ahead = np.zeros_like(value[0])  # the advantage there
+    reward_ahead = np.zeros_like(value[0])  # the rewards on the way
     for t in reversed(range(len(value))):
-        known = np.where(ended[t], terminated[t] | truncated[t], known)
-        ahead = np.where(terminated[t], 0, np.where(truncated[t], next_value[t], ahead))
-        earned = reward[t] + earned * ~ended[t]
-        following = following * ~ended[t]
-        closed[t] = acting[t] & known
-        advantage[t] = np.where(closed[t], earned + gamma * (ahead + gae_lambda * following) - value[t], 0)
+        is_ahead_seen = np.where(ended[t], terminated[t] | truncated[t], is_ahead_seen)
+        value_ahead = np.where(terminated[t], 0, np.where(truncated[t], next_value[t], value_ahead))
+        reward_ahead = reward[t] + reward_ahead * ~ended[t]
+        advantage_ahead = advantage_ahead * ~ended[t]
+        has_advantage[t] = acting[t] & is_ahead_seen
+        target = reward_ahead + gamma * (value_ahead + gae_lambda * advantage_ahead)
+        advantage[t] = np.where(has_advantage[t], target - value[t], 0)
 
-        known = known | acting[t]
-        earned = earned * ~acting[t]
-        ahead = np.where(acting[t], value[t], ahead)
-        following = np.where(acting[t], advantage[t], following)
-    return advantage, closed
+        is_ahead_seen = is_ahead_seen | acting[t]
+        reward_ahead = reward_ahead * ~acting[t]
+        value_ahead = np.where(acting[t], value[t], value_ahead)
+        advantage_ahead = np.where(acting[t], advantage[t], advantage_ahead)
+    return advantage, has_advantage
 
 
 def standardise(x: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -58,6 +58,7 @@ class Batch(NamedTuple, Generic[Array]):
     """As the critic put it out: normalised."""
     advantage: Array
     returns: Array
+    """In units of the reward."""
     actor_mask: Array
     critic_mask: Array
 
@@ -125,7 +126,7 @@ class PPOLearner(LearnerState):
 
     def targets(self, rollout: Rollout) -> Targets:
         value = self._denormalise(rollout.extras["value"])
-        advantage, is_known = gae(
+        advantage, has_advantage = gae(
             rollout.reward,
             value,
             self._next_values(rollout, value),
@@ -137,8 +138,8 @@ class PPOLearner(LearnerState):
             gae_lambda=self._config.gae_lambda,
         )
         # A dead agent has no choice to learn from, so it is masked out of the actor's loss.
-        actor_mask = is_known & rollout.observation.alive[:-1]
-        critic_mask = actor_mask if self._config.mask_dead_values else is_known
+        actor_mask = has_advantage & rollout.observation.alive[:-1]
+        critic_mask = actor_mask if self._config.mask_dead_values else has_advantage
 
         standardised = np.empty_like(advantage)
         for group in self.actor.groups:

@@ -49,7 +49,10 @@ class TeamQ:
         return [greedy(group, q, batch) for group, q in zip(self.network.groups, q_values, strict=True)]
 
     def value_of(self, samples: ByPolicy, q_values: ByPolicy, batch: Tensors) -> tf.Tensor:
-        """The team's `[T, B, 1]` value of a joint action or, without a mixer, each agent's: `[T, B, N]`."""
+        """The team's `[T, B, 1]` value of a joint action or, without a mixer, each agent's: `[T, B, N]`.
+
+        Dead agents are not masked. Their value of the one action that they have left is mixed in like any other.
+        """
         chosen = [
             pad_to(_discrete(group).pick(q, sample), self._most_parts)
             for group, q, sample in zip(self.network.groups, q_values, samples, strict=True)
@@ -110,7 +113,7 @@ class ActionInputQNetwork(AgentNetwork):
         features = tf.tile(features[..., None, :], [1, 1, 1, options, 1])
         state = tf.tile(state[..., None, :], [1, 1, 1, options, 1])
         candidates = tf.eye(options, batch_shape=dims(features)[:3])
-        return self.network.step(tf.concat([features, candidates], axis=-1), state)
+        return self.network.step_from_states(tf.concat([features, candidates], axis=-1), state)
 
     def _network_sizes(self) -> tuple[int, int]:
         return self.input_size + self.group.mask_size, 1
