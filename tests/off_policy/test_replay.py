@@ -124,7 +124,7 @@ def test_every_episode_is_as_likely_as_any_other_whatever_its_length():
 
 @pytest.mark.parametrize(("half", "tolerance"), [(False, 0), (True, 2**-11)])
 def test_a_battle_comes_back_as_it_was_in_the_room_that_was_worked_out(half, tolerance):
-    config = tiny(algo="qmix", map="8m", envs=1, replay={"half_precision": half})
+    config = tiny(algo="qmix", map="8m", envs=1, replay={"half_precision": half}, smac={"state_last_action": True})
     env = make_env(config.environment, 1)
     rollout = Collector(env, env.reset(0), FirstLegalActor(), 0).collect(130, Clock(0, 0))
     (replay := replay_for(config, env.spec)).add(rollout)
@@ -150,7 +150,7 @@ def test_half_precision_refuses_what_it_would_turn_into_infinity():
 
 def test_a_replay_that_will_not_fit_is_refused_with_a_capacity_that_does(tmp_path, monkeypatch):
     monkeypatch.setattr(footprint, "total_memory", lambda: 8e9)
-    settings = {"algo": "qmix", "map": "27m_vs_30m", "out": tmp_path / "run"}
+    settings = {"algo": "qmix", "map": "27m_vs_30m", "smac": {"state_last_action": True}, "out": tmp_path / "run"}
     with pytest.raises(UserError, match=r"1,000,000 steps needs 35\.8 GB.* 6\.0 GB.*capacity to 160000 or less"):
         Trainer({**settings, "replay": {"capacity": "1M"}}).run(quiet=True)
     assert not (tmp_path / "run").exists()
