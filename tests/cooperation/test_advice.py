@@ -154,7 +154,8 @@ def test_evaluation_gives_no_advice_and_counts_no_visits():
 @pytest.mark.parametrize("algo", ["adhoctd", "cons"])
 def test_a_trained_teacher_speeds_up_a_new_student(algo):
     """The student explores little. It is the second agent, whose return is the score."""
-    settings = {"policies": "agent", "envs": 32, "rollout": 1, "network": {"cell": "none", "width": 32}}
+    network = {"cell": "none", "width": 32, "layer_norm": False, "head_gain": 1}
+    settings = {"policies": "agent", "envs": 32, "rollout": 1, "network": network}
     settings |= {
         "replay": {"batch": 32, "updates_per_episode": 0.125},
         "td": {"lr": 0.01},

@@ -87,7 +87,9 @@ def test_a_value_learners_memory(algo, cell, expected):
 @pytest.mark.parametrize("algo", readers_of("actor.delay"))
 def test_an_actor_critics_memory(algo):
     unsaturated = {"sac": {"alpha": 0.3}} if algo == "masac" else {"actor": {"penalty": 0.03}}
-    assert trained(Cue, algo, 300, BRISK, unsaturated, {"actor": {"lr": 5e-3}, "replay": {"warmup": 128}}).score() == 1
+    network = {"network": {"cell": "gru", "layer_norm": False}}  # theirs for any environment but SMAC
+    rates = {"actor": {"lr": 5e-3}, "replay": {"warmup": 128}}
+    assert trained(Cue, algo, 300, BRISK, network, unsaturated, rates).score() == 1
 
 
 @pytest.mark.parametrize("algo", readers_of("actor.delay"))
