@@ -70,6 +70,13 @@ def test_the_python_examples_run(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_example_of_an_eager_update_runs(tmp_path):
+    result = python("-c", *examples("docs/architecture.md", "python"), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "step 256/256" in result.stdout
+
+
+@pytest.mark.slow
 def test_the_guide_leads_from_an_environment_to_a_policy_that_wins(tmp_path):
     environment, *programs = examples("docs/own-environment.md", "python")
     (tmp_path / "meeting.py").write_text(environment)

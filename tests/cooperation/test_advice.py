@@ -159,7 +159,7 @@ def test_a_trained_teacher_speeds_up_a_new_student(algo):
     settings |= {
         "replay": {"batch": 32, "updates_per_episode": 0.125},
         "td": {"lr": 0.01},
-        "inputs": {"normalise": False},
+        "inputs": {"normalise": False, "previous_action": True},
     }
     school = Session(Needle, algo=algo, epsilon={"steps": 0}, **settings)
     school.learn(40)
