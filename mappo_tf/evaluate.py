@@ -5,7 +5,8 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
@@ -18,6 +19,9 @@ from mappo_tf.core.schema import setting
 from mappo_tf.envs.registry import SIMULATOR
 from mappo_tf.runs.config_files import load_config
 from mappo_tf.runs.trust import code_of, require_trust
+
+if TYPE_CHECKING:
+    from mappo_tf.envs.battle.vec_env import Heuristic
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _evaluate(argv: Sequence[str] | None) -> int:
     parser = Parser("evaluate", __doc__, "RUN [flags]\n       %(prog)s --heuristic --map MAP [flags]")
-    parser.add_argument("run", nargs="?", metavar="RUN", help="The run's folder.")
+    parser.add_argument("run", nargs="?", metavar="RUN", help="The run's folder, or pretrained:general.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     parser.add_argument("--per-episode", action="store_true", help="Add each episode's length and each agent's return.")
     parser.add_argument("--heuristic", action="store_true", help="Play SMAC's scripted baseline instead of a policy.")
@@ -84,18 +88,26 @@ def _evaluate(argv: Sequence[str] | None) -> int:
                 config = load_config(preset="default", **settings)
             else:
                 config = eval_config(RunFolder.existing(run).read_config(), settings)
-            result = assessment.of_heuristic(config, "restricted" if is_restricted else "plain", record, per_episode)
+            heuristic: Heuristic = "restricted" if is_restricted else "plain"
+            assess = partial(assessment.of_heuristic, heuristic=heuristic)
+            named = {}
         else:
             folder = RunFolder.existing(run)
             trained = folder.read_config()
             config = eval_config(trained, settings)
             imported = ("algo", "env") if config.env == trained.env.strip() else ("algo",)
             require_trust(run, code_of(trained, *imported), trust)
-            result = assessment.of_run(folder.read(checkpoint), config, record, per_episode)
-            result = {"checkpoint": checkpoint.strip().lower(), **result}
+            assess = partial(assessment.of_run, folder.read(checkpoint))
+            named = {"checkpoint": checkpoint.strip().lower()}
+        if len(config.maps) > 1 and (record or per_episode):
+            flag = "--record" if record else "--per-episode"
+            raise UserError(f"{flag} is for one map, and these are several: {config.map}. Choose one with --map.")
+        results = [named | assess(config.for_map(name), record=record, per_episode=per_episode) for name in config.maps]
+    result = results[0] if len(results) == 1 else assessment.over_maps(results)
     print(json.dumps(result) if as_json else _table(result))
-    if caution := map_caution(config.env, config.map):
-        print(caution, file=sys.stderr)
+    for name in config.maps:
+        if caution := map_caution(config.env, name):
+            print(caution, file=sys.stderr)
     return 0
 
 
@@ -103,10 +115,19 @@ def _table(result: dict[str, Any]) -> str:
     lines = []
     if "per_episode" in result:
         lines += [_episode_table(result["per_episode"], has_wins="win_rate" in result), ""]
+    if "maps" in result:
+        lines += [_map_table(result["maps"]), ""]
     for name, value in result.items():
-        if name != "per_episode":
+        if name not in ("per_episode", "maps"):
             lines.append(f"{name.replace('_', ' '):22} {_format(name, value)}")
     return "\n".join(lines)
+
+
+def _map_table(by_map: dict[str, dict[str, float]]) -> str:
+    columns = ("win_rate", "return", "episode_length")
+    rows = [[name, *(_format(column, result[column]) for column in columns)] for name, result in by_map.items()]
+    headers = ["map", *(column.replace("_", " ") for column in columns)]
+    return tabulate([headers, *rows], tablefmt="plain", colalign=["left", *["right"] * 3], disable_numparse=True)
 
 
 def _episode_table(episodes: list[dict[str, float]], has_wins: bool) -> str:

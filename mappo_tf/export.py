@@ -14,8 +14,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(argv: Sequence[str] | None) -> int:
-    parser = Parser("export", __doc__, "RUN [--checkpoint last|best|STEP] [--format FORMAT] [--out FOLDER]")
-    parser.add_argument("run", metavar="RUN", help="The run's folder.")
+    parser = Parser("export", __doc__, "RUN [--map MAP] [--checkpoint last|best|STEP] [--format FORMAT] [--out FOLDER]")
+    parser.add_argument("run", metavar="RUN", help="The run's folder, or pretrained:general.")
+    parser.add_argument("--map", help="The map to play, for a run whose network fits any; by default its own.")
     parser.add_argument("--checkpoint", default="last", help="last, best or a step; by default last.")
     parser.add_argument("--format", type=str.lower, choices=FORMATS, help="Write only this one.")
     parser.add_argument("--out", metavar="FOLDER", help="Where to write; by default RUN/export.")
@@ -24,13 +25,15 @@ def _export(argv: Sequence[str] | None) -> int:
 
     from mappo_tf.inference.export import export
     from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
+    from mappo_tf.runs.pretrained import is_pretrained
     from mappo_tf.runs.trust import code_of, require_trust
 
     folder = RunFolder.existing(given["run"])
     require_trust(given["run"], code_of(folder.read_config(), "algo"), given["trust"])
     run = folder.read(given["checkpoint"])
-    out = Path(given["out"] or folder.path / "export").expanduser()
-    written = export(run, out, [given["format"]] if given["format"] else FORMATS)
+    usual = Path("export") if is_pretrained(given["run"]) else folder.path / "export"
+    out = Path(given["out"] or usual).expanduser()
+    written = export(run, out, [given["format"]] if given["format"] else FORMATS, given["map"])
     which = given["checkpoint"].strip().lower()
     print(f"Exported the {'chosen' if which.isdecimal() else which} checkpoint, at step {run.step:,}:")
     for path in written:

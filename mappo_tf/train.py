@@ -48,7 +48,7 @@ def _train(argv: Sequence[str] | None) -> int:
             if resume is None:
                 config = load_config(file, trust=trust, **settings)
             else:
-                config = load_resumed(RunFolder.existing(resume).path, file, settings, trust)
+                config = load_resumed(RunFolder.resumable(resume).path, file, settings, trust)
         print(to_yaml(dataclasses.asdict(config)), end="")
         return 0
 

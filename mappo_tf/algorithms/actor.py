@@ -44,7 +44,7 @@ class NetworkActor:
     def __init__(self, network: MultiAgentNetwork, selector: ActionSelector, xla: bool) -> None:
         self.network = network
         self._selector = selector
-        self._direct_call = None if xla else direct_call(network)
+        self._xla = xla
         self._explore = Compiled(partial(self._act, selector.explore), xla)
         self._exploit = Compiled(partial(self._act, selector.exploit), xla)
         self._sample = Compiled(partial(self._act, _draw_from_policy), xla)
@@ -56,8 +56,8 @@ class NetworkActor:
 
     def with_fixed_weights(self) -> Actor:
         """An actor for as long as the weights stay as they are now."""
-        if self._direct_call and isinstance(self._selector, ArraySelector):
-            return DirectActor(self.network.agents[0], self._direct_call, self._selector)
+        if not self._xla and isinstance(self._selector, ArraySelector) and (call := direct_call(self.network)):
+            return DirectActor(self.network.agents[0], call, self._selector)
         return self
 
     def explore(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
-from mappo_tf.buffers.rollout import Arrays, Rollout
+from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.errors import RunError
 from mappo_tf.core.state import Stateful, Stateless
 from mappo_tf.core.streams import Streams
@@ -89,7 +89,8 @@ class Exportable(Protocol):
 class Buffer(Stateful, Protocol):
     """Takes in rollouts, and decides what the learner learns from and how often."""
 
-    def add(self, rollout: Rollout) -> None: ...
+    def add(self, rollout: Any) -> None:
+        """A `Rollout`. Only the built-in buffers for several maps are given anything else."""
 
     def batches(self) -> Iterator[Any]:
         """What the learner should now learn from: perhaps nothing, perhaps many batches."""
@@ -121,6 +122,8 @@ class Algorithm(NamedTuple):
     """The name of each part that `build` was given."""
     config: Any = None
     """The settings that `build` was given, which a user's builder may have changed."""
+    actors_by_map: Mapping[str, Actor] = MappingProxyType({})
+    """Where a run trains or evaluates on several maps, an actor for each. They all act by `weights`."""
 
     def lacks(self, acting_only: bool = False) -> str | None:
         """The first thing that a role should have and does not, such as `learner.updates`."""

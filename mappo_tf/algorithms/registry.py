@@ -51,12 +51,19 @@ class AlgorithmSpec:
     """The keywords of `extend.build` that it takes."""
     weight_settings: tuple[str, ...] = ()
     """Its own settings that decide the shapes of its weights. `--init-from` takes them over."""
+    joiner: str | None = None
+    """If it fits any team, the `module:function` that makes one buffer and one learner of those of several maps.
+
+    It is called with the maps' algorithms and the `sections`.
+    """
 
     def reads(self, setting: str) -> bool:
         """Whether it reads the setting or section with this dotted name."""
         section = setting.partition(".")[0]
         if section in SECTIONS and section not in self.sections:
             return False
+        if setting == "network.general":
+            return self.joiner is not None
         return section not in self.ignores and setting not in self.ignores
 
     def check_env(self, spec: EnvSpec, comm: str) -> None:
@@ -107,6 +114,7 @@ OPTIONAL_SETTINGS = {
     "mat": "has no transformer",
     "qplex": "has no duplex dueling mixer",
     "pqn": "does not make PQN's update",
+    "network.general": "has weights for each agent or action of one map",
     "smac.state": "has no critic for each agent, and reads SMAC's own state if any",
     "mixer": "has no mixing network",
     "weighted": "does not weight its errors",
@@ -144,6 +152,7 @@ MAPPO = AlgorithmSpec(
     buffer="rollout",
     continuous_actions="any",
     parts=("encoder", "auxiliary", "critic"),
+    joiner="mappo_tf.algorithms.ppo.maps:join",
 )
 IPPO = replace(MAPPO, name="ippo", options={"central_critic": False}, uses_state=False)
 HAPPO = replace(
@@ -155,6 +164,7 @@ HAPPO = replace(
     reasons={"comm": "updates one actor at a time, and messages would tie them together"},
     takes_turns=False,
     parts=("encoder",),
+    joiner=None,
 )
 MAT = replace(
     HAPPO,
@@ -187,6 +197,7 @@ VDN = replace(
     uses_state=False,
     parts=("encoder", "auxiliary"),
     weight_settings=("q.action_input",),
+    joiner="mappo_tf.algorithms.q.maps:join",
 )
 IQL = replace(VDN, name="iql", builder="mappo_tf.algorithms.q.builder:build_iql")
 CW_QMIX = replace(
@@ -223,6 +234,7 @@ PQN = AlgorithmSpec(
     takes_turns=False,
     uses_state=False,
     parts=("encoder",),
+    joiner="mappo_tf.algorithms.pqn.maps:join",
 )
 
 ADHOCTD = replace(
@@ -232,6 +244,7 @@ ADHOCTD = replace(
     sections=(*IQL.sections, "advice"),
     ignores=(*IQL.ignores, "comm"),
     shares_advice=True,
+    joiner=None,
 )
 CONS = replace(
     ADHOCTD,

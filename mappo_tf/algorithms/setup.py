@@ -1,10 +1,10 @@
 """What every builder is given, beside its own sections of the settings."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
@@ -18,6 +18,8 @@ from mappo_tf.networks.inputs import RowEncoder
 from mappo_tf.networks.network import Encoder
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.settings import AgentConfig
+
+T = TypeVar("T")
 
 Mixer = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 """From the agents' `[rows, inputs]` Q-values and the `[rows, S]` state to the team's `[rows]` value."""
@@ -47,6 +49,20 @@ class Setup:
     mixer: MakeMixer | None = None
     critic: MakeCritic | None = None
     auxiliaries: Sequence[MakeAuxiliary] = ()
+    common: dict[Hashable, Any] = field(default_factory=dict)
+    """A run with several maps calls its builder for each. Their setups have this in common: see `shared`."""
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something that is made once, for all the maps of a run."""
+        if key not in self.common:
+            self.common[key] = make()
+        return self.common[key]
+
+    def parameters(self, role: str = "online") -> Parameters:
+        """For a set of networks whose weights all the maps of a run share."""
+        parameters = Parameters(self.seed, shared_with=self.common.get(role))
+        self.common.setdefault(role, parameters)
+        return parameters
 
     @property
     def is_recurrent(self) -> bool:

@@ -29,7 +29,7 @@ class EpisodeReplayBuffer:
         self._starts: deque[int] = deque()
         """The position of each episode that is still whole. It ends where the next begins."""
         self._assembler = EpisodeAssembler(storage, envs)
-        self._episodes = self._batches = 0
+        self._episodes = self.drawn = 0
         self._has_warned = False
 
     def add(self, rollout: Rollout) -> None:
@@ -37,13 +37,20 @@ class EpisodeReplayBuffer:
             self._store(rows, counted=whole)
 
     def batches(self) -> Iterator[Arrays]:
-        """`updates_per_episode` for each episode since the warm-up, however many environments they came from."""
+        while self.drawn < self.earned:
+            yield self.draw()
+
+    @property
+    def earned(self) -> int:
+        """The batches so far: `updates_per_episode` for each episode since the warm-up, in whatever environments."""
         since_warmup = self._episodes - self._settings.warmup + 1
-        while self._batches < math.floor(since_warmup * Fraction(str(self._settings.updates_per_episode))):
-            random = generator(self._seed, "replay", self._batches)
-            held = len(self._starts)
-            self._batches += 1
-            yield self.episodes(random.choice(held, min(self._settings.batch, held), replace=False).tolist())
+        return math.floor(since_warmup * Fraction(str(self._settings.updates_per_episode)))
+
+    def draw(self) -> Arrays:
+        random = generator(self._seed, "replay", self.drawn)
+        held = len(self._starts)
+        self.drawn += 1
+        return self.episodes(random.choice(held, min(self._settings.batch, held), replace=False).tolist())
 
     def episodes(self, which: list[int]) -> Arrays:
         """A batch of these episodes, counted from the oldest that is held."""
@@ -61,7 +68,7 @@ class EpisodeReplayBuffer:
     def get_state(self) -> State:
         return {
             "episodes": self._episodes,
-            "batches": self._batches,
+            "batches": self.drawn,
             "starts": np.array(self._starts, np.int64),
             **self._assembler.get_state(),
             **nest("ring", self._ring.get_state()),
@@ -70,7 +77,7 @@ class EpisodeReplayBuffer:
     def set_state(self, state: State) -> None:
         self._ring.set_state(unnest("ring", state))
         self._episodes = state["episodes"]
-        self._batches = state["batches"]
+        self.drawn = state["batches"]
         self._starts = deque(state["starts"].tolist())
         self._assembler.set_state(state)
 

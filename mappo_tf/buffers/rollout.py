@@ -118,12 +118,12 @@ class RolloutBuffer:
     takes_compact_rows = True
 
     def __init__(self) -> None:
-        self._waiting: list[Rollout] = []
+        self._waiting: list[Any] = []
 
-    def add(self, rollout: Rollout) -> None:
+    def add(self, rollout: Any) -> None:
         self._waiting.append(rollout)
 
-    def batches(self) -> Iterator[Rollout]:
+    def batches(self) -> Iterator[Any]:
         while self._waiting:
             yield self._waiting.pop(0)
 

@@ -31,7 +31,7 @@ class EnvFlags:
     """The settings that choose an environment outside training."""
 
     env: str | None = setting(None, ENV_HELP)
-    map: str | None = setting(None, "Its map.")
+    map: str | None = setting(None, "Its map, or several with commas between them.")
     env_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "Keywords for your own env's factory."})
     env_state: bool | None = setting(None, "Your own env: read its state(); if false, join the observations instead.")
     env_same_episodes: bool | None = setting(None, "Your own env: keep a fixed seed that makes all copies play alike.")

@@ -16,6 +16,7 @@ from mappo_tf.core.errors import UserError, about_setting
 from mappo_tf.core.gpu_trial import auto_takes_gpu
 from mappo_tf.envs.registry import SIMULATOR, backend_of, resolve_env
 from mappo_tf.envs.smac.options import SmacOptions
+from mappo_tf.envs.smac_backends import maps_in, stored_scenarios
 from mappo_tf.envs.vector.subproc import PoolOptions
 
 _IN_EPISODES = {"steps": "episodes", "eval.interval": "eval.interval_episodes", **schedules.LENGTHS}
@@ -29,6 +30,7 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     """
     if "map" in from_flags and from_flags["map"] != from_file.get("map"):
         from_file.pop("scenario", None)
+        from_file.pop("scenarios", None)
     if "preset" in from_file and "preset" in from_flags and from_flags["preset"] != from_file["preset"]:
         warnings.warn(f"The settings in the file beat those of the preset {from_flags['preset']}.", stacklevel=3)
     chosen = schema.merge(with_implied_settings(from_file), with_implied_settings(from_flags))
@@ -38,8 +40,11 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     _warn_of_beaten_map(of_map, from_file, from_flags)
     chosen = schema.merge(of_map, chosen)
     chosen |= _resolved_env(chosen)
+    chosen |= with_eval_maps(chosen)
     if source:
         chosen = schema.merge(_inherited(source, chosen), chosen)
+    if _needs_general_preset(chosen):
+        chosen["preset"] = "general"
     chosen |= algorithms.resolve(chosen)
     config = _on_preset(chosen)
     config.refuse_ignored(from_flags)
@@ -52,7 +57,33 @@ def _on_preset(chosen: Mapping[str, Any]) -> Config:
     values = schema.merge(preset_for(chosen), chosen)
     if backend_of(chosen["env"]).has_process_per_env and "envs" not in chosen:
         values["envs"] = _fitted_envs(values)
+    if (maps := len(maps_in(chosen.get("map"), chosen.get("scenario")))) > 1 and "envs" not in chosen:
+        values["envs"] = maps * _envs_of_one_map(values, maps)
     return schema.build(Config, values)
+
+
+def with_eval_maps(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The section `eval`, with the proper names and the scenarios of its maps. Empty if it names none."""
+    section = chosen.get("eval", {})
+    if not section.get("maps"):
+        return {}
+    with about_setting("eval.maps"):
+        maps = backend_of(chosen["env"]).resolve_maps(section["maps"], section.get("scenarios", {}))
+    return {"eval": section | {"maps": ",".join(maps), "scenarios": stored_scenarios(maps)}}
+
+
+def _needs_general_preset(chosen: Mapping[str, Any]) -> bool:
+    """It is the default for several maps, and for a start from weights that fit any team."""
+    if len(maps_in(chosen.get("map"), chosen.get("scenario"))) > 1 or chosen.get("eval", {}).get("maps"):
+        return chosen.get("preset", "default") == "default"
+    return "preset" not in chosen and chosen.get("network", {}).get("general", False)
+
+
+def _envs_of_one_map(values: Mapping[str, Any], maps: int) -> int:
+    """About its share of the preset's, in a number that divides among the minibatches and the workers."""
+    least = 2 if backend_of(values["env"]).has_process_per_env else 4
+    multiple = math.lcm(least, values.get("workers") or 1)
+    return multiple * max(round(values["envs"] / maps / multiple), 1)
 
 
 def _trains_on_gpu(config: Config) -> bool:
@@ -66,21 +97,23 @@ def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
     """The settings of an environment in which to try a trained team: its own, but for those given."""
     given = schema.check(Config, settings)
     before = trained.as_layer()
+    before["eval"] |= {"maps": None, "scenarios": {}}
     env = resolve_env({"env": given.get("env", trained.env)})["env"]
     backend = backend_of(env)
     if backend is trained.backend:
-        kept = {name: before[name] for name in ("map", "scenario", "env_args", "team_reward", "episode_limit")}
-        kept |= {name: before[name] for name in ("env_state", "env_check", "env_same_episodes")}
+        kept = {name: before[name] for name in ("map", "scenario", "scenarios", "env_args", "team_reward")}
+        kept |= {name: before[name] for name in ("episode_limit", "env_state", "env_check", "env_same_episodes")}
         kept |= {name: before[name] for name in ("smac", "hanabi", "pool", "eval")}
     elif backend.game and backend.game == trained.backend.game:
         shared = {name: before["smac"][name] for name in schema.fields_of(SmacOptions)}
         kept = {"map": trained.map, "smac": shared, "eval": {"episodes": trained.eval.episodes}}
         if backend.reads("scenario"):
-            kept["scenario"] = before["scenario"]
+            kept |= {name: before[name] for name in ("scenario", "scenarios")}
     else:
         kept = {}
     if "map" in given:
         kept.pop("scenario", None)
+        kept.pop("scenarios", None)
     if env != trained.env:
         kept.pop("env_args", None)
     # What the agents see and are paid in a map's file beats what they were trained with.
@@ -169,7 +202,7 @@ def _preset_overrides(preset: Mapping[str, Any], chosen: Mapping[str, Any], algo
         changes["network.unit_width"] = 0
     if preset.get("episodes"):
         changes["steps"] = None  # the preset's steps only estimate how long its episodes take
-    if "smac.state" in chosen:
+    if "smac.state" in chosen and not preset.get("network.general"):
         changes["smac.state_last_action"] = True
     if algorithm.has_only_an_actor and "td.lr" in chosen:
         changes["actor.lr"] = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from mappo_tf.config import algorithms
 from mappo_tf.config.cluster import RayConfig
-from mappo_tf.config.loading import settings_of_map, with_implied_settings
+from mappo_tf.config.loading import settings_of_map, with_eval_maps, with_implied_settings
 from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
@@ -33,6 +33,9 @@ def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapp
         given = schema.merge({"smac": of_map.get("smac", {})}, given)  # its length is only for a new run
         given |= resolve_env({"env": stored.env, **given})
     before = stored.as_layer()
+    if "maps" in given.get("eval", {}):
+        given["eval"] = {"scenarios": before["eval"].pop("scenarios"), **given["eval"]}
+        given |= with_eval_maps({"env": stored.env, **given})
     if given.get("workers") == 0:
         before["ray"] = dataclasses.asdict(RayConfig())
     _refuse_changes(schema.flatten(before), schema.flatten(given))
@@ -47,7 +50,7 @@ def _refuse_changes(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None
         may_change = name.startswith(_FREE_ON_RESUME) or name in RATES
         if may_change or value == stored.get(name):
             continue
-        is_shown = name != "scenario" and not is_secret(name, value)
+        is_shown = not name.startswith("scenario") and not is_secret(name, value)
         change = f" from {stored.get(name)} to {value}" if is_shown else ""
         raise UserError(
             f"A resumed run keeps its settings, so {name} cannot change{change}. "

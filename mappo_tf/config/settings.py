@@ -4,6 +4,7 @@ A stored run names all its settings, but none that were added later, which get t
 change what an old run computes, give it the old value in `runs/migrations.py`.
 """
 
+import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
@@ -28,13 +29,14 @@ from mappo_tf.core import schema
 from mappo_tf.core.device_names import gpu_numbers, proper_device
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import hide, redact, secrets_in
-from mappo_tf.core.schema import setting
+from mappo_tf.core.schema import list_setting, setting
 from mappo_tf.envs.backend import Backend
 from mappo_tf.envs.hanabi import HanabiOptions
 from mappo_tf.envs.policies import Grouping
 from mappo_tf.envs.registry import BACKENDS, ENV_HELP, SIMULATOR, backend_of
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.smac.v2 import AnyScenario
+from mappo_tf.envs.smac_backends import maps_in
 from mappo_tf.envs.starcraft.options import GameOptions
 from mappo_tf.envs.vector.subproc import PoolOptions
 from mappo_tf.networks.settings import AgentConfig, Comm, CommNetConfig, G2ANetConfig, InputConfig, NetworkConfig
@@ -42,6 +44,7 @@ from mappo_tf.networks.settings import AgentConfig, Comm, CommNetConfig, G2ANetC
 _BACKEND_SETTINGS = (
     "map",
     "scenario",
+    "scenarios",
     "smac",
     "hanabi",
     "pool.processes",
@@ -66,6 +69,9 @@ class EvalConfig:
     interval_episodes: int | None = setting(None, "Training episodes between evaluations, in place of steps.", least=1)
     episodes: int = setting(32, "Greedy episodes in each evaluation.", least=1)
     envs: int = setting(128, "The most environments that evaluate side by side.", least=1, most=65_536)
+    maps: str | None = list_setting("Further maps to evaluate on, which are not trained on and count in no mean.")
+    scenarios: dict[str, AnyScenario] = field(default_factory=dict)
+    """As `Config.scenarios`, for `maps`."""
 
     @property
     def size(self) -> int:
@@ -91,7 +97,10 @@ class Config:
     and the algorithms' builders takes the section that it needs, not the whole.
     """
 
-    map: str | None = setting(None, "A SMAC map (3m by default), a line-up such as 12m_vs_14m, or a .yaml scenario.")
+    map: str | None = list_setting(
+        "A SMAC map (3m by default), a line-up such as 12m_vs_14m, a range such as 3-10m, a .yaml scenario, or several "
+        "with commas between them."
+    )
     env: str = setting(SIMULATOR.name, ENV_HELP)
     env_args: dict[str, Any] = field(
         default_factory=dict, metadata={"help": "Keywords for your own env's factory, or a small game's rules."}
@@ -108,8 +117,9 @@ class Config:
     policies: Grouping | dict[str, Any] = setting(
         "auto", "Who shares weights: all with equal spaces, all, nobody, each unit type, or '{a: [0, 2], b: [1]}'."
     )
-    preset: Literal["default", "gpu", "paper"] = setting(
-        "default", "Start from our settings for the map, those with sizes for a GPU (chosen on one), or the paper's."
+    preset: Literal["default", "general", "gpu", "paper"] = setting(
+        "default",
+        "Start from our settings for the map, those for any team, those for a GPU (chosen on one), or the paper's.",
     )
     steps: int | None = setting(1_000_000, "Steps in all, over all environments, rounded up to a rollout.", least=1)
     episodes: int | None = setting(None, "Training episodes in all, in place of steps; with both, the first.", least=1)
@@ -122,7 +132,7 @@ class Config:
     episode_limit: int = setting(10_000, "Your own env: cut an episode short after this many steps.", least=1)
     name: str | None = setting(None, "The run's name; by default its map and algorithm.")
     out: str | None = setting(None, "The run's folder; by default summaries/<name>-<date>.")
-    init_from: str | None = setting(None, "Start from the last weights of this run.")
+    init_from: str | None = setting(None, "Start from the last weights of this run, or of pretrained:general.")
     device: str = setting("auto", "Where the networks run: cpu, gpu, gpu:1 and so on. auto takes a GPU if one works.")
     threads: int | None = setting(None, "Cores to use; by default all that are available.", least=1, most=1024)
     xla: bool | None = setting(None, "Compile with XLA; by default on a GPU only.")
@@ -161,6 +171,8 @@ class Config:
     ray: RayConfig = field(default_factory=RayConfig)
     scenario: AnyScenario | None = None
     """The scenario itself, when `map` names none of SMAC or SMACv2. It has no flag: `--map FILE.yaml` fills it."""
+    scenarios: dict[str, AnyScenario] = field(default_factory=dict)
+    """The same by name, when `map` lists several."""
     parts: dict[str, Any] = field(default_factory=dict)
     """What a builder of the user's own gave to `build`: its parts by name, and any settings that it changed.
 
@@ -173,11 +185,13 @@ class Config:
         self._check_algorithm()
         self._check_workers()
         self._check_device()
+        self._check_general()
+        self._check_maps()
         if self.steps is None and self.episodes is None:
             raise UserError("The run has no end. Set steps or episodes.")
         if self.name is not None and not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", self.name):
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
-        if self.algorithm.reads("ppo"):
+        if self.algorithm.reads("ppo") and len(self.maps) == 1:
             self.ppo.check_rollout(self.envs, self.rollout, self.network.cell != "none")
         changed = _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
         if changed and self.network.unit_width:
@@ -195,6 +209,32 @@ class Config:
     def environment(self) -> EnvConfig:
         """The settings that the back end reads."""
         return EnvConfig(**{each.name: getattr(self, each.name) for each in fields(EnvConfig)})
+
+    @property
+    def maps(self) -> list[str]:
+        """Those that it trains on. An env without maps has one, whose name is empty."""
+        return maps_in(self.map, self.scenario)
+
+    @property
+    def evaluated_maps(self) -> list[str]:
+        """`maps`, and then `eval.maps`."""
+        return self.maps + (self.eval.maps.split(",") if self.eval.maps else [])
+
+    def for_map(self, name: str) -> Self:
+        """The settings of one of the `evaluated_maps`, with its share of the environments and of the replay."""
+        count = len(self.maps)
+        if self.evaluated_maps == [name]:
+            return self
+        capacity = max(self.replay.capacity // count, 2) if self.algorithm.reads("replay") else self.replay.capacity
+        return replace(
+            self,
+            map=name,
+            scenario=self.scenario if name == self.map else (self.scenarios | self.eval.scenarios).get(name),
+            scenarios={},
+            envs=self.envs // count,
+            replay=replace(self.replay, capacity=capacity),
+            eval=replace(self.eval, maps=None, scenarios={}),
+        )
 
     @property
     def algorithm_uses_state(self) -> bool:
@@ -281,6 +321,51 @@ class Config:
         if self.ray.learners and self.learners == 1:
             raise UserError("ray.learners is for two or more learners. Leave it out, or add --learners K.")
 
+    def _check_general(self) -> None:
+        """Refuse what would tie the general network to one map."""
+        if not self.network.general:
+            return
+        if self.backend.game != SIMULATOR.game:
+            raise UserError(f"network.general reads SMAC's units, which --env {self.env} lacks. Leave it out.")
+        conflicts = {
+            "inputs.frames": self.inputs.frames > 1,
+            "inputs.normalise": self.inputs.normalise,
+            f"smac.{self.smac.tied_to_one_map}": self.smac.tied_to_one_map is not None,
+            "network.unit_width": not self.network.unit_width,
+            "network.pool_units": not self.network.pool_units,
+            "inputs.agent_id": self.inputs.agent_id,
+            "policies": self.policies not in ("auto", "shared"),
+            "q.action_input": self.q.action_input,
+        }
+        for name, is_conflict in conflicts.items():
+            if is_conflict:
+                raise UserError(
+                    f"With {name} at {attrgetter(name)(self)}, the network fits one map only. "
+                    "Use --preset general without it, or train one map with --preset default."
+                )
+
+    def _check_maps(self) -> None:
+        """Refuse several maps where the algorithm or the sizes do not allow them."""
+        if len(self.evaluated_maps) == 1:
+            return
+        if not self.network.general:
+            raise UserError("Several maps need a network that fits them all. Use --preset general.")
+        if self.has_own_algorithm:
+            raise UserError(f"{self.algo} is built for one map. Give it one, or use a built-in algorithm.")
+        if twice := set(self.maps) & set(self.evaluated_maps[len(self.maps) :]):
+            raise UserError(f"{min(twice)} is trained on, and so is evaluated already. Take it out of eval.maps.")
+        count = len(self.maps)
+        if self.envs % count:
+            fitting = math.ceil(self.envs / count) * count
+            raise UserError(f"{count} maps cannot share {self.envs} envs equally. Set envs to {fitting}.")
+        if self.ray.learners and count > 1:
+            raise UserError("ray.learners is for one map. Leave it out; --learners K then uses this machine's devices.")
+        for name in self.evaluated_maps:
+            try:
+                self.for_map(name)
+            except UserError as error:
+                raise error.at(f"On {name}, with {self.envs // count} of the envs") from None
+
     def _check_device(self) -> None:
         named = len(gpu_numbers(self.device))
         if named and self.ray.learners:
@@ -304,7 +389,8 @@ class Config:
             if changed and not self.backend.reads(name):
                 envs = " or ".join(backend.label for backend in BACKENDS if backend.reads(name))
                 raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
-        self.backend.check_settings(self.environment)
+        if len(self.maps) == 1:
+            self.backend.check_settings(self.environment)
 
     def _check_algorithm(self, given: Collection[str] = ()) -> None:
         """Refuse what the algorithm would ignore, if it is not at its default or is among those `given`."""

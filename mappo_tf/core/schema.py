@@ -49,6 +49,11 @@ def setting(
     return dataclasses.field(default=default, metadata={"help": help, "range": _Range(least, above, most)})
 
 
+def list_setting(help: str) -> Any:
+    """Declare a field of names with commas between them, which a file may also give as a list. It defaults to None."""
+    return dataclasses.field(default=None, metadata={"help": help, "is_list": True})
+
+
 def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Make a layer from some of the settings of `cls`, or raise a `UserError` that says what is wrong and where.
 
@@ -167,6 +172,8 @@ def _section_type(cls: type, *, is_layer: bool) -> Any:
             entry = _section_type(hint, is_layer=True)
         else:
             entry = _with_spellings(hint, field.metadata.get("range", _UNBOUNDED))
+        if field.metadata.get("is_list"):
+            entry = Annotated[entry, pydantic.BeforeValidator(spellings.read_names)]
         if _takes_keywords(hint):
             entry = Annotated[entry, pydantic.BeforeValidator(spellings.read_keywords)]
         is_required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING

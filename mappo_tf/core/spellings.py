@@ -71,6 +71,12 @@ def read_text(value: Any) -> Any:
     return str(value) if isinstance(value, str | os.PathLike) else value
 
 
+def read_names(value: Any) -> Any:
+    """A list of names is the same as text with commas between them."""
+    is_list = isinstance(value, list | tuple) and value and all(isinstance(x, str | os.PathLike) for x in value)
+    return ",".join(map(str, value)) if is_list else value
+
+
 def read_choice(choices: tuple[Any, ...], value: Any) -> Any:
     """Accept any letter case, and hyphens for underscores."""
     for choice in choices:

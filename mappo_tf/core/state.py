@@ -1,7 +1,7 @@
 """How objects hand over their state: a flat dict of named arrays and plain values."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -58,3 +58,14 @@ def unnest(prefix: str, state: Mapping[str, Any]) -> State:
     """The inverse of `nest`: the entries under `prefix`, without it."""
     start = f"{prefix}/"
     return {name.removeprefix(start): value for name, value in state.items() if name.startswith(start)}
+
+
+def state_of_each(prefix: str, parts: Iterable[Stateful]) -> State:
+    """Their states in one, under `PREFIX 0/`, `PREFIX 1/` and so on."""
+    return {f"{prefix} {k}/{name}": x for k, part in enumerate(parts) for name, x in part.get_state().items()}
+
+
+def restore_each(prefix: str, parts: Iterable[Stateful], state: State) -> None:
+    """The inverse of `state_of_each`."""
+    for k, part in enumerate(parts):
+        part.set_state(unnest(f"{prefix} {k}", state))

@@ -18,6 +18,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.settings import EnvConfig
+from mappo_tf.envs.smac.v2 import AnyScenario
 
 Identity = dict[str, Any]
 """What a result was measured on. Results are comparable only if this is equal."""
@@ -70,6 +71,10 @@ class Backend:
     def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """The proper names of `env` and `map` among the user's settings, with whatever follows from them."""
         raise NotImplementedError
+
+    def resolve_maps(self, listed: str, known: Mapping[str, AnyScenario]) -> dict[str, AnyScenario | None]:
+        """The proper names of the `listed` maps, each with its scenario if that must be stored."""
+        raise UserError(f"Only SMAC has several maps in one run, and {self.label} has not. Leave eval.maps out.")
 
     def preset_names(self, chosen: Mapping[str, Any]) -> set[str]:
         """The headings in a preset that apply to the resolved environment.

@@ -15,7 +15,7 @@ from gymnasium.spaces import Discrete, Space, flatdim
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State
 from mappo_tf.envs import spaces
-from mappo_tf.envs.units import UnitLayout
+from mappo_tf.envs.units import UnitFeatures, UnitLayout
 
 MOST_RETURNS = 16
 """The largest team whose agents' returns are logged one by one. More would swamp the logs."""
@@ -48,6 +48,8 @@ class EnvSpec:
     """The structure of `Observation.state`, whose rows are Gymnasium's `flatten` of it. None for a plain vector."""
     agent_state_space: Space[Any] | None = None
     """The same for each agent's row of `Observation.agent_state`."""
+    unit_features: UnitFeatures | None = None
+    """SMAC's own: what the columns of `units` hold, if none of them depends on the team's size. Leave it out."""
 
     def __post_init__(self) -> None:
         for name, space, size in (
@@ -123,7 +125,8 @@ class EnvSpec:
             values[name] = tuple(map(spaces.rebuild, values[name]))
         for name in ("state_space", "agent_state_space"):
             values[name] = spaces.rebuild(values[name]) if values.get(name) else None
-        values["units"] = UnitLayout.from_plain(values["units"]) if values.get("units") else None
+        for name, kind in (("units", UnitLayout), ("unit_features", UnitFeatures)):
+            values[name] = kind.from_plain(values[name]) if values.get(name) else None
         return cls(**values)
 
 

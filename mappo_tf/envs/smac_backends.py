@@ -3,7 +3,7 @@
 Both are imported only in `make`, since numba takes too long to load for `--help`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,16 @@ from mappo_tf.core.machine import available_cores
 from mappo_tf.envs import battle
 from mappo_tf.envs.backend import Backend, Identity, InstallCheck, chosen_map
 from mappo_tf.envs.base import EnvSpec, VecEnv
-from mappo_tf.envs.battle.maps import built_in_maps, find_map, is_scenario_file, names_a_scenario, v2_file
+from mappo_tf.envs.battle.maps import (
+    built_in_maps,
+    find_map,
+    is_scenario_file,
+    names_a_scenario,
+    split_maps,
+    split_range,
+    v2_file,
+)
+from mappo_tf.envs.battle.ranges import LineUpRange
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac.v2 import AnyScenario, named_scenario
@@ -32,13 +41,39 @@ class SmacBackend(Backend):
     """What the simulator and the game have in common: their maps, and what the agents see on them."""
 
     game = "smac"
+    default_map = DEFAULT_MAP
     input_settings = tuple(
         f"smac.{name}" for name in ("observation", "state", "death_masking", "add_", "obs_", *_RANGES, *_VISIBILITY)
     )
 
     def settings_of_map(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        file = None if chosen.get("scenario") or not self.reads("scenario") else v2_file(chosen_map(chosen, ""))
+        names = split_maps(chosen_map(chosen, ""))
+        if chosen.get("scenario") or not self.reads("scenario") or len(names) > 1:
+            return {}
+        file = v2_file(names[0])
         return {"smac": file.options, **file.protocol} if file else {}
+
+    def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """A battle that is no named one of SMAC or SMACv2 is stored whole: as `scenario`, or among `scenarios`."""
+        if scenario := chosen.get("scenario"):
+            name = chosen.get("map") or "scenario"
+            if _names_another_battle(name, scenario):
+                raise UserError(
+                    f"map is {name}, but the scenario block describes another battle. "
+                    "Remove the scenario block, or give it a name of your own as map."
+                )
+            maps = self._as_stored(name, scenario)
+        else:
+            listed = chosen_map(chosen, self.default_map)
+            maps = self._resolve_each(split_maps(listed), chosen.get("scenarios", {}))
+        if len(maps) == 1:
+            ((name, scenario),) = maps.items()
+            return {"env": self.name, "map": name, "scenario": scenario, "scenarios": {}}
+        maps = _as_one_of_several(maps)
+        return {"env": self.name, "map": ",".join(maps), "scenario": None, "scenarios": stored_scenarios(maps)}
+
+    def resolve_maps(self, listed: str, known: Mapping[str, AnyScenario]) -> dict[str, AnyScenario | None]:
+        return _as_one_of_several(self._resolve_each(split_maps(listed), known, is_further=True))
 
     def preset_names(self, chosen: Mapping[str, Any]) -> set[str]:
         """Every scenario of SMACv2 also goes by `smacv2`."""
@@ -60,35 +95,42 @@ class SmacBackend(Backend):
         options = {name.removeprefix("smac."): value for name, value in settings.items() if name.startswith("smac.")}
         return _changed_view(options, version_in(settings))
 
-    def _with_scenario(self, chosen: Mapping[str, Any], default_map: str) -> dict[str, Any]:
-        """`resolve`, for any map. A battle that is no named one of SMAC or SMACv2 is stored whole, as `scenario`."""
-        if scenario := chosen.get("scenario"):
-            name = chosen.get("map") or "scenario"
-            if _names_another_battle(name, scenario):
+    def _resolve_each(
+        self, names: Sequence[str], known: Mapping[str, AnyScenario], is_further: bool = False
+    ) -> dict[str, AnyScenario | None]:
+        maps: dict[str, AnyScenario | None] = {}
+        for name in names:
+            if (is_further or len(names) > 1) and v2_file(name):
                 raise UserError(
-                    f"map is {name}, but the scenario block describes another battle. "
-                    "Remove the scenario block, or give it a name of your own as map."
+                    f"{name} holds settings of its own, and the maps of a run share theirs. "
+                    "Name its scenario instead, as in protoss_5_vs_5."
                 )
-        else:
-            name, scenario = find_map(chosen_map(chosen, default_map))
+            found = {name: known[name]} if name in known else self._find(name)
+            if twice := maps.keys() & found.keys():
+                raise UserError(f"Two of the maps are called {min(twice)}. Leave one out, or rename its file.")
+            maps |= found
+        return maps
+
+    def _find(self, name: str) -> dict[str, AnyScenario | None]:
+        """What one name stands for. That is several maps if it is a wide range."""
+        return self._as_stored(*find_map(name))
+
+    def _as_stored(self, name: str, scenario: AnyScenario) -> dict[str, AnyScenario | None]:
         if scenario == built_in_maps().get(name) or (name, scenario) == named_scenario(name):
-            return {"env": self.name, "map": name, "scenario": None}
+            return {name: None}
         # Results on a user's own scenario must not pass for results on the map that its file is named after.
         if _names_another_battle(name, scenario):
             name = f"{name}-custom"
-        return {"env": self.name, "map": name, "scenario": scenario}
+        return dict(split_range(name, scenario)) if isinstance(scenario, LineUpRange) else {name: scenario}
 
 
 class SimulatorBackend(SmacBackend):
     """The built-in simulator of SMAC's battles."""
 
     name = "battle"
-    settings = ("map", "scenario", "smac")
+    settings = ("map", "scenario", "scenarios", "smac")
     recording_formats = (".gif", ".mp4", ".html")
     allocates_batch_at_once = True
-
-    def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        return self._with_scenario(chosen, DEFAULT_MAP)
 
     def make(self, config: EnvConfig, indices: range, seed: int, heuristic: "Heuristic | None" = None) -> VecEnv:
         """With a `heuristic`, SMAC's scripted baseline plays in place of the actions given."""
@@ -124,22 +166,23 @@ class StarCraftBackend(SmacBackend):
 
     def __init__(self, package: str, title: str, default_map: str) -> None:
         self.name = package
-        self.settings = ("map", "scenario", "smac", "pool") if package == "smacv2" else ("map", "smac", "pool")
+        self.settings = ("map", "smac", "pool", *(("scenario", "scenarios") if package == "smacv2" else ()))
         self._title = title
-        self._default_map = default_map
+        self.default_map = default_map
 
-    def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        name = chosen_map(chosen, self._default_map)
-        if not (self.reads("scenario") and (chosen.get("scenario") or is_scenario_file(name))):
-            return {"env": self.name, "map": find_game_map(self.name, name)}
-        resolved = self._with_scenario(chosen, self._default_map)
-        if version_of(resolved["map"], resolved["scenario"]) != 2:
-            raise UserError(f"{resolved['map']} has fixed teams, and SMACv2 draws them. Use --env battle.")
-        return resolved
+    def _find(self, name: str) -> dict[str, AnyScenario | None]:
+        if self.reads("scenario") and is_scenario_file(name):
+            return super()._find(name)
+        return {find_game_map(self.name, name): None}
+
+    def _as_stored(self, name: str, scenario: AnyScenario) -> dict[str, AnyScenario | None]:
+        if self.reads("scenario") and scenario.version != 2:
+            raise UserError(f"{name} has fixed teams, and SMACv2 draws them. Use --env battle.")
+        return super()._as_stored(name, scenario)
 
     def install_checks(self, config: EnvConfig) -> dict[str, InstallCheck]:
         """A run needs only its own map. `doctor` also asks back ends that are not chosen, and these look for all."""
-        maps = [str(config.map)] if self.serves(config.env) else list(built_in_maps())
+        maps = maps_in(config.map, config.scenario) if self.serves(config.env) else list(built_in_maps())
         return {
             "StarCraft II": install.check_game,
             "pysc2": install.check_pysc2,
@@ -165,6 +208,24 @@ class StarCraftBackend(SmacBackend):
 
     def heading(self, env: str, versions: str, difficulty: str) -> str:
         return f"StarCraft II (version {versions or 'unknown'}, difficulty {difficulty}), {self._title}"
+
+
+def maps_in(map_name: str | None, scenario: object) -> list[str]:
+    """The maps that the resolved settings `map` and `scenario` stand for. A lone scenario's name may have a comma."""
+    return [map_name or ""] if scenario else (map_name or "").split(",")
+
+
+def stored_scenarios(maps: Mapping[str, AnyScenario | None]) -> dict[str, AnyScenario]:
+    return {name: scenario for name, scenario in maps.items() if scenario}
+
+
+def _as_one_of_several(maps: Mapping[str, AnyScenario | None]) -> dict[str, AnyScenario | None]:
+    """Commas separate the names, and columns and folders are named after them, in whatever case."""
+    names = [name.lower() for name in maps]
+    for name in maps:
+        if "," in name or names.count(name.lower()) > 1:
+            raise UserError(f"{name} cannot be told from the other maps. Rename its file, without a comma.")
+    return dict(maps)
 
 
 def scenario_of(map_name: str | None, scenario: AnyScenario | None) -> AnyScenario:

@@ -72,3 +72,28 @@ class UnitLayout(NamedTuple):
         enemies, allies, in_state, first_target, healers, healer_column = plain
         blocks = Block(*enemies), Block(*allies), tuple(map(Block._make, in_state))
         return cls(*blocks, first_target, tuple(healers), healer_column)
+
+
+class UnitColumns(NamedTuple):
+    """What the columns of one unit in a block hold."""
+
+    names: tuple[str, ...]
+    """Such as `health`, or `stalker` for a bit of the type. An unused column has an empty name."""
+    only_type: str
+    """SMAC leaves out the bits where each side has one type. This is then that type, and otherwise empty."""
+
+
+class UnitFeatures(NamedTuple):
+    """The columns of all the units of a `UnitLayout`, which differ from map to map."""
+
+    enemy: UnitColumns
+    ally: UnitColumns
+    own: UnitColumns
+    """The agent itself, with which its observation ends."""
+    in_state: tuple[UnitColumns, ...]
+
+    @classmethod
+    def from_plain(cls, plain: Sequence[Any]) -> Self:
+        *in_obs, in_state = plain
+        enemy, ally, own, *others = (UnitColumns(tuple(names), only) for names, only in (*in_obs, *in_state))
+        return cls(enemy, ally, own, tuple(others))

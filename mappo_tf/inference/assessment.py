@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from mappo_tf.algorithms.base import Actor
@@ -13,6 +14,7 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import Episode, VecEnv
 from mappo_tf.envs.battle.vec_env import Heuristic
 from mappo_tf.envs.registry import SIMULATOR, version_change
+from mappo_tf.envs.smac.encoding import STATISTICS
 from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
 from mappo_tf.inference.environments import AssessmentEnvs
 from mappo_tf.inference.policy import restore_actor
@@ -54,6 +56,14 @@ def of_heuristic(
     envs = AssessmentEnvs(config.environment, config.eval.size, _seed(config), heuristic)
     identity, metrics = _assess(config, envs, None, record, per_episode)
     return {**identity, "algo": f"{heuristic} heuristic", **metrics}
+
+
+def over_maps(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The results of several maps as one: each map's under `maps`, and their means, in which the maps weigh equally."""
+    statistics = ("return", "episode_length", *STATISTICS)
+    by_map = {result["map"]: {name: result[name] for name in statistics} for result in results}
+    common = {name: value for name, value in results[0].items() if all(x.get(name) == value for x in results)}
+    return {**common, "map": ",".join(by_map), **average(list(by_map.values())), "maps": by_map}
 
 
 def _assess(

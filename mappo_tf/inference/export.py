@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.quiet_import import load_tensorflow
-from mappo_tf.inference.policy import restore_actor
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.inference.policy import restore_actor, spec_to_play
 from mappo_tf.runs.files import write_json
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runtime.process_setup import device_for_acting
@@ -24,27 +25,28 @@ SAVED_MODEL = "saved_model"
 ONNX = "policy.onnx"
 
 
-def export(run: SavedRun, out: Path, formats: Collection[str]) -> list[Path]:
+def export(run: SavedRun, out: Path, formats: Collection[str], map_name: str | None = None) -> list[Path]:
     """An earlier export in `out` is replaced, and nothing else is."""
     if "onnx" in formats and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
         raise UserError(
             "ONNX needs tf2onnx and onnxruntime. Run pip install '.[onnx]', or export with --format savedmodel."
         )
+    spec = spec_to_play(run, map_name)
     _check_vacant(out)
     with device_for_acting("cpu").scope():
         from mappo_tf.inference.graph import PolicyGraph
 
-        policy = PolicyGraph(restore_actor(run), run.spec, communicates=run.config.comm != "none")
+        policy = PolicyGraph(restore_actor(run, spec), spec, communicates=run.config.comm != "none")
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch_name:
             scratch = Path(scratch_name)
-            write_json(scratch / CARD, _card(run, policy))
+            write_json(scratch / CARD, _card(run, spec, map_name, policy))
             if "savedmodel" in formats:
                 _write_saved_model(policy, scratch / SAVED_MODEL)
             if "onnx" in formats:
                 from mappo_tf.inference.onnx_file import write_onnx
 
-                write_onnx(policy, run.spec, scratch / ONNX)
+                write_onnx(policy, spec, scratch / ONNX)
             shutil.rmtree(out / SAVED_MODEL, ignore_errors=True)
             (out / ONNX).unlink(missing_ok=True)
             written = [name for name in (CARD, SAVED_MODEL, ONNX) if (scratch / name).exists()]
@@ -63,9 +65,9 @@ def _check_vacant(out: Path) -> None:
         raise UserError(f"{out / found[0]} is not from an earlier export. Move it away, or choose another --out.")
 
 
-def _card(run: SavedRun, policy: "PolicyGraph") -> dict[str, Any]:
+def _card(run: SavedRun, spec: EnvSpec, map_name: str | None, policy: "PolicyGraph") -> dict[str, Any]:
     """The content of `policy.json`."""
-    spec = run.spec.as_plain()
+    plain = spec.as_plain()
     trained_on = dict(run.checkpoint["progress"]["environments"][-1])
     del trained_on["from_step"]
     return {
@@ -75,10 +77,11 @@ def _card(run: SavedRun, policy: "PolicyGraph") -> dict[str, Any]:
         "comm": run.config.comm,
         "step": run.step,
         "trained_on": trained_on,
-        "agents": list(run.spec.names),
+        **({"map": map_name} if map_name else {}),
+        "agents": list(spec.names),
         "inputs": {each.name: {"shape": each.shape.as_list(), "dtype": each.dtype.name} for each in policy.inputs},
-        "observation_spaces": spec["observation_spaces"],
-        "action_spaces": spec["action_spaces"],
+        "observation_spaces": plain["observation_spaces"],
+        "action_spaces": plain["action_spaces"],
     }
 
 

@@ -9,16 +9,18 @@ import numpy as np
 
 from mappo_tf.algorithms.base import Actor, Decision
 from mappo_tf.buffers.rollout import Arrays
+from mappo_tf.config.loading import eval_config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
+from mappo_tf.envs.registry import SIMULATOR
 from mappo_tf.inference.preferences import Samples, preferences_of
 from mappo_tf.inference.teams import Keys, Team, TeamConverter, keys_of
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.trust import code_of, require_trust
-from mappo_tf.runtime.building import make_actor
-from mappo_tf.runtime.fitting import weights_for_team
+from mappo_tf.runtime.building import make_actor, spec_of_map
+from mappo_tf.runtime.fitting import weights_for_team, why_actor_misfits
 from mappo_tf.runtime.process_setup import device_for_acting
 
 
@@ -27,11 +29,31 @@ def restore_actor(run: SavedRun, spec: EnvSpec | None = None, xla: bool = False)
 
     `spec` is that of the environment to be played, whose team may be of another size.
     """
-    if spec is None or spec.n_agents == run.spec.n_agents:
+    if spec is None or (spec.n_agents == run.spec.n_agents and not run.config.network.general):
         spec = run.spec
-    algorithm = make_actor(run.config, spec, xla)
+    algorithm = make_actor(run.config.for_map(run.config.maps[0]), spec, xla)
     algorithm.weights.set_state(weights_for_team(run, spec, algorithm.weights.get_state()))
     return algorithm.actor
+
+
+def spec_to_play(run: SavedRun, map_name: str | None) -> EnvSpec:
+    """That of the named map with the run's own options or, without a name, the one that it trained on."""
+    if map_name is None:
+        if len(run.config.maps) > 1:
+            raise UserError(f"This run has several maps. Name the map to play: one of {run.config.map}, or any other.")
+        return run.spec
+    if run.config.backend.game != SIMULATOR.game:
+        raise UserError(f"Only a team that was trained on SMAC moves to another map, and this is of {run.config.env}.")
+    if map_name in run.config.evaluated_maps:
+        spec = spec_of_map(run.config, map_name)
+    else:
+        config = eval_config(run.config, {"env": SIMULATOR.name, "map": map_name})
+        if len(config.maps) > 1:
+            raise UserError(f"A policy plays one map, and these are several: {config.map}. Name one of them.")
+        spec = spec_of_map(config, config.maps[0])
+    if misfit := why_actor_misfits(run, spec):
+        raise UserError(f"The run's team cannot play {map_name}: {misfit}. Use the map that it trained on.")
+    return spec if run.config.network.general else run.spec
 
 
 class ActorInputs(NamedTuple):
@@ -45,17 +67,19 @@ class ActorInputs(NamedTuple):
 class Policy:
     """Plays for one team or for a batch of `teams`, and keeps their memory between steps."""
 
-    def __init__(self, run: SavedRun, teams: int | None = None, seed: int = 0, device: str | None = None) -> None:
+    def __init__(
+        self, run: SavedRun, teams: int | None = None, seed: int = 0, device: str | None = None, map: str | None = None
+    ) -> None:
         if teams is not None and not (isinstance(teams, numbers.Integral) and teams > 0):
             raise UserError(f"teams must be a whole number of at least 1, not {teams!r}. Leave it out for one team.")
-        self._spec = run.spec
+        self._spec = spec_to_play(run, map)
         self._algo = run.config.algo
-        self._converter = TeamConverter(run.spec)
+        self._converter = TeamConverter(self._spec)
         self._is_batch = teams is not None
         self._size = teams or 1
         self._device = device_for_acting(device)
         with self._device.scope():
-            self._actor = restore_actor(run, xla=self._device.xla)
+            self._actor = restore_actor(run, self._spec, self._device.xla)
         self._memory = self._actor.initial_memory(self._size)
         self._first = np.ones(self._size, bool)
         self._latest: ActorInputs | None = None
@@ -170,8 +194,8 @@ class Policy:
         trained = (spec.n_agents, spec.obs_size), (spec.n_agents, spec.mask_size)
         if found != trained:
             raise UserError(
-                f"A team's observations and masks have the shapes {found}, and the policy was trained on {trained}. "
-                "Give the environment the run's settings."
+                f"A team's observations and masks have the shapes {found}, and the policy takes {trained}. "
+                "Give the environment the run's settings, or name its map in load_policy."
             )
 
 
@@ -185,6 +209,7 @@ def load_policy(
     run: str | os.PathLike[str],
     checkpoint: str | int = "last",
     *,
+    map: str | None = None,
     teams: int | None = None,
     seed: int = 0,
     device: str | None = None,
@@ -192,10 +217,11 @@ def load_policy(
 ) -> Policy:
     """Load the checkpoint `last`, `best`, or at a given step. It takes the run's folder alone, and imports no env.
 
+    A run with the general network plays any `map` of SMAC, from SMAC's own observations on it.
     With `teams`, the policy plays for that many at once. `seed` is for `act(sample=True)`.
     It plays on the CPU, unless it is given a `device` such as `gpu:1`. All other GPUs are then hidden from TensorFlow.
     `trust` accepts the algorithm that someone else's run names, if it is not a built-in one.
     """
     folder = RunFolder.existing(run)
     require_trust(run, code_of(folder.read_config(), "algo"), trust)
-    return Policy(folder.read(checkpoint), teams, seed, device)
+    return Policy(folder.read(checkpoint), teams, seed, device, map)

@@ -22,6 +22,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.policies import assign
+from mappo_tf.networks import general
 from mappo_tf.networks.actions import DiscreteActions, MixedActions, actions_of
 from mappo_tf.networks.communication import make_channel
 from mappo_tf.networks.distributions import Categorical, Deterministic, Distribution, Gaussian, Mixed, SquashedGaussian
@@ -145,6 +146,10 @@ class AgentNetwork:
         self.unit_blocks = layout.in_obs if layout else ()
         self.pointer = PointerHead(layout.aims(group.agents, group.mask_size), layout.conditions) if layout else None
 
+        self.translation = None
+        if config.network.general and self.pointer:
+            self.translation = general.for_actor(spec, self.pointer, bool(self.previous_action))
+
         inputs, outputs = self._network_sizes()
         self.network = Network(
             parameters,
@@ -155,6 +160,7 @@ class AgentNetwork:
             frames=config.inputs.frames,
             normalise=config.inputs.normalise,
             units=self.unit_blocks if config.network.pool_units else (),
+            translation=self.translation,
             pictures=config.network.pictures_in(group.observation_space),
             encoder=encoder,
             head_inputs=head_inputs,
@@ -367,6 +373,9 @@ class ValueNetwork:
             width, space = spec.state_size, spec.state_space
             units = spec.units.in_state if spec.units and agent.unit_blocks else ()
         self.reads: tuple[str, ...] = (self._field,)
+        translation = None
+        if agent.translation:
+            translation = general.for_central_critic(spec) if central else general.for_local_critic(agent.translation)
 
         # The global state is the same for all, so its critic runs once for the team and has an output for each agent.
         self._runs_once = self._field == "state"
@@ -379,6 +388,7 @@ class ValueNetwork:
             frames=config.inputs.frames,
             normalise=config.inputs.normalise,
             units=units,
+            translation=translation,
             pictures=config.network.pictures_in(space),
         )
         rows = 1 if self._runs_once else len(self.group)

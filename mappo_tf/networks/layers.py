@@ -34,11 +34,39 @@ class Dense:
         self.kernel = parameters.orthogonal(f"{name}/kernel", inputs, outputs, gain)
         self.bias = parameters.constant(f"{name}/bias", np.zeros(outputs))
 
+    def weights(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """The kernel and the bias that it applies."""
+        return self.kernel, self.bias
+
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         if len(x.shape) == 2:
-            return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
+            kernel, bias = self.weights()
+            return tf.nn.bias_add(tf.matmul(x, kernel), bias)
         rows = self(tf.reshape(x, [-1, x.shape[-1]]))
         return tf.reshape(rows, [*dims(x)[:-1], rows.shape[-1]])
+
+
+class TranslatingDense(Dense):
+    """A dense layer that translates its inputs first: `[x, 1] @ translation`. Its weights are for the result."""
+
+    def __init__(self, parameters: Parameters, name: str, translation: np.ndarray, outputs: int, gain: float) -> None:
+        super().__init__(parameters, name, translation.shape[1], outputs, gain)
+        self._translation = translation
+
+    def weights(self) -> tuple[tf.Tensor, tf.Tensor]:
+        kernel = tf.matmul(self._translation, self.kernel)
+        return kernel[:-1], self.bias + kernel[-1]
+
+
+class TranslatedDense(Dense):
+    """A dense layer whose outputs are translated afterwards: `y @ translation`."""
+
+    def __init__(self, parameters: Parameters, name: str, inputs: int, translation: np.ndarray, gain: float) -> None:
+        super().__init__(parameters, name, inputs, len(translation), gain)
+        self._translation = translation
+
+    def weights(self) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.matmul(self.kernel, self._translation), tf.matmul(self.bias[None], self._translation)[0]
 
 
 class Sequential:
@@ -121,13 +149,35 @@ class UnitPool:
 
     Each block of the input lists units. Those that are present go through one shared ReLU layer, and the block is
     replaced by the sum and the maximum of the results. The remaining columns follow unchanged.
+
+    With `translations`, it fits any team. Each block's layer then reads features that are the same on every map. And
+    since a sum grows with the team, the block is replaced by the mean, the maximum and log(1 + the number of units).
     """
 
-    def __init__(self, parameters: Parameters, name: str, inputs: int, blocks: Sequence[Block], width: int) -> None:
-        self.layers = {
-            block: Dense(parameters, f"{name}/{k}", block.width, width, gain=math.sqrt(width / block.width))
-            for k, block in enumerate(blocks)
-        }
+    TRANSLATED_WIDTH = 8
+    """About how many of a unit's translated features are not zero."""
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        name: str,
+        inputs: int,
+        blocks: Sequence[Block],
+        width: int,
+        translations: Sequence[np.ndarray] = (),
+    ) -> None:
+        self.averages = bool(translations)
+        self.layers: dict[Block, Dense] = {}
+        for k, block in enumerate(blocks):
+            if translations:
+                gain = math.sqrt(width / self.TRANSLATED_WIDTH)
+                self.layers[block] = TranslatingDense(parameters, f"{name}/{k}", translations[k], width, gain)
+            else:
+                self.layers[block] = Dense(
+                    parameters, f"{name}/{k}", block.width, width, math.sqrt(width / block.width)
+                )
+        self.pooled_width = 2 * width + self.averages
+        """The columns that replace one block."""
         self.unpooled: list[range] = []
         """The columns that are in no block."""
         start = 0
@@ -137,22 +187,26 @@ class UnitPool:
             start = block.end
         if start < inputs:
             self.unpooled.append(range(start, inputs))
-        self.output_size = 2 * width * len(blocks) + sum(map(len, self.unpooled))
+        self.output_size = self.pooled_width * len(blocks) + sum(map(len, self.unpooled))
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        parts = []
-        for block, weights in self.weights().items():
-            units = tf.reshape(x[:, block.start : block.end], [-1, block.width])
-            is_present = tf.sign(tf.reduce_max(tf.abs(units), axis=1, keepdims=True))
-            embedded = tf.nn.relu(tf.matmul(tf.concat([units, is_present], 1), weights))
-            embedded = tf.reshape(embedded, [-1, block.units, embedded.shape[1]])
-            parts += [tf.reduce_sum(embedded, axis=1) / math.sqrt(block.units), tf.reduce_max(embedded, axis=1)]
+        parts = [
+            self._pool(x, block) if block.units else tf.zeros([dims(x)[0], self.pooled_width]) for block in self.layers
+        ]
         parts += [x[:, columns.start : columns.stop] for columns in self.unpooled]
         return tf.concat(parts, 1)
 
-    def weights(self) -> dict[Block, tf.Tensor]:
-        """Each block's kernel, with the bias as its last row."""
-        return {block: tf.concat([layer.kernel, layer.bias[None]], 0) for block, layer in self.layers.items()}
+    def _pool(self, x: tf.Tensor, block: Block) -> tf.Tensor:
+        kernel, bias = self.layers[block].weights()
+        units = tf.reshape(x[:, block.start : block.end], [-1, block.width])
+        is_present = tf.sign(tf.reduce_max(tf.abs(units), axis=1, keepdims=True))
+        embedded = tf.nn.relu(tf.matmul(tf.concat([units, is_present], 1), tf.concat([kernel, bias[None]], 0)))
+        embedded = tf.reshape(embedded, [-1, block.units, embedded.shape[1]])
+        total, maximum = tf.reduce_sum(embedded, axis=1), tf.reduce_max(embedded, axis=1)
+        if not self.averages:
+            return tf.concat([total / math.sqrt(block.units), maximum], 1)
+        count = tf.reduce_sum(tf.reshape(is_present, [-1, block.units]), axis=1, keepdims=True)
+        return tf.concat([total / tf.maximum(count, 1.0), maximum, tf.math.log(1 + count)], 1)
 
 
 class PointerHead:

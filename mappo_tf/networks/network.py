@@ -10,8 +10,19 @@ from mappo_tf.envs.pictures import Picture
 from mappo_tf.envs.units import Block
 from mappo_tf.networks import recurrence
 from mappo_tf.networks.cpu import packing
+from mappo_tf.networks.general import Translation
 from mappo_tf.networks.inputs import InputScaler, PictureEncoder
-from mappo_tf.networks.layers import ACTIVATIONS, Dense, Layer, LayerNorm, PointerHead, Sequential, UnitPool, dims
+from mappo_tf.networks.layers import (
+    ACTIVATIONS,
+    Dense,
+    Layer,
+    LayerNorm,
+    PointerHead,
+    Sequential,
+    TranslatedDense,
+    UnitPool,
+    dims,
+)
 from mappo_tf.networks.parameters import Parameters
 from mappo_tf.networks.recurrence import GRU, LSTM, Cell, FrameStack, WithStates
 from mappo_tf.networks.settings import NetworkConfig
@@ -67,12 +78,16 @@ class Network:
         frames: int = 1,
         normalise: bool = False,
         units: Sequence[Block] = (),
+        translation: Translation | None = None,
         pictures: Sequence[Picture] = (),
         encoder: Encoder | None = None,
         head_inputs: int | None = None,
         head_gain: float = 1.0,
     ) -> None:
-        """`units` and `pictures` say where the input has them. `head_inputs` is for layers before the head."""
+        """`units` and `pictures` say where the input has them. `head_inputs` is for layers before the head.
+
+        A `translation` takes the place of `units`, and makes its weights the same on every map.
+        """
         self._inputs = inputs
         self._obs_norm = None
         if normalise or pictures:
@@ -80,7 +95,9 @@ class Network:
         self._frames = FrameStack(inputs, frames) if frames > 1 else None
 
         self._has_default_encoder = encoder is None
-        encoder = encoder or partial(default_encoder, config=config, units=units, pictures=pictures, frames=frames)
+        encoder = encoder or partial(
+            default_encoder, config=config, units=units, translation=translation, pictures=pictures, frames=frames
+        )
         self._before_cell = [encoder(parameters, name, inputs * frames, config.width)]
 
         self._cell: LSTM | GRU | None = None
@@ -93,7 +110,10 @@ class Network:
         if self._cell and config.layer_norm:
             self._after_cell.append(LayerNorm(parameters, f"{name}/{config.cell}/norm", config.width))
 
-        self._head = Dense(parameters, f"{name}/head", head_inputs or config.width, outputs, head_gain)
+        head = parameters, f"{name}/head", head_inputs or config.width
+        self._head = (
+            TranslatedDense(*head, translation.outputs, head_gain) if translation else Dense(*head, outputs, head_gain)
+        )
         self.memory_size = sum(sum(cell.state_sizes) for cell in (self._frames, self._cell) if cell)
 
     def unroll(
@@ -222,6 +242,7 @@ def default_encoder(
     *,
     config: NetworkConfig,
     units: Sequence[Block] = (),
+    translation: Translation | None = None,
     pictures: Sequence[Picture] = (),
     frames: int = 1,
 ) -> Layer:
@@ -232,8 +253,9 @@ def default_encoder(
         convolutions = PictureEncoder(parameters, f"{name}/pictures", inputs // frames, pictures, frames)
         layers.append(convolutions)
         width = convolutions.output_size
-    elif units:
-        pool = UnitPool(parameters, f"{name}/units", inputs, units, config.unit_width)
+    elif units or translation:
+        blocks, translations = (translation.blocks, translation.inputs) if translation else (units, ())
+        pool = UnitPool(parameters, f"{name}/units", inputs, blocks, config.unit_width, translations)
         layers.append(pool)
         width = pool.output_size
     if config.layer_norm:

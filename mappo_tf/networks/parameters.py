@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -18,8 +19,10 @@ class Parameters:
     that does not begin with the part's own.
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, shared_with: Self | None = None) -> None:
+        """Given `shared_with`, it makes no variables of its own, but takes those that have the same names there."""
         self.seed = seed
+        self._shared_with = shared_with
         self.variables: dict[str, tf.Variable] = {}
         self._names_by_path: dict[str, str] = {}
         self._frozen: set[str] = set()
@@ -27,6 +30,8 @@ class Parameters:
 
     def constant(self, name: str, value: np.ndarray, trainable: bool = True) -> tf.Variable:
         """A float32 weight that starts at `value`."""
+        if self._shared_with:
+            return self.adopt(name, self._shared_with.variables[name], trainable)
         return self.adopt(name, tf.Variable(np.asarray(value, np.float32), trainable=trainable), trainable)
 
     def orthogonal(self, name: str, rows: int, columns: int, gain: float = 1.0, blocks: int = 1) -> tf.Variable:

@@ -27,6 +27,7 @@ class NetworkConfig:
         0, "SMAC: a layer this wide that all allies share, and one for enemies.", least=0, most=1024
     )
     pool_units: bool = setting(True, "With unit_width: pool units in the agents' network. An own encoder sets it off.")
+    general: bool = setting(False, "With unit_width: weights that fit any team on any map. --preset general sets it.")
     pictures: bool = setting(True, "Pass pictures through a convolutional network, and store them as uint8.")
 
     def pictures_in(self, space: Space[Any] | None) -> tuple[Picture, ...]:

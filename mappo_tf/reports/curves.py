@@ -62,10 +62,16 @@ def shared_metrics(curves: Collection[Curve]) -> list[str]:
     return [name for name in METRICS if all(name in curve.columns for curve in curves)]
 
 
-def read_curve(path: Path, gaps: Collection[str] = ()) -> tuple[Curve, bool]:
-    """The curve, and whether a half-written last row was left out. Empty cells in the columns `gaps` are NaN."""
+def read_curve(path: Path, gaps: Collection[str] = (), of_map: str | None = None) -> tuple[Curve, bool]:
+    """The curve, and whether a half-written last row was left out. Empty cells in the columns `gaps` are NaN.
+
+    `of_map` chooses the columns of one of several maps.
+    """
     header, lines, has_line_end, delimiter = _read_lines(path)
-    positions = {name: header.index(name) for name in _RANGES if name in header}
+    headings = {name: _plain(f"{name}/{of_map}") if of_map and name in METRICS else name for name in _RANGES}
+    positions = {name: header.index(heading) for name, heading in headings.items() if heading in header}
+    if "return" not in positions:
+        raise _damaged(path, f"its first line is not a header with the column {headings['return']}")
 
     # Without a line end the last cell may be cut short, so the row counts only if all that is needed comes before it.
     unended = lines[-1] if lines and not has_line_end else None
@@ -123,12 +129,14 @@ def _read_lines(path: Path) -> tuple[list[str], list[CsvLine], bool, str]:
             raise UserError(f"Cannot read {path}: {error.strerror}. Restore it, or leave this run out.") from None
         except (UnicodeDecodeError, csv.Error):
             raise _damaged(path, "it is not CSV text in UTF-8") from None
-        header = ["_".join(name.lower().split()) for name in lines[0].cells] if lines else []
+        header = [_plain(name) for name in lines[0].cells] if lines else []
         if "step" in header:
-            if "return" not in header:
-                raise _damaged(path, "its first line is not a header with the column return")
             return header, lines[1:], has_line_end, delimiter
     raise _damaged(path, "its first line is not a header with the column step")
+
+
+def _plain(heading: str) -> str:
+    return "_".join(heading.lower().split())
 
 
 def _number(cell: str, column: str, has_decimal_commas: bool) -> float:

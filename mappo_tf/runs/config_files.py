@@ -15,10 +15,11 @@ from mappo_tf.core.errors import UserError, suggest_setting
 from mappo_tf.core.other_trainers import ENVIRONMENTS
 from mappo_tf.core.places import naming_lines
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
-from mappo_tf.envs.battle.maps import is_scenario_file
+from mappo_tf.envs.battle.maps import is_scenario_file, split_maps
 from mappo_tf.envs.registry import SIMULATOR, backend_of
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.runs.migrations import FORMAT, migrate
+from mappo_tf.runs.pretrained import folder_of
 from mappo_tf.runs.trust import code_in, code_of, require_trust
 
 CONFIG = "config.yaml"
@@ -92,7 +93,7 @@ def as_hparams(config: Config) -> dict[str, bool | int | float | str]:
             return section == config.comm
         if section in schema.fields_of(EnvConfig) and section != "env" and not config.backend.reads(name):
             return False
-        return section not in ("scenario", "episode_log") and config.algorithm.reads(name)
+        return section not in ("scenario", "scenarios", "episode_log") and config.algorithm.reads(name)
 
     return {
         name: value if isinstance(value, bool | int | float | str) else json.dumps(value, ensure_ascii=False)
@@ -120,7 +121,7 @@ def _source_config(chosen: Mapping[str, Any], trust: bool) -> Config | None:
     run = chosen.get("init_from")
     if run is None:
         return None
-    path = Path(run).expanduser() / CONFIG
+    path = folder_of(run) / CONFIG
     if not path.is_file():
         return None
     source = read_stored(path)
@@ -136,9 +137,18 @@ def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
     values = dict(written)
     found = schema.convert(int, values.pop("format", FORMAT), f"{path}: format")
     settings = as_layer(migrate("config", values, found, path))
-    if is_scenario_file(settings.get("map") or ""):
-        settings["map"] = str(path.parent / Path(settings["map"]).expanduser())
+    for section, key in ((settings, "map"), (settings.get("eval", {}), "maps")):
+        if section.get(key):
+            section[key] = _beside(path.parent, section[key])
     return settings
+
+
+def _beside(folder: Path, maps: str) -> str:
+    """A list of maps in which the paths of scenario files begin at `folder`."""
+    names = split_maps(maps, folder)
+    if not any(map(is_scenario_file, names)):
+        return maps
+    return ",".join(str(folder / Path(name).expanduser()) if is_scenario_file(name) else name for name in names)
 
 
 def _trusted_settings(

@@ -30,6 +30,7 @@ from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
 from mappo_tf.runs.launches import this_launch
 from mappo_tf.runs.migrations import FORMAT, migrate
+from mappo_tf.runs.pretrained import folder_of, is_pretrained
 from mappo_tf.runs.segments import Damaged
 from mappo_tf.runs.tables import Table
 
@@ -64,7 +65,7 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> Self:
-        folder = Path(path).expanduser()
+        folder = folder_of(path)
         if not folder.is_dir():
             raise UserError(f"There is no run folder at {path}. Give the folder that training printed.")
         if not (folder / CONFIG).is_file():
@@ -74,10 +75,18 @@ class RunFolder:
         return cls(folder)
 
     @classmethod
+    def resumable(cls, path: str | os.PathLike[str]) -> Self:
+        if is_pretrained(path):
+            raise UserError(f"{path} has only its weights, and cannot be resumed. Start from them with --init-from.")
+        return cls.existing(path)
+
+    @classmethod
     def planned(cls, config: Config) -> Self:
         """Where a new run will go. Nothing is written yet."""
         if config.out is None:
-            task = config.map or _as_folder_name(config.env)
+            task = (
+                _as_folder_name(str(config.map)) if len(config.maps) > 1 else config.map or _as_folder_name(config.env)
+            )
             name = config.name or f"{task}-{_as_folder_name(config.algo)}"
             candidates = _with_numbers(Path("summaries", f"{name}-{datetime.now():%Y%m%d-%H%M%S}"))
             folder = cls(next(path for path in candidates if not path.exists()))

@@ -16,8 +16,11 @@ _NETWORKS = {"lstm": "an LSTM", "gru": "a GRU", "none": "no recurrent cell"}
 
 
 def describe_training(config: Config, spec: EnvSpec, device: Device) -> Iterator[str]:
-    if caution := map_caution(config.env, config.map):
-        yield f"Caution:     {caution}"
+    for name in config.evaluated_maps:
+        if caution := map_caution(config.env, name):
+            yield f"Caution:     {caution}"
+    if config.eval.maps:
+        yield f"Held out:    {config.eval.maps}, only evaluated"
     policies = assign(config.policies, spec)
     if len(policies) > 1:
         teams = (", ".join(spec.names[i] for i in agents) for agents in policies.values())
@@ -35,6 +38,7 @@ def describe_training(config: Config, spec: EnvSpec, device: Device) -> Iterator
         yield f"Preset:      gpu{overlap}; --preset default has the sizes for a CPU"
     if not config.has_own_algorithm:  # there is no telling what a user's own builds
         unit_layers = " and shared layers for units" if config.network.unit_width else ""
+        unit_layers += ", for any team" if config.network.general else ""
         yield f"Network:     {config.network.width} units wide, with {_NETWORKS[config.network.cell]}{unit_layers}"
     if config.workers:
         pace = f"with a lag of {config.lag}" if config.lag else "synchronous"

@@ -1,13 +1,13 @@
 """From a run's settings to its algorithm. Below this module, each part is given only the sections that it reads."""
 
 import dataclasses
+import functools
 import pkgutil
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mappo_tf.algorithms import registry
-from mappo_tf.algorithms.base import Algorithm, undeferred
+from mappo_tf.algorithms.base import Algorithm, defer, undeferred
 from mappo_tf.buffers.pixels import CompactObservations, ExpandingBuffer
 from mappo_tf.config.algorithms import own_settings
 from mappo_tf.config.resuming import fixed_settings
@@ -17,6 +17,8 @@ from mappo_tf.core.imports import import_callable
 from mappo_tf.core.quiet_import import load_tensorflow
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.smac_backends import scenario_of
+from mappo_tf.runs.metrics import average
 
 if TYPE_CHECKING:
     from mappo_tf.algorithms.parts.auxiliary import MakeAuxiliary
@@ -45,14 +47,19 @@ def build(
     mixer(parameters, name, inputs, state_size) gives a function of `q[rows, inputs]` and `state[rows, state_size]`,
         whose result is `[rows]`.
     """
+    return _build(config, spec, {}, encoder=encoder, critic=critic, auxiliary=auxiliary, mixer=mixer)
+
+
+def _build(config: Config, spec: EnvSpec, common: dict[Hashable, Any], **parts: Any) -> Algorithm:
+    """`common` is as in `Setup`."""
     load_tensorflow()
     from mappo_tf.algorithms.parts.critic import own_critic
     from mappo_tf.algorithms.parts.rows import own_encoder, own_mixer
     from mappo_tf.algorithms.parts.trial import check_maker
     from mappo_tf.algorithms.setup import Setup
 
-    given = {"encoder": encoder, "critic": critic, "auxiliary": auxiliary, "mixer": mixer}
-    given = {kind: part for kind, part in given.items() if part is not None}
+    given = {kind: part for kind, part in parts.items() if part is not None}
+    encoder, critic, auxiliary, mixer = map(given.get, ("encoder", "critic", "auxiliary", "mixer"))
     algorithm = config.algorithm
     algorithm.check_env(spec, config.comm)
     _check_parts(config, spec, given)
@@ -72,10 +79,39 @@ def build(
         critic=own_critic(critic, config.network.width, algorithm.buffer == "rollout") if critic else None,
         auxiliaries=auxiliaries,
         mixer=own_mixer(mixer) if mixer else None,
+        common=common,
     )
-    sections = {name: getattr(config, name) for name in algorithm.sections}
-    built = pkgutil.resolve_name(algorithm.builder)(setup, **sections, **algorithm.options)
+    built = pkgutil.resolve_name(algorithm.builder)(setup, **_sections(config), **algorithm.options)
     return built._replace(parts={kind: _name_of(part) for kind, part in given.items()}, config=config)
+
+
+def _build_for_maps(config: Config) -> Algorithm:
+    """The algorithm once for each map, all on the same weights. Those of the maps that are trained on learn as one."""
+    common: dict[Hashable, Any] = {}
+    by_map = {name: _build(config.for_map(name), spec_of_map(config, name), common) for name in config.evaluated_maps}
+    first, *others = trained = [by_map[name] for name in config.maps]
+    algorithm = first._replace(actors_by_map={name: each.actor for name, each in by_map.items()}, config=config)
+    if not others:
+        return algorithm
+    join = pkgutil.resolve_name(str(config.algorithm.joiner))
+    joined = functools.cache(lambda: join(trained, **_sections(config)))
+    return algorithm._replace(
+        buffer=defer(lambda: joined()[0]),
+        learner=defer(lambda: joined()[1]),
+        figures=lambda clock: average([each.figures(clock) for each in trained]),
+    )
+
+
+def spec_of_map(config: Config, name: str) -> EnvSpec:
+    """That of one of SMAC's maps, which is the same in the simulator and in the game. No environment is made."""
+    from mappo_tf.envs.smac.encoding import Encoder as SmacEncoder
+
+    of_map = config.for_map(name)
+    return SmacEncoder(scenario_of(of_map.map, of_map.scenario), of_map.smac).spec
+
+
+def _sections(config: Config) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in config.algorithm.sections}
 
 
 def as_built(config: Config, algorithm: Algorithm) -> Config:
@@ -115,6 +151,8 @@ def make_actor(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
 
 
 def _call_builder(config: Config, spec: EnvSpec, acting_only: bool) -> Algorithm:
+    if len(config.evaluated_maps) > 1:
+        return _build_for_maps(config)
     if not config.has_own_algorithm:
         return build(config, spec)
     load_tensorflow()
@@ -139,6 +177,8 @@ def _check_parts(config: Config, spec: EnvSpec, kinds: Collection[str]) -> None:
                 f"{config.algorithm.name} has no place for {kind}=, which is for {', '.join(takers)}. "
                 f'Leave it out, or mark {config.algo} with @like("{takers[0]}").'
             )
+    if "encoder" in kinds and config.network.general:
+        raise UserError("encoder= replaces the layers that make the network fit any team. Use --preset default.")
     if "critic" in kinds and spec.turn_based:
         raise UserError(
             "critic= is for agents that act at once. These take turns, so a batch sets moves from different steps "
@@ -154,6 +194,6 @@ def _check_parts(config: Config, spec: EnvSpec, kinds: Collection[str]) -> None:
 def _name_of(part: Any) -> str:
     if isinstance(part, Sequence):
         return ", ".join(map(_name_of, part))
-    if isinstance(part, partial):
+    if isinstance(part, functools.partial):
         return _name_of(part.func)
     return f"{part.__module__}.{getattr(part, '__qualname__', type(part).__qualname__)}".replace(".<locals>", "")

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from mappo_tf.algorithms.base import Actor, Clock, with_fixed_weights
+from mappo_tf.buffers.maps import AnyRollout
 from mappo_tf.buffers.pixels import CompactObservations
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.core.state import State, Stateful, nest, unnest
@@ -24,7 +25,7 @@ class RolloutSource(Stateful, Protocol):
     dropped: int
     """Episodes that were lost to crashes."""
 
-    def collect(self, length: int, clock: Clock) -> Rollout: ...
+    def collect(self, length: int, clock: Clock) -> AnyRollout: ...
 
     def collecting_ahead(self, length: int, clock: Clock) -> contextlib.AbstractContextManager[None]:
         """The loop updates within this. A collector may use that time for the next rollout, which begins at `clock`."""

@@ -3,7 +3,6 @@
 from typing import Any, Protocol, runtime_checkable
 
 from mappo_tf.core.state import State
-from mappo_tf.envs.base import VecEnv
 
 
 @runtime_checkable
@@ -31,20 +30,20 @@ class HoldsUserEnvs(Protocol):
     def set_persistent_state(self, state: State) -> None: ...
 
 
-def persistent_state_of(env: VecEnv) -> State:
+def persistent_state_of(env: object) -> State:
     """What the environments keep between episodes, without any episode in progress."""
     return env.get_persistent_state() if isinstance(env, HoldsUserEnvs) else {}
 
 
-def restore_persistent_state(env: VecEnv, state: State) -> None:
+def restore_persistent_state(env: object, state: State) -> None:
     """`state` is from `persistent_state_of`, or from the `get_state` of any batch of the same run."""
     if state and isinstance(env, HoldsUserEnvs):
         env.set_persistent_state(state)
 
 
-def restarts_of(env: VecEnv) -> int:
+def restarts_of(env: object) -> int:
     return env.restarts if isinstance(env, RestartsProcesses) else 0
 
 
-def replay_of(env: VecEnv) -> bytes | None:
+def replay_of(env: object) -> bytes | None:
     return env.replay() if isinstance(env, RecordsReplay) else None

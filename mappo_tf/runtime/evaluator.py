@@ -1,18 +1,16 @@
 """Greedy play, on environments and memory of its own."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from mappo_tf.algorithms.base import Algorithm, Clock, Decision, with_fixed_weights
+from mappo_tf.algorithms.base import Clock, Decision, with_fixed_weights
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import Episode, Observation, VecEnv
-from mappo_tf.runtime.env_extras import HoldsUserEnvs, replay_of
-from mappo_tf.runtime.user_envs import LocalEnvs
+from mappo_tf.runtime.env_extras import HoldsUserEnvs
 
 
 class GreedyActor(Protocol):
@@ -37,56 +35,6 @@ class Evaluator(HoldsUserEnvs, Protocol):
 
     def replay(self) -> bytes | None:
         """The real game's recording of them."""
-
-
-class LocalEvaluator:
-    """Plays in this process, with the training's own actor, when it is asked for `results`."""
-
-    def __init__(self, env: VecEnv, algorithm: Algorithm, episodes: int) -> None:
-        self._env = env
-        self._algorithm = algorithm
-        self._episodes = episodes
-        self._queue: deque[tuple[int, State | None]] = deque()
-        self._user_envs = LocalEnvs(env)
-        self._persistent: State = {}
-
-    def begin(self, seed: int, weights: State | None = None) -> None:
-        self._queue.append((seed, weights))
-
-    def results(self, wait: bool, should_stop: Callable[[], bool]) -> Iterator[list[Episode]]:
-        while self._queue:
-            seed, weights = self._queue[0]
-            episodes = self._play(seed, weights, should_stop)
-            if not episodes:  # it was stopped
-                return
-            self._queue.popleft()
-            self._persistent = self._user_envs.get_persistent_state()
-            yield episodes
-
-    def replay(self) -> bytes | None:
-        return replay_of(self._env)
-
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        results = self._user_envs.call(name, *args, **kwargs)
-        self._persistent = self._user_envs.get_persistent_state()
-        return results
-
-    def get_persistent_state(self) -> State:
-        return self._persistent
-
-    def set_persistent_state(self, state: State) -> None:
-        self._user_envs.set_persistent_state(state)
-        self._persistent = state
-
-    def _play(self, seed: int, weights: State | None, should_stop: Callable[[], bool]) -> list[Episode]:
-        if weights is None:
-            return play(self._env, self._algorithm.actor, self._episodes, seed, should_stop=should_stop)
-        current = self._algorithm.weights.get_state()
-        self._algorithm.weights.set_state(weights)
-        try:
-            return self._play(seed, None, should_stop)
-        finally:
-            self._algorithm.weights.set_state(current)
 
 
 def play(

@@ -18,6 +18,10 @@ _CENTRAL = re.compile(r"([^/]*/)?[^/]*(critic|mixer)[^/]*/")
 
 def why_actor_misfits(run: SavedRun, spec: EnvSpec) -> str | None:
     """Why the run's actor cannot play for the agents of `spec`, if it cannot. Their number alone is no reason."""
+    if run.config.network.general:
+        return None if spec.unit_features else "it lacks the lists of units that the general network reads"
+    if spec.units and run.spec.units and (misfit := spec.misfit(run.spec)):
+        return f"{misfit}, and the run's network fits one map only (with --preset general it fits all)"
     if spec.n_agents == run.spec.n_agents or spec.turn_based != run.spec.turn_based:
         return spec.misfit(run.spec)
     change = f"it has {spec.n_agents} agents, not {run.spec.n_agents}"

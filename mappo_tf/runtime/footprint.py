@@ -15,6 +15,7 @@ from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.policies import assign
 from mappo_tf.envs.registry import count_processes
 from mappo_tf.networks.settings import NetworkConfig
+from mappo_tf.runtime.building import spec_of_map
 
 _FLOAT_BYTES = 4
 _GATES = {"lstm": 4, "gru": 3, "none": 0}
@@ -43,7 +44,7 @@ class RowSize(NamedTuple):
 def check_memory(config: Config, spec: EnvSpec) -> None:
     """The networks' sizes are estimated, since the check must come before they are allocated. Replay's is exact."""
     memory = total_memory()
-    needs = _needs(config, spec)
+    needs = _needs_of_maps(config, spec)
     total = sum(need.bytes for need in needs)
     if total > memory:
         largest = max(needs)
@@ -60,7 +61,7 @@ def largest_size(config: Config, spec: EnvSpec | None) -> str:
     """Advice on which size to lower. Without a `spec`, the environments themselves could not be made."""
     if spec is None:
         return "Lower envs or eval.envs"
-    needs = _needs(config, spec)
+    needs = _needs_of_maps(config, spec)
     if config.algorithm.buffer == "replay":
         needs.append(Need(_replay_row_bytes(config, spec) * config.replay.capacity, "replay", "Lower replay.capacity"))
     largest = max(needs)
@@ -81,12 +82,28 @@ def explaining_lack_of_memory(advice: Callable[[], str]) -> Iterator[None]:
 
 
 def _replay_row_bytes(config: Config, spec: EnvSpec) -> int:
-    return StorageSpec(
-        spec,
-        with_state=config.algorithm.uses_state,
-        half_precision=config.replay.half_precision,
-        with_pictures=config.network.pictures,
-    ).row_bytes
+    """With several maps, their mean."""
+    storages = [
+        StorageSpec(
+            each,
+            with_state=config.algorithm.uses_state,
+            half_precision=config.replay.half_precision,
+            with_pictures=config.network.pictures,
+        )
+        for _, each in _maps(config, spec)
+    ]
+    return sum(storage.row_bytes for storage in storages) // len(storages)
+
+
+def _maps(config: Config, spec: EnvSpec) -> list[tuple[Config, EnvSpec]]:
+    if len(config.maps) == 1:
+        return [(config, spec)]
+    return [(config.for_map(name), spec_of_map(config, name)) for name in config.maps]
+
+
+def _needs_of_maps(config: Config, spec: EnvSpec) -> list[Need]:
+    by_kind = zip(*(_needs(*each) for each in _maps(config, spec)), strict=True)
+    return [needs[0]._replace(bytes=sum(need.bytes for need in needs)) for needs in by_kind]
 
 
 def _check_replay(config: Config, spec: EnvSpec, room: float) -> None:

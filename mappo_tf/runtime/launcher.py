@@ -10,12 +10,14 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.backend import Identity
-from mappo_tf.envs.base import EnvSpec, VecEnv
-from mappo_tf.envs.registry import check_machine, make_env
+from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.registry import check_machine
 from mappo_tf.runtime.building import make_actor
-from mappo_tf.runtime.collector import Collector, RolloutSource
+from mappo_tf.runtime.collector import RolloutSource
 from mappo_tf.runtime.env_extras import HoldsUserEnvs, restarts_of
-from mappo_tf.runtime.evaluator import Evaluator, LocalEvaluator
+from mappo_tf.runtime.evaluator import Evaluator
+from mappo_tf.runtime.local_evaluator import LocalEvaluator
+from mappo_tf.runtime.maps import Envs, identity_of, make_collector, open_envs
 from mappo_tf.runtime.overlap import OverlappingCollector
 from mappo_tf.runtime.user_envs import LocalEnvs
 
@@ -58,21 +60,21 @@ class LocalLauncher:
     def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
         self._config = config
         self._stack = stack
-        check_machine(config.environment, config.envs, config.eval.size)
-        self._training_env = self._open_env("training", config.envs)
-        self._evaluation_env = self._open_env("evaluation", config.eval.size)
+        check_machine(config.environment, config.envs, config.eval.size * len(config.evaluated_maps))
+        self._training_env = self._open_env("training", config.maps, config.envs // len(config.maps))
+        self._evaluation_env = self._open_env("evaluation", config.evaluated_maps, config.eval.size)
         self.spec = self._training_env.spec
         self.training_envs: HoldsUserEnvs = LocalEnvs(self._training_env)
 
     def start(self, seed: int) -> Identity:
         self._observation = self._training_env.reset(seed)
-        return self._config.backend.identity(self._config.environment, self._training_env)
+        return identity_of(self._config, self._training_env)
 
     def build(self, algorithm: Algorithm, xla: bool) -> tuple[Algorithm, RolloutSource, Evaluator]:
         config = self._config
-        evaluator = LocalEvaluator(self._evaluation_env, algorithm, config.eval.episodes)
+        evaluator = LocalEvaluator(config, self._evaluation_env, algorithm)
         acting = make_actor(config, self.spec, xla) if config.overlap else algorithm
-        collector = Collector(self._training_env, self._observation, acting.actor, config.seed)
+        collector = make_collector(config, self._training_env, self._observation, acting, config.seed)
         if config.overlap:
             return algorithm, OverlappingCollector(collector, acting, algorithm, config.threads != 1), evaluator
         return algorithm, collector, evaluator
@@ -80,7 +82,7 @@ class LocalLauncher:
     def count_restarts(self) -> int:
         return restarts_of(self._training_env) + restarts_of(self._evaluation_env)
 
-    def _open_env(self, role: str, size: int) -> VecEnv:
-        env = make_env(self._config.environment, size, derive_seed(self._config.seed, role))
+    def _open_env(self, role: str, maps: list[str], size: int) -> Envs:
+        env = open_envs(self._config, maps, range(size), derive_seed(self._config.seed, role))
         self._stack.callback(env.close)
         return env

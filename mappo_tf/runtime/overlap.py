@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from mappo_tf.algorithms.base import Algorithm, Clock
-from mappo_tf.buffers.rollout import Rollout
+from mappo_tf.buffers.maps import AnyRollout, rollout_from_state
 from mappo_tf.core.quiet_import import load_tensorflow
 from mappo_tf.core.state import State, nest, unnest
-from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.collector import RolloutSource
 
 
 class OverlappingCollector:
@@ -19,17 +19,17 @@ class OverlappingCollector:
     rest. Without `has_thread` the rollouts are the same, and are collected after the update.
     """
 
-    def __init__(self, collector: Collector, acting: Algorithm, learning: Algorithm, has_thread: bool) -> None:
+    def __init__(self, collector: RolloutSource, acting: Algorithm, learning: Algorithm, has_thread: bool) -> None:
         self._collector = collector
         self._acting = acting
         self._learning = learning
         self._has_thread = has_thread
         self._device = load_tensorflow().identity(0.0).device
-        self._ahead: Rollout | None = None
+        self._ahead: AnyRollout | None = None
         self._latest_lag = 0
         self.dropped = 0
 
-    def collect(self, length: int, clock: Clock) -> Rollout:
+    def collect(self, length: int, clock: Clock) -> AnyRollout:
         rollout, self._ahead = self._ahead, None
         self._latest_lag = int(rollout is not None)
         if rollout is None:
@@ -63,9 +63,9 @@ class OverlappingCollector:
     def set_state(self, state: State) -> None:
         self._collector.set_state(state)
         ahead = unnest("ahead", state)
-        self._ahead = Rollout.from_state(ahead) if ahead else None
+        self._ahead = rollout_from_state(ahead) if ahead else None
 
-    def _collect_on_device(self, length: int, clock: Clock) -> Rollout:
+    def _collect_on_device(self, length: int, clock: Clock) -> AnyRollout:
         """A device's scope holds for one thread only."""
         with load_tensorflow().device(self._device):
             return self._collector.collect(length, clock)

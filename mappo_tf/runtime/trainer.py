@@ -95,7 +95,7 @@ class Trainer:
 
         `trust` accepts the code that someone else's run names.
         """
-        folder = RunFolder.existing(run)
+        folder = RunFolder.resumable(run)
         with folder.lock():
             config = load_resumed(folder.path, file, settings, trust)
             point = ResumePoint(folder, folder.read_to_resume(), folder.checkpoints.steps())
@@ -149,7 +149,7 @@ class Trainer:
         if config.wandb:
             tracking.check_package()
         if config.backend.allocates_batch_at_once:
-            with contextlib.closing(make_env(config.environment, 1)) as env:
+            with contextlib.closing(make_env(config.for_map(config.maps[0]).environment, 1)) as env:
                 self._check(env.spec)
         if self._resume_point:
             stack.enter_context(self._resume_point.locked())
@@ -277,7 +277,11 @@ class Trainer:
                     "Use the one that it was trained on, or leave --init-from out."
                 )
             raise UserError(message) from None
-        if spec.n_agents != source.spec.n_agents and self.config.algorithm_uses_state:
+        if (
+            spec.n_agents != source.spec.n_agents
+            and self.config.algorithm_uses_state
+            and not self.config.network.general
+        ):
             warnings.warn(
                 f"{self.config.init_from} had {source.spec.n_agents} agents, not {spec.n_agents}. Its actor is taken "
                 "over, and a critic or mixer that depends on the team's size starts anew.",

@@ -4,14 +4,13 @@ from typing import Any
 
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.state import State
-from mappo_tf.envs.base import VecEnv
 from mappo_tf.runtime.env_extras import HoldsUserEnvs, persistent_state_of, restore_persistent_state
 
 
 class LocalEnvs:
     """Makes any batch of this process `HoldsUserEnvs`. A built-in one has nothing to call and nothing to keep."""
 
-    def __init__(self, env: VecEnv) -> None:
+    def __init__(self, env: object) -> None:
         self._env = env
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:

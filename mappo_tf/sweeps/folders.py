@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from mappo_tf.envs.battle.maps import find_map, is_scenario_file, v2_file
+from mappo_tf.envs.battle.maps import find_map, is_scenario_file, split_maps, v2_file
 from mappo_tf.envs.smac.v2 import AnyScenario
 from mappo_tf.runs.config_files import CONFIG, read_stored
 from mappo_tf.sweeps.edits import conflict_of, read_begun
@@ -51,7 +51,9 @@ def _has_own_runs(experiment: Experiment, seeds: list[int]) -> bool:
 def with_scenarios_apart(combinations: list[Combination], out: Path) -> list[Combination]:
     """A scenario is called by its file. Files of one name are called by their folders too, as in `easy-fight`."""
     maps = {combination.common.get("map") or "" for combination in combinations if "scenario" not in combination.common}
-    scenarios = {file: find_map(file)[1] for file in sorted(maps) if is_scenario_file(file)}
+    scenarios = {
+        file: find_map(file)[1] for file in sorted(maps) if is_scenario_file(file) and split_maps(file) == [file]
+    }
     # SMACv2's files may differ in their settings alone.
     contents = {file: v2_file(file) or scenario for file, scenario in scenarios.items()}
     renamed: dict[str | None, Settings] = {}

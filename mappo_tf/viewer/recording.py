@@ -207,7 +207,7 @@ def _style(unit: np.void) -> UnitStyle:
         name=name.replace("_", " "),
         side=_side(unit),
         radius=unit_type.radius,
-        max_health=unit_type.health,
+        max_health=unit_type.health if unit["max_health"] else 0,
         max_shield=unit_type.shield,
         aloft=bool(unit["movement"] != WALK),
         heals=bool(unit["heal_rate"]),

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from mappo_tf.algorithms.actor_critic.critic import CentralQCritic
 from mappo_tf.algorithms.actor_critic.settings import NoiseConfig
-from mappo_tf.algorithms.common.losses import masked_mean, mean_over_policies
+from mappo_tf.algorithms.common.losses import masked_mean, mean_of_each
 from mappo_tf.algorithms.episodic import episodes
 from mappo_tf.algorithms.episodic.learner import EpisodicLearner, td_metrics
 from mappo_tf.algorithms.episodic.settings import ActorConfig, TDConfig
@@ -80,7 +80,7 @@ class ActorCriticLearner(EpisodicLearner):
             tape.watch([optimiser.weights for optimiser in self._optimisers])
             by_policy = self.losses(batch, noise[0], noise[1], with_actors=bool(update_kind))
             totals = {name: tf.add_n([each[name] for each in by_policy]) for name in by_policy[0]}
-            metrics = mean_over_policies(by_policy)
+            metrics = mean_of_each(by_policy)
             if update_kind:
                 totals["actor_loss"], auxiliary_metrics = self.add_auxiliary_loss(totals["actor_loss"], batch)
                 metrics |= auxiliary_metrics

@@ -27,7 +27,7 @@ def masked_means(xs: Sequence[tf.Tensor], mask: tf.Tensor) -> list[tf.Tensor]:
     return [total / count for total in sums]
 
 
-def mean_over_policies(metrics: Sequence[Mapping[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
+def mean_of_each(metrics: Sequence[Mapping[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
     return {name: tf.reduce_mean([of_policy[name] for of_policy in metrics]) for name in metrics[0]}
 
 

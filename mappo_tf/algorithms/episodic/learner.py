@@ -80,7 +80,8 @@ class EpisodicLearner(LearnerState):
         """One of the chosen kind, whose state is saved. Unless it is `regularised`, it neither clips nor decays."""
         td = self._td
         kind = Adam if td.optimiser == "adam" else RMSprop
-        optimiser = kind(networks, td.max_grad_norm, td.weight_decay) if regularised else kind(networks)
+        regularisers = (td.max_grad_norm, td.weight_decay) if regularised else ()
+        optimiser = self._setup.shared(("optimiser", *networks), lambda: kind(networks, *regularisers))
         self.track(td.optimiser, optimiser.variables)
         return optimiser
 

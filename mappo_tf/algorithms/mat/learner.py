@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from mappo_tf.algorithms.common.losses import mean_over_policies
+from mappo_tf.algorithms.common.losses import mean_of_each
 from mappo_tf.algorithms.mat.model import JointPolicy
 from mappo_tf.algorithms.ppo.learner import AdvantageLearner, Batch, Hyperparameters, Policy, policy_of
 from mappo_tf.algorithms.ppo.settings import PPOConfig
@@ -35,7 +35,7 @@ class MATLearner(AdvantageLearner):
                 loss += policy_loss / len(policies)
                 by_policy.append(metrics)
         norm = self._optimiser.minimise(tape, loss, hyperparameters.actor_lr)
-        return mean_over_policies(by_policy) | {"critic_loss": critic_loss, "actor_grad_norm": norm}
+        return mean_of_each(by_policy) | {"critic_loss": critic_loss, "actor_grad_norm": norm}
 
     def evaluate(self, batch: Batch) -> tuple[list[Policy], tf.Tensor]:
         """The conditional policies, and the `[L, C, N]` values."""

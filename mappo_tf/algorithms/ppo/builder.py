@@ -12,12 +12,11 @@ from mappo_tf.algorithms.setup import Setup
 from mappo_tf.buffers.rollout import RolloutBuffer
 from mappo_tf.buffers.turns import TurnBuffer
 from mappo_tf.networks.agent import ValueNetwork
-from mappo_tf.networks.parameters import Parameters
 
 
 def build(setup: Setup, *, ppo: PPOConfig, central_critic: bool) -> Algorithm:
     """MAPPO's critic is central, and reads the state. IPPO's reads what its actor does."""
-    parameters = Parameters(setup.seed)
+    parameters = setup.parameters()
     actor = setup.network(parameters, "actor")
     make_critic = setup.critic or partial(ValueNetwork, config=setup.agents, central=central_critic)
     critics = [make_critic(parameters, agent) for agent in actor.agents]

@@ -13,7 +13,7 @@ from mappo_tf.algorithms.common.losses import (
     clipped_surrogate,
     masked_mean,
     masked_means,
-    mean_over_policies,
+    mean_of_each,
     value_loss,
 )
 from mappo_tf.algorithms.common.optimiser import Adam, Muon, Optimiser, Weights
@@ -95,7 +95,9 @@ class AdvantageLearner(LearnerState):
         self.xla = setup.xla and not auxiliary.calls_python and not replicas.are_several()
 
         self.track_state("auxiliary", auxiliary)
-        self.value_norms = {critic.group.policy: ValueNorm(config.value_norm) for critic in critics}
+        self.value_norms = setup.shared(
+            "value norms", lambda: {critic.group.policy: ValueNorm(config.value_norm) for critic in critics}
+        )
         self.track("value_norm", {f"{policy}/moments": norm.moments for policy, norm in self.value_norms.items()})
         denormalisers = [norm.denormalise for norm in self.value_norms.values()]
         self.values = RolloutValues(critics, denormalisers, self._expanded, self.xla)
@@ -131,7 +133,10 @@ class AdvantageLearner(LearnerState):
     def make_optimiser(self, networks: Mapping[str, Weights]) -> Optimiser:
         """One of the chosen kind, whose state is saved."""
         config = self._config
-        optimiser = (Muon if config.optimiser == "muon" else Adam)(networks, config.max_grad_norm, config.weight_decay)
+        kind = Muon if config.optimiser == "muon" else Adam
+        optimiser = self._setup.shared(
+            ("optimiser", *networks), lambda: kind(networks, config.max_grad_norm, config.weight_decay)
+        )
         self.track("adam", optimiser.variables)
         return optimiser
 
@@ -300,7 +305,7 @@ class PPOLearner(AdvantageLearner):
             loss, of_policy = self.policy_loss(group, policy, batch, entropy_weight)
             losses.append(loss)
             metrics.append(of_policy)
-        return tf.add_n(losses), {**mean_over_policies(metrics), **auxiliary_metrics}
+        return tf.add_n(losses), {**mean_of_each(metrics), **auxiliary_metrics}
 
 
 def policy_of(agent: AgentNetwork, outputs: tf.Tensor, batch: Batch) -> Policy:

@@ -8,11 +8,10 @@ from mappo_tf.algorithms.pqn.settings import PQNConfig
 from mappo_tf.algorithms.q.selector import EpsilonGreedySelector
 from mappo_tf.algorithms.setup import Setup
 from mappo_tf.buffers.rollout import RolloutBuffer
-from mappo_tf.networks.parameters import Parameters
 
 
 def build(setup: Setup, *, pqn: PQNConfig, td: TDConfig, epsilon: EpsilonConfig) -> Algorithm:
-    parameters = Parameters(setup.seed)
+    parameters = setup.parameters()
     network = setup.network(parameters, "q", channel_name="comm.q")
     return Algorithm(
         weights=parameters,

@@ -3,6 +3,7 @@
 T is the rollout's length and B the environments. A minibatch has the whole rollouts of some environments.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mappo_tf.algorithms.common.state import LearnerState
 from mappo_tf.algorithms.episodic.episodes import Outcomes, taken, td_targets
 from mappo_tf.algorithms.episodic.learner import td_metrics
 from mappo_tf.algorithms.episodic.settings import TDConfig
-from mappo_tf.algorithms.minibatches import MinibatchDriver
+from mappo_tf.algorithms.minibatches import Batch, MinibatchDriver
 from mappo_tf.algorithms.pqn.settings import PQNConfig
 from mappo_tf.algorithms.q.networks import ByPolicy, greedy
 from mappo_tf.algorithms.setup import Setup
@@ -47,29 +48,38 @@ class PQNLearner(LearnerState):
     ) -> None:
         super().__init__()
         self.network = network
+        self._config = config
         self._td = td
         self._setup = setup
-        optimiser = Adam if td.optimiser == "adam" else RMSprop
-        self._optimiser = optimiser({"team": parameters.under()}, td.max_grad_norm, td.weight_decay)
-        self.track(td.optimiser, self._optimiser.variables)
-        minibatches = min(config.minibatches, setup.envs)
-        self.driver = MinibatchDriver(self.train_step, config.epochs, minibatches, setup.xla)
+        kind = Adam if td.optimiser == "adam" else RMSprop
+        self.optimiser = kind({"team": parameters.under()}, td.max_grad_norm, td.weight_decay)
+        self.track(td.optimiser, self.optimiser.variables)
+        self.driver = self.make_driver(self.train_step)
         self._compiled_best = tf.function(self._best_after_a_step, jit_compile=self.driver.xla, autograph=False)
         self._compiled_obs_stats = tf.function(network.update_obs_stats, jit_compile=self.driver.xla, autograph=False)
 
     def update(self, rollout: Rollout, clock: Clock) -> dict[str, float]:
         batch = self.to_sequences(rollout)
-        lr = self._td.lr * self._td.lr_decay.at(*clock)
-        metrics = self.driver.run(batch, lr, generator(self._setup.seed, "minibatches", self.updates))
-        self.updates += self.driver.steps_per_update
+        metrics = self.train(self.driver, batch, clock)
         if self._setup.agents.inputs.normalise:
             self._compiled_obs_stats(batch.inputs, batch.inputs["alive"] & batch.outcomes.moves)
+        return metrics
+
+    def make_driver(self, train_step: Callable[[Batch, float], Tensors]) -> MinibatchDriver[Batch, float]:
+        minibatches = min(self._config.minibatches, self._setup.envs)
+        return MinibatchDriver(train_step, self._config.epochs, minibatches, self._setup.xla)
+
+    def train(self, driver: MinibatchDriver[Batch, float], batch: Batch, clock: Clock) -> dict[str, float]:
+        """All the gradient steps on one rollout. Returns metrics to log."""
+        lr = self._td.lr * self._td.lr_decay.at(*clock)
+        metrics = driver.run(batch, lr, generator(self._setup.seed, "minibatches", self.updates))
+        self.updates += driver.steps_per_update
         return check_finite(metrics | {"learning_rate": lr})
 
     def train_step(self, batch: Sequences, lr: float) -> Tensors:
         with tf.GradientTape() as tape:
             loss, metrics = self.loss(batch)
-        return {**metrics, "critic_grad_norm": self._optimiser.minimise(tape, loss, lr)}
+        return {**metrics, "critic_grad_norm": self.optimiser.minimise(tape, loss, lr)}
 
     def loss(self, batch: Sequences) -> tuple[tf.Tensor, Tensors]:
         inputs, moves = batch.inputs, batch.outcomes.moves

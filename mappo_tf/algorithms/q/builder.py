@@ -50,7 +50,7 @@ def build_weighted_qmix(
             online, central, make_central, auxiliary, parameters, setup, td, weighted.alpha, weighting
         )
 
-    parameters = Parameters(setup.seed)
+    parameters = setup.parameters()
     online = TeamQ(parameters, "q", setup, q, setup.mixer or partial(QMixer, config=mixer))
     central = make_central(parameters)
     auxiliary = setup.auxiliary(parameters, online.network)
@@ -72,7 +72,7 @@ def build_for_team(
     epsilon: EpsilonConfig,
 ) -> Algorithm:
     """Q-learning from replay, however the team's value is made from its agents'."""
-    parameters = Parameters(setup.seed)
+    parameters = setup.parameters()
     online = make_team(parameters)
     auxiliary = setup.auxiliary(parameters, online.network)
     make_learner = partial(QLearner, online, make_team, auxiliary, parameters, setup, q, td)

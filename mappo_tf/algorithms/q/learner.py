@@ -49,7 +49,7 @@ class QLearner(ValueLearner):
         td: TDConfig,
     ) -> None:
         """`make_team` makes another like `online`, for the targets."""
-        target_parameters = Parameters(setup.seed)
+        target_parameters = setup.parameters("target")
         self.online = online
         self.target = make_team(target_parameters)
         if td.target_interval > 1:

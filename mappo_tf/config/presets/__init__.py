@@ -2,7 +2,7 @@
 
 A file's blocks are headed `all`, or by a list of maps, back ends, algorithms or channels, or by several lists joined by
 `on`. `smacv2` also stands for SMACv2's scenarios in the simulator.
-An algorithm's own file, ALGORITHM-PRESET.yaml, comes after those of its family.
+An algorithm's own file, ALGORITHM-PRESET.yaml, comes after those of its family. The default one serves `general`.
 Schedules are written for the preset's own length. One that counts `episodes` says in `steps` how long those take.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mappo_tf.algorithms.registry import AlgorithmSpec
+from mappo_tf.algorithms.registry import OPTIONAL_SETTINGS, AlgorithmSpec, readers_of
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.registry import backend_of
@@ -22,6 +22,8 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
     "ppo": {
         ("battle", "default"): ["ppo-battle"],
         ("battle", "paper"): ["ppo-smac-paper"],
+        ("battle", "general"): ["ppo-general"],
+        **{(backend, "general"): ["ppo-general", "game"] for backend in ("smac", "smacv2")},
         ("smac", "default"): ["ppo-smac-paper", "game"],
         ("smac", "paper"): ["ppo-smac-paper", "game"],
         ("smacv2", "default"): ["ppo-smac-paper", "game", "ppo-smacv2"],
@@ -34,6 +36,8 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
     "q": {
         ("battle", "default"): ["q-smac-paper", "q-battle"],
         ("battle", "paper"): ["q-smac-paper", "q-smacv2-paper"],
+        ("battle", "general"): ["q-smac-paper", "q-battle"],
+        **{(backend, "general"): ["q-smac-paper", "game", "q-game"] for backend in ("smac", "smacv2")},
         ("smac", "default"): ["q-smac-paper", "game", "q-game"],
         ("smac", "paper"): ["game", "q-smac-paper"],
         ("smacv2", "default"): ["q-smac-paper", "game", "q-game"],
@@ -46,8 +50,8 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
     },
     "pqn": {
         **{(backend, "default"): [] for backend in ("battle", "hanabi", "own", "small")},
-        **{(backend, preset): ["game"] for backend in ("smac", "smacv2") for preset in ("default", "paper")},
-        ("battle", "paper"): [],
+        **{(backend, preset): ["game"] for backend in ("smac", "smacv2") for preset in ("default", "general", "paper")},
+        **{("battle", preset): [] for preset in ("general", "paper")},
     },
     "ac": {
         ("battle", "default"): ["ac", "ac-battle"],
@@ -74,6 +78,7 @@ _AGENT_FILES = {
     ("battle", "default"): ["agents-battle"],
     ("smac", "default"): ["agents-smac"],
     ("smacv2", "default"): ["agents-smac", "agents-smacv2"],
+    **{(backend, "general"): ["agents-general"] for backend in ("battle", "smac", "smacv2")},
 }
 """The files that follow those of every family."""
 
@@ -84,12 +89,17 @@ def blocks_for(preset: str, algorithm: AlgorithmSpec, comm: str, chosen: Mapping
     `chosen` has the user's settings, with `env` and `map` resolved.
     """
     backend, files = backend_of(chosen["env"]).name, _FILES[algorithm.presets]
+    if preset == "general" and not algorithm.joiner:
+        raise UserError(
+            f"{algorithm.name} {OPTIONAL_SETTINGS['network.general']}, so it has no preset general and takes no other "
+            f"maps. Use {' or '.join(readers_of('network.general'))}."
+        )
     if (backend, preset) not in files:
         known = [backend.replace("small", "the small games") for backend, name in files if name == preset]
         where = f"is for {', '.join(known[:-1])} and {known[-1]}" if known else f"does not exist for {algorithm.name}"
         raise UserError(f"The preset {preset} {where}. Leave it out.")
     names = {"all", algorithm.name, comm, backend, *backend_of(chosen["env"]).preset_names(chosen)}
-    own_file = f"{algorithm.name}-{preset}"
+    own_file = f"{algorithm.name}-{'default' if preset == 'general' else preset}"
     own_files = [own_file] if (FOLDER / f"{own_file}.yaml").exists() else []
     return [
         block

@@ -132,6 +132,14 @@ class UnitType:
         equipment = self.weapon or self.healing
         return equipment.range if equipment else 0
 
+    @property
+    def damage_rate(self) -> float:
+        """A second's damage to one target, without its bonus."""
+        if self.weapon is None:
+            return 0
+        hits = 2 if self.weapon.second_hit_after or self.weapon.beams else 1
+        return hits * self.weapon.damage / self.weapon.period
+
 
 @functools.cache
 def unit_types() -> dict[str, UnitType]:

@@ -14,6 +14,8 @@ from mappo_tf.envs.battle.drawing import LineUpDraw
 from mappo_tf.envs.battle.movement import move
 from mappo_tf.envs.battle.neighbours import empty_positions, track
 from mappo_tf.envs.battle.orders import act, give_order
+from mappo_tf.envs.battle.range_draws import RangeDraw
+from mappo_tf.envs.battle.ranges import LineUpRange
 from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, PURSUE, UNIT
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.battle.spawning import FixedLineUp, list_units, order_enemies
@@ -36,7 +38,7 @@ class Simulator:
         self.watcher: Callable[[bool], None] | None = None
         """If set, it is called with False after every game loop, and with True when the first battle starts anew."""
         self._threads = threads or Threads(1)
-        self._line_ups = FixedLineUp(scenario) if isinstance(scenario, Scenario) else LineUpDraw(scenario)
+        self._line_ups = _line_ups_of(scenario)
         self._terrain = build_terrain(scenario.rows)
         self._n_agents = scenario.n_agents
         self._order = _ENEMY_ORDERS[scenario.order.kind]
@@ -84,6 +86,12 @@ class Simulator:
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {"battles": self.battles, "units": self.units, "hits": self.hits}
+
+
+def _line_ups_of(scenario: AnyScenario) -> FixedLineUp | LineUpDraw | RangeDraw:
+    if isinstance(scenario, Scenario):
+        return FixedLineUp(scenario)
+    return RangeDraw(scenario) if isinstance(scenario, LineUpRange) else LineUpDraw(scenario)
 
 
 def _most_hits(scenario: AnyScenario) -> int:

@@ -1,5 +1,6 @@
 """From what a user types after `--map` to a scenario."""
 
+import contextlib
 import functools
 import re
 from pathlib import Path
@@ -8,12 +9,14 @@ from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.battle.catalogue import DATA, unit_types
-from mappo_tf.envs.battle.scenario import Group, Scenario
+from mappo_tf.envs.battle.ranges import LineUpRange
+from mappo_tf.envs.battle.scenario import LINE_UP_STARTS, Group, Point, Scenario, line_up_limit
 from mappo_tf.envs.smac.v2 import V2_MAPS, AnyScenario, named_scenario
 from mappo_tf.envs.smac.v2_config import V2File, is_v2_file, read_v2_file
 
 _ARMY = r"(?:[1-9]\d{0,5}[a-z]+)+"
 _LINE_UP = re.compile(rf"({_ARMY})(?:_vs_({_ARMY}))?")
+_RANGE = re.compile(r"(\d{1,6})-(\d{1,6})((?:[a-z]+(?:\+[a-z]+)*)?)")
 
 
 @functools.cache
@@ -35,10 +38,16 @@ def names_a_scenario(name: str) -> bool:
 
 
 def find_map(name: str) -> tuple[str, AnyScenario]:
-    """The proper name and the scenario of a map of SMAC or SMACv2, a line-up such as `4s6z_vs_4s7z`, or a YAML file."""
+    """The proper name and the scenario of one map.
+
+    That is a map of SMAC or SMACv2, a line-up such as `4s6z_vs_4s7z`, a range such as `3-5s+z`, or a YAML file.
+    """
     if is_scenario_file(name):
         read = _read_file(name)
         return Path(name).stem, read.scenario if isinstance(read, V2File) else read
+    if match := _RANGE.fullmatch(name.strip().lower()):
+        types = tuple(_unit_of(letter, name) for letter in match[3].split("+") if letter)
+        return match[0], LineUpRange((int(match[1]), int(match[2])), types)
     plain = name.strip().lower().replace("-", "_")
     for known, scenario in built_in_maps().items():
         if known.lower() == plain:
@@ -46,16 +55,38 @@ def find_map(name: str) -> tuple[str, AnyScenario]:
     if found := named_scenario(plain):
         return found
     if match := _LINE_UP.fullmatch(plain):
-        allies = _army(name, match[1], x=9)
-        enemies = _army(name, match[2] or match[1], x=23)
+        allies = _army(name, match[1], LINE_UP_STARTS[0])
+        enemies = _army(name, match[2] or match[1], LINE_UP_STARTS[1])
         units = sum(group.count for group in allies + enemies)
-        return plain, Scenario(allies, enemies, terrain="lane", limit=max(150, 100 + 2 * units))
+        return plain, Scenario(allies, enemies, terrain="lane", limit=line_up_limit(units))
     meant = f"{plain.removeprefix('10gen_')}_5_vs_5"  # the package names only the race
     advice = f"Did you mean {meant}?" if meant in V2_MAPS else suggest(name, [*built_in_maps(), *V2_MAPS])
     raise UserError(
         f"There is no map called {name!r}. {advice} "
-        "A line-up such as 12m_vs_14m or zerg_7_vs_9 and a scenario file ending in .yaml work too."
+        "A line-up such as 12m_vs_14m or zerg_7_vs_9, a range such as 3-10m and a scenario in a .yaml file work too."
     )
+
+
+def split_maps(text: str, folder: Path = Path()) -> list[str]:
+    """The maps in a list such as `3m,8m`. A comma in the path of a file, from `folder`, separates nothing."""
+    pieces = text.split(",")
+    names = []
+    while pieces:
+        paths = (",".join(pieces[:end]).strip() for end in range(len(pieces), 1, -1))
+        name = next((path for path in paths if _is_file(folder, path)), pieces[0].strip())
+        del pieces[: name.count(",") + 1]
+        names.append(name)
+    return [name for name in names if name] or [text]
+
+
+def split_range(name: str, scenario: LineUpRange) -> dict[str, LineUpRange]:
+    """The parts of a range, each named after its sizes."""
+    parts = scenario.split()
+    if len(parts) == 1:
+        return {name: scenario}
+    match = _RANGE.fullmatch(name)
+    before, after = ("", match[3]) if match else (f"{name}_", "")
+    return {"{}{}-{}{}".format(before, *part.sizes, after): part for part in parts}
 
 
 def v2_file(name: str) -> V2File | None:
@@ -64,24 +95,34 @@ def v2_file(name: str) -> V2File | None:
     return read if isinstance(read, V2File) else None
 
 
-def _read_file(name: str) -> Scenario | V2File:
+def _is_file(folder: Path, name: str) -> bool:
+    with contextlib.suppress(OSError):  # a long list of maps is too long for a file's name
+        return is_scenario_file(name) and (folder / Path(name).expanduser()).is_file()
+    return False
+
+
+def _read_file(name: str) -> Scenario | LineUpRange | V2File:
     path = Path(name).expanduser()
     values = read_yaml(path)
     try:
-        return read_v2_file(values) if is_v2_file(values) else schema.build(Scenario, values)
+        if is_v2_file(values):
+            return read_v2_file(values)
+        is_range = "sizes" in (str(key).strip().lower() for key in values)
+        return schema.build(LineUpRange, values) if is_range else schema.build(Scenario, values)
     except UserError as error:
         raise error.at(str(path)) from None
 
 
-def _army(name: str, text: str, x: float) -> tuple[Group, ...]:
+def _army(name: str, text: str, at: Point) -> tuple[Group, ...]:
     """The groups that `text`, such as `3s5z`, spells out. It is one side of the line-up `name`."""
+    return tuple(Group(_unit_of(letter, name), at, int(count)) for count, letter in re.findall(r"(\d+)([a-z]+)", text))
+
+
+def _unit_of(letter: str, name: str) -> str:
     units = {unit_type.letter: unit for unit, unit_type in unit_types().items()}
-    groups = []
-    for count, letter in re.findall(r"(\d+)([a-z]+)", text):
-        if letter not in units:
-            raise UserError(
-                f"There is no map called {name!r}, and {letter!r} stands for no unit. "
-                f"The letters are: {', '.join(f'{letter} {unit}' for letter, unit in units.items())}."
-            )
-        groups.append(Group(units[letter], (x, 16), int(count)))
-    return tuple(groups)
+    if letter not in units:
+        raise UserError(
+            f"There is no map called {name!r}, and {letter!r} stands for no unit. "
+            f"The letters are: {', '.join(f'{letter} {unit}' for letter, unit in units.items())}."
+        )
+    return units[letter]

@@ -1,6 +1,7 @@
 """The structured arrays that compiled code works on. Distances are in cells, times in game loops, angles in radians.
 
-A batch has one `BATTLE`, a row of `UNIT`s (the agents, then the enemies) and a row of `HIT`s for each battle.
+A batch has one `BATTLE`, a row of `UNIT`s (the agents, then the enemies) and a row of `HIT`s for each battle. Where
+teams vary in size, a slot that a battle leaves empty has a `max_health` of 0.
 """
 
 import dataclasses

@@ -24,6 +24,9 @@ MOVEMENTS = {"walk": ".^/", "stride": ".^/=", "fly": ".^/=#"}
 
 Point = tuple[float, float]
 
+LINE_UP_STARTS: tuple[Point, Point] = ((9.0, 16.0), (23.0, 16.0))
+"""Where the allies and the enemies of a line-up start, as on most of SMAC's maps."""
+
 
 @dataclass(frozen=True)
 class Group:
@@ -34,10 +37,8 @@ class Group:
     count: int = setting(1, "How many.", least=1)
 
     def __post_init__(self) -> None:
-        name = self.unit.strip().lower().replace(" ", "_").replace("-", "_")
-        if name not in unit_types():
-            raise UserError(f"There is no unit called {self.unit!r}. {suggest(name, unit_types())}", setting="unit")
-        object.__setattr__(self, "unit", name)
+        with about_setting("unit"):
+            object.__setattr__(self, "unit", proper_unit(self.unit))
 
     @property
     def type(self) -> UnitType:
@@ -160,6 +161,18 @@ class Scenario:
         cell = self.rows[int(y)][int(x)]
         if cell not in MOVEMENTS[movement]:
             raise UserError(f"{subject} at ({x:g}, {y:g}) is in {CELLS[cell]}. Move it onto the ground.")
+
+
+def proper_unit(written: str) -> str:
+    name = written.strip().lower().replace(" ", "_").replace("-", "_")
+    if name not in unit_types():
+        raise UserError(f"There is no unit called {written!r}. {suggest(name, unit_types())}")
+    return name
+
+
+def line_up_limit(units: int) -> int:
+    """The steps that a line-up with this many units on both sides together has to be won."""
+    return max(150, 100 + 2 * units)
 
 
 def check_format(found: int) -> None:

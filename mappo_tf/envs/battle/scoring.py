@@ -6,18 +6,19 @@ import numpy as np
 
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline
+from mappo_tf.envs.battle.ranges import LineUpRange
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac.v2 import AnyScenario
 
-LIFE, DEAD, FIGHTERS = range(3)
-"""What is counted of a side: health plus shields, dead units, and living units other than healers."""
+LIFE, DEAD, FIGHTERS, UNITS, FULL_LIFE = range(5)
+"""What is counted of a side: health plus shields, dead units, living units but for healers, and all it began with."""
 ALLIES, ENEMIES = range(2)
 
-_SWITCHES = ("reward_sparse", "reward_only_positive")
-_AMOUNTS = ("reward_death_value", "reward_win", "reward_defeat", "reward_negative_scale")
+_SWITCHES = ("reward_sparse", "reward_only_positive", "reward_scale")
+_AMOUNTS = ("reward_death_value", "reward_win", "reward_defeat", "reward_negative_scale", "reward_scale_rate")
 TERMS = np.dtype(
     [(name, "?") for name in (*_SWITCHES, "draws", "pays_regeneration")]
-    + [(name, "f8") for name in (*_AMOUNTS, "scale", "limit")],
+    + [(name, "f8") for name in (*_AMOUNTS, "max_reward", "limit")],
     align=True,
 )
 """The reward's settings, as one record that compiled code can read."""
@@ -37,8 +38,8 @@ class Outcome(NamedTuple):
 
 @kernel
 def team_totals(units: np.ndarray, n_agents: int) -> np.ndarray:
-    """`[B, 2, 3]`: the `LIFE`, `DEAD` and `FIGHTERS` of the `ALLIES` and of the `ENEMIES`."""
-    counts = np.empty((len(units), 2, 3))
+    """`[B, 2, 5]`: the `LIFE`, `DEAD` and so on of the `ALLIES` and of the `ENEMIES`."""
+    counts = np.empty((len(units), 2, 5))
     for b in range(len(units)):
         _count(units[b, :n_agents], counts[b, ALLIES])
         _count(units[b, n_agents:], counts[b, ENEMIES])
@@ -47,21 +48,29 @@ def team_totals(units: np.ndarray, n_agents: int) -> np.ndarray:
 
 @njit_inline
 def _count(side: np.ndarray, counts: np.ndarray) -> None:
-    life = 0.0
-    living = 0
-    fighters = 0
+    life = full_life = 0.0
+    units = living = fighters = 0
     for i in range(len(side)):
         unit = side[i]
         life += (unit.health > 0) * (np.float64(unit.health) + unit.shield)
+        full_life += unit.max_health + unit.max_shield
+        units += unit.max_health > 0
         living += unit.health > 0
         fighters += (unit.health > 0) & (unit.heal_rate == 0)
     counts[LIFE] = life
-    counts[DEAD] = len(side) - living
+    counts[DEAD] = units - living
     counts[FIGHTERS] = fighters
+    counts[UNITS] = units
+    counts[FULL_LIFE] = full_life
 
 
 def max_reward(scenario: AnyScenario, options: SmacOptions) -> float:
-    """What a win pays in all before it is scaled. Where teams are drawn, that is against the average enemy."""
+    """What a win pays in all before it is scaled. Where teams are drawn, that is against the average enemy.
+
+    A range has none, and gives 0: each of its battles is scaled as its line-up would be.
+    """
+    if isinstance(scenario, LineUpRange):
+        return 0
     return options.reward_win + scenario.n_enemies * options.reward_death_value + scenario.enemy_life
 
 
@@ -74,7 +83,7 @@ class RewardFunction:
         terms = {name: getattr(options, name) for name in (*_SWITCHES, *_AMOUNTS)} | {
             "draws": not has_healers,  # with medivacs, SMAC calls a draw a defeat
             "pays_regeneration": scenario.version == 1,
-            "scale": options.reward_scale_rate / self.max_reward if options.reward_scale else 1,
+            "max_reward": self.max_reward,
             "limit": scenario.limit,
         }
         self._terms = np.array([tuple(terms[name] for name in TERMS.names or ())], TERMS)
@@ -104,7 +113,7 @@ def _score(
         won = enemies_beaten and not allies_beaten
         lost = allies_beaten and not (enemies_beaten and terms[0].draws)
         decided = allies_beaten or enemies_beaten
-        reward[b] = _reward(terms[0], before[b], after[b], won, lost) * terms[0].scale
+        reward[b] = _reward(terms[0], before[b], after[b], won, lost) * _scale(terms[0], after[b, ENEMIES])
         flags[0, b] = won
         flags[1, b] = decided
         flags[2, b] = not decided and steps[b] >= terms[0].limit
@@ -123,6 +132,14 @@ def _reward(terms: Record, before: np.ndarray, after: np.ndarray, won: bool, los
     else:
         gain = max(enemy_loss, 0.0)
     return gain + (terms.reward_win * won + terms.reward_defeat * lost)
+
+
+@njit_inline
+def _scale(terms: Record, enemies: np.ndarray) -> float:
+    if not terms.reward_scale:
+        return 1.0
+    of_battle = terms.reward_win + enemies[UNITS] * terms.reward_death_value + enemies[FULL_LIFE]
+    return terms.reward_scale_rate / (terms.max_reward or of_battle)
 
 
 @njit_inline

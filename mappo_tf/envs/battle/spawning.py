@@ -81,10 +81,14 @@ def order_enemies(
     Those that are to pursue wait for the map's trigger, which runs on a clock of its own.
     """
     battle.trigger_in = 1 + int(TRIGGER_PERIOD * random(battle)) if order == PURSUE else 0
+    enemies = 0
+    for i in range(n_agents, len(units)):
+        enemies += units[i].health > 0
     centre_x = centre_y = 0.0
     for i in range(n_agents, len(units)):
-        centre_x += units[i].x / (len(units) - n_agents)
-        centre_y += units[i].y / (len(units) - n_agents)
+        if units[i].health > 0:
+            centre_x += units[i].x / enemies
+            centre_y += units[i].y / enemies
     for i in range(n_agents, len(units)):
         unit = units[i]
         unit.order = IDLE if order == PURSUE else order

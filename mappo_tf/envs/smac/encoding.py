@@ -5,11 +5,13 @@ from gymnasium.spaces import Box, Discrete
 
 from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.ranges import LineUpRange
 from mappo_tf.envs.battle.records import FIRST_TARGET, WALK
 from mappo_tf.envs.battle.scenario import BORDER, SIZE
 from mappo_tf.envs.battle.terrain import passable_cells
 from mappo_tf.envs.battle.threads import Threads
 from mappo_tf.envs.smac import features
+from mappo_tf.envs.smac.columns import unit_features
 from mappo_tf.envs.smac.features import MOVES
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac.v2 import AnyScenario
@@ -47,6 +49,7 @@ class Encoder:
         self.ally_shields = any(unit.shield for unit in allies)
         self.enemy_shields = any(unit.shield for unit in enemies)
         self._version = scenario.version
+        self._has_empty_slots = isinstance(scenario, LineUpRange)
         self.walkable = passable_cells(scenario.rows)[WALK] if walkable is None else walkable
         self._threads = threads or Threads(1)
 
@@ -84,6 +87,7 @@ class Encoder:
             agent_types=scenario.agent_types,
             no_op_if_dead=True,
             units=self._unit_layout(scenario) if options.obs_starcraft else None,
+            unit_features=None if options.tied_to_one_map else unit_features(scenario, options, self.type_bits),
         )
 
     def observe(self, units: np.ndarray, steps: np.ndarray, hidden: np.ndarray | None = None) -> Observation:
@@ -97,9 +101,8 @@ class Encoder:
         agent_state = self._agent_state(units, mask, obs, steps)
         if not self.options.action_mask:
             mask, _ = self.masks(units, ranged=False)
-        return Observation(
-            obs, state, action_mask=mask, alive=alive, acting=np.ones(alive.shape, bool), agent_state=agent_state
-        )
+        acting = units["max_health"][:, : self.n_agents] > 0 if self._has_empty_slots else np.ones(alive.shape, bool)
+        return Observation(obs, state, action_mask=mask, alive=alive, acting=acting, agent_state=agent_state)
 
     def masks(self, units: np.ndarray, ranged: bool) -> tuple[np.ndarray, np.ndarray]:
         """The legal actions, `[B, N, A]`, and who is alive, `[B, N]`. If `ranged`, a target must be in range."""

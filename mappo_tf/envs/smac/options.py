@@ -108,6 +108,19 @@ class SmacOptions:
         """Whether an enemy within an agent's sight may yet be missing from its observation."""
         return self.prob_obs_enemy < 1 or self.hidden_enemies_bug
 
+    @property
+    def tied_to_one_map(self) -> str | None:
+        """The first setting, if any, whose inputs the general network cannot read."""
+        needed = {
+            "observation": "smac",
+            "state": "smac",
+            "obs_starcraft": True,
+            "obs_last_action": False,
+            "obs_instead_of_state": False,
+            "state_last_action": False,
+        }
+        return next((name for name, value in needed.items() if getattr(self, name) != value), None)
+
     def for_version(self, version: int) -> Self:
         """These options, with the defaults of that version of SMAC for those that are None."""
         options = dataclasses.replace(

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from mappo_tf.core.errors import UserError, about_setting
 from mappo_tf.core.schema import setting
 from mappo_tf.envs.battle.catalogue import unit_types
+from mappo_tf.envs.battle.ranges import LineUpRange
 from mappo_tf.envs.battle.scenario import (
     FORMAT,
     MAX_TEAM,
@@ -114,7 +115,7 @@ class V2Scenario:
         return (sum(life.values()) - in_rejected_teams) / (1 - chance**team)
 
 
-AnyScenario = Scenario | V2Scenario
+AnyScenario = Scenario | V2Scenario | LineUpRange
 
 
 def check_unit(race: Race, name: str) -> None:

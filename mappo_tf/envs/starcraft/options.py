@@ -57,6 +57,12 @@ class GameOptions(SmacOptions):
         """Whether the agents observe something that the simulator's encoder does not know."""
         return self.obs_terrain_height or self.conic_fov
 
+    @property
+    def tied_to_one_map(self) -> str | None:
+        if self.needs_the_packages_encoding:
+            return "conic_fov" if self.conic_fov else "obs_terrain_height"
+        return super().tied_to_one_map
+
     def check_for(self, env: str, version: int) -> None:
         """Refuse what the back end `env` would ignore on a map of this version of SMAC."""
         given, default = self.for_version(version), GameOptions().for_version(version)

@@ -85,7 +85,7 @@ class Program:
     """Layers as the arguments of `kernels.forward`: operations on numbered matrices, with one vector of weights."""
 
     def __init__(self, layers: Iterable[AnyLayer], inputs: int) -> None:
-        self.weights: list[tf.Variable] = []
+        self.weights: list[tf.Tensor] = []
         self.output_size = inputs
         self._widths = [inputs]
         self._operations: list[dict[str, float]] = []
@@ -101,7 +101,7 @@ class Program:
         """It reads the latest matrix, and leaves its result in the one that is then the latest."""
         source = len(self._widths) - 1
         if isinstance(layer, Dense):
-            self._add_weighted(records.DENSE, layer.kernel, layer.bias)
+            self._add_weighted(records.DENSE, *layer.weights())
         elif isinstance(layer, LayerNorm):
             self._add_weighted(records.NORM, layer.scale, layer.bias, constant=layer.EPSILON)
         elif isinstance(layer, UnitPool):
@@ -119,7 +119,7 @@ class Program:
         else:
             self._add(kind=_ACTIVATIONS[layer], source=source, target=source)
 
-    def _add_weighted(self, kind: int, kernel: tf.Variable, bias: tf.Variable, constant: float = 0) -> None:
+    def _add_weighted(self, kind: int, kernel: tf.Tensor, bias: tf.Tensor, constant: float = 0) -> None:
         target = self._new_matrix(bias.shape[0])
         places = {"kernel": self._take(kernel), "bias": self._take(bias)}
         self._add(kind=kind, source=target - 1, target=target, constant=constant, **places)
@@ -135,9 +135,9 @@ class Program:
         column = 0
         for ((start, units, features), layer), saved in zip(pool.layers.items(), argmaxes, strict=True):
             block = {"start": start, "units": units, "features": features, "column": column}
-            self._add(kind=records.POOL, target=target, saved=saved, kernel=self._take(layer.kernel), **block)
-            self._take(layer.bias)
-            column += 2 * layer.bias.shape[0]
+            kernel, _ = map(self._take, layer.weights())
+            self._add(kind=records.POOL, target=target, saved=saved, kernel=kernel, averages=pool.averages, **block)
+            column += pool.pooled_width
         for columns in pool.unpooled:
             self._add(kind=records.COPY, target=target, start=columns.start, features=len(columns), column=column)
             column += len(columns)
@@ -164,7 +164,7 @@ class Program:
         self.output_size = width
         return len(self._widths) - 1
 
-    def _take(self, weight: tf.Variable) -> int:
+    def _take(self, weight: tf.Tensor) -> int:
         """Append it to the vector of weights, and return where it begins there."""
         start = self._weight_count
         self.weights.append(weight)

@@ -23,6 +23,7 @@ OPERATION = np.dtype(
         ("units", np.int32),
         ("features", np.int32),
         ("column", np.int32),
+        ("averages", np.int32),  # as in `UnitPool`
         # A POINT applies to the rows whose input has `when_value` in `when_column`, or to all if that is -1.
         ("when_column", np.int32),
         ("when_value", np.int32),

@@ -51,18 +51,26 @@ def _embed_units(op: Operation, x: Array, layer: Array, room: UnitRoom) -> None:
 
 
 @inlined
+def _scale_of_sum(op: Operation, present: int) -> np.float32:
+    return np.float32(1 / max(present, 1) if op.averages else 1 / math.sqrt(op.units))
+
+
+@inlined
 def pool(op: Operation, x: Array, layer: Array, y: Array, argmax: Array, room: UnitRoom) -> None:
     """`y` gets the scaled sum of the units' ReLU layer, beside its maximum. `argmax` gets the unit that has that."""
     _, embedded, bounds = room
     width = argmax.shape[1]
-    scale = np.float32(1 / math.sqrt(op.units))
     for k in range(len(x)):
         if k % POOL_TILE == 0:
             _embed_units(op, x[k : k + POOL_TILE], layer, room)
         total, maximum, winner = y[k, op.column :], y[k, op.column + width :], argmax[k]
         clear(total[: 2 * width])
         clear(winner)
-        for unit in range(bounds[k % POOL_TILE], bounds[k % POOL_TILE + 1]):
+        first, end = bounds[k % POOL_TILE], bounds[k % POOL_TILE + 1]
+        scale = _scale_of_sum(op, end - first)
+        if op.averages:
+            total[2 * width] = math.log(1 + end - first)
+        for unit in range(first, end):
             values, place = embedded[unit], np.float32(unit + 1)
             for j in range(width):
                 value, best = values[j], maximum[j]
@@ -76,13 +84,12 @@ def pool_back(op: Operation, x: Array, layer: Array, argmax: Array, dy: Array, d
     """No gradient reaches `x`."""
     present, embedded, bounds = room
     width = argmax.shape[1]
-    scale = np.float32(1 / math.sqrt(op.units))
     for begin in range(0, len(x), POOL_TILE):
         some = x[begin : begin + POOL_TILE]
         _embed_units(op, some, layer, room)
         for k in range(len(some)):
             d_total, d_maximum = dy[begin + k, op.column :], dy[begin + k, op.column + width :]
-            winner = argmax[begin + k]
+            winner, scale = argmax[begin + k], _scale_of_sum(op, bounds[k + 1] - bounds[k])
             for unit in range(bounds[k], bounds[k + 1]):
                 values, place = embedded[unit], np.float32(unit + 1)  # each value gives way to its gradient
                 for j in range(width):

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from mappo_tf.algorithms.base import Algorithm, Clock
-from mappo_tf.buffers.rollout import Rollout
+from mappo_tf.buffers.maps import AnyRollout
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.faults import CannotResume, Crash
@@ -18,7 +18,7 @@ from mappo_tf.runtime.collector import WORKERS_CHANGED, RolloutSource
 
 
 class RayCollector(RolloutSource):
-    """Joins the rollouts of Ray's workers, each of which has one of the `shares` of the environments.
+    """Joins the rollouts of Ray's workers, whose numbers of environments are the `shares`.
 
     The workers are always exactly `lag` requests ahead. That bounds lag and memory, and a run repeats itself.
     Each rollout comes with its worker's state, so a checkpoint needs no worker's help. It holds the open requests too,
@@ -26,7 +26,7 @@ class RayCollector(RolloutSource):
     are kept with the last of them.
     """
 
-    def __init__(self, pool: ActorPool, shares: Sequence[range], algorithm: Algorithm, lag: int, seed: int) -> None:
+    def __init__(self, pool: ActorPool, shares: Sequence[int], algorithm: Algorithm, lag: int, seed: int) -> None:
         self._pool = pool
         self._shares = shares
         self._algorithm = algorithm
@@ -57,9 +57,9 @@ class RayCollector(RolloutSource):
         self._after_calls.clear()
         self._calls = [deque() for _ in self._shares]
 
-    def collect(self, length: int, clock: Clock) -> Rollout:
+    def collect(self, length: int, clock: Clock) -> AnyRollout:
         self._steps = clock.steps
-        steps = length * sum(len(share) for share in self._shares)
+        steps = length * sum(self._shares)
         briefing = StateRef.put(self._algorithm.briefing.get_state())
         while len(self._requests) <= self._lag:
             begins = clock._replace(steps=clock.steps + len(self._requests) * steps)
@@ -75,7 +75,7 @@ class RayCollector(RolloutSource):
         self._worker_states = [after_calls.get(worker, result.state) for worker, result in enumerate(results)]
         self._latest_lag = (clock.steps - request.weights_step) // steps
         self.env_restarts += sum(result.env_restarts for result in results)
-        rollout = Rollout.join([result.rollout for result in results])
+        rollout = results[0].rollout.join([result.rollout for result in results])
         self.dropped += int(rollout.aborted.sum())
         return rollout
 
@@ -157,7 +157,7 @@ class RayCollector(RolloutSource):
             lost.update(crashes)
             self._replace(crashes)
         if lost:
-            dropped = sum(len(self._shares[worker]) for worker in lost)
+            dropped = sum(self._shares[worker] for worker in lost)
             self.dropped += dropped
             warnings.warn(f"{dropped} episodes that were under way are dropped. Training goes on.", stacklevel=1)
         return [results[worker] for worker in pool.indices]

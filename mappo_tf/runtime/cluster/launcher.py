@@ -38,7 +38,7 @@ class RayLauncher:
     def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
         self._config = config
         self._stack = stack
-        self._training_shares = shares_of(config.envs, config.workers)
+        self._training_shares = shares_of(config.envs // len(config.maps), config.workers)
         self._evaluation_shares = shares_of(config.eval.size, config.ray.evaluators)
         workers = len(self._training_shares) + len(self._evaluation_shares)
         is_private = config.ray.address is None
@@ -79,7 +79,8 @@ class RayLauncher:
         if config.ray.learners:
             pool = self._start_pool(LearnerWorker, "learner", range(config.learners))
             algorithm = algorithm._replace(learner=RayLearner(pool, algorithm, self.spec, self._learners_device))
-        self._collector = RayCollector(self._rollout_pool, self._training_shares, algorithm, config.lag, config.seed)
+        envs = [len(share) * len(config.maps) for share in self._training_shares]
+        self._collector = RayCollector(self._rollout_pool, envs, algorithm, config.lag, config.seed)
         self.training_envs: HoldsUserEnvs = self._collector
         self._evaluator = RayEvaluator(self._evaluation_pool, self._evaluation_shares, algorithm.weights, config.eval)
         return algorithm, self._collector, self._evaluator
@@ -101,7 +102,7 @@ class RayLauncher:
 
 
 def _check_machine(config: Config, workers: int) -> None:
-    check_machine(config.environment, config.envs, config.eval.size)
+    check_machine(config.environment, config.envs, config.eval.size * len(config.evaluated_maps))
     most = int((total_memory() / 1e9 - TRAINER_GB) / WORKER_GB)
     if workers > most:
         raise UserError(

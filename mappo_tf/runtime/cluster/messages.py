@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import ray
 
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.buffers.rollout import Rollout
+from mappo_tf.buffers.maps import AnyRollout
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import Episode
 
@@ -39,7 +39,7 @@ class RolloutRequest(NamedTuple):
 class RolloutResult(NamedTuple):
     """One worker's answer to a `RolloutRequest`."""
 
-    rollout: Rollout
+    rollout: AnyRollout
     state: State
     """That of its collector, after the rollout."""
     env_restarts: int

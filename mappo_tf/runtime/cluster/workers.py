@@ -19,10 +19,10 @@ from mappo_tf.core.quiet_import import load_tensorflow
 from mappo_tf.core.state import State
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.backend import Identity
-from mappo_tf.envs.base import EnvSpec, Observation, VecEnv
+from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.faults import Crash, EnvError
-from mappo_tf.envs.registry import check_machine, make_env
+from mappo_tf.envs.registry import check_machine
 from mappo_tf.runtime.building import make_actor, make_algorithm
 from mappo_tf.runtime.cluster.messages import (
     EnvCall,
@@ -32,9 +32,9 @@ from mappo_tf.runtime.cluster.messages import (
     RolloutResult,
     StateRef,
 )
-from mappo_tf.runtime.collector import Collector
+from mappo_tf.runtime.collector import RolloutSource
 from mappo_tf.runtime.env_extras import persistent_state_of, replay_of, restarts_of, restore_persistent_state
-from mappo_tf.runtime.evaluator import play
+from mappo_tf.runtime.maps import Envs, evaluate, identity_of, make_collector, open_envs
 from mappo_tf.runtime.process_setup import choose_device, hide_gpus
 from mappo_tf.runtime.user_envs import LocalEnvs
 
@@ -74,7 +74,7 @@ class RayWorker:
 
 
 class ActingWorker(RayWorker):
-    """Holds the environments with these `indices`, and an actor on the CPU. It builds no learner and no buffer."""
+    """Holds the environments with these `indices` on each map, and an actor on the CPU, but no learner or buffer."""
 
     seed_label: str
 
@@ -111,9 +111,11 @@ class ActingWorker(RayWorker):
             self._loaded_weights = weights
 
     @cached_property
-    def _env(self) -> VecEnv:
-        check_machine(self._config.environment, len(self._indices))
-        return make_env(self._config.environment, self._indices, derive_seed(self._config.seed, self.seed_label))
+    def _env(self) -> Envs:
+        config = self._config
+        maps = config.maps if self.seed_label == "training" else config.evaluated_maps
+        check_machine(config.environment, len(self._indices) * len(maps))
+        return open_envs(config, maps, self._indices, derive_seed(config.seed, self.seed_label))
 
     @cached_property
     def _algorithm(self) -> Algorithm:
@@ -128,7 +130,7 @@ class RolloutWorker(ActingWorker):
 
     def start(self, seed: int) -> Identity:
         self._first_observation = self._env.reset(seed)
-        return self._config.backend.identity(self._config.environment, self._env)
+        return identity_of(self._config, self._env)
 
     def restart(self, seed: int) -> None:
         self._collector = self._make_collector(self._env.reset(seed), seed)
@@ -156,11 +158,11 @@ class RolloutWorker(ActingWorker):
         return super().call_envs(call)._replace(state=self._collector.get_state())
 
     @cached_property
-    def _collector(self) -> Collector:
+    def _collector(self) -> RolloutSource:
         return self._make_collector(self._first_observation, self._config.seed)
 
-    def _make_collector(self, observation: Observation, seed: int) -> Collector:
-        return Collector(self._env, observation, self._algorithm.actor, seed, self._indices, self._config.envs)
+    def _make_collector(self, observation: Any, seed: int) -> RolloutSource:
+        return make_collector(self._config, self._env, observation, self._algorithm, seed, self._indices)
 
 
 class EvaluationWorker(ActingWorker):
@@ -171,7 +173,7 @@ class EvaluationWorker(ActingWorker):
     def evaluate(self, episodes: int, seed: int, weights: StateRef) -> EvaluationResult:
         self._load_weights(weights)
         restarts_before = restarts_of(self._env)
-        played = play(self._env, self._algorithm.actor, episodes, seed)
+        played = evaluate(self._config, self._env, self._algorithm, episodes, seed)
         return EvaluationResult(played, restarts_of(self._env) - restarts_before, persistent_state_of(self._env))
 
     def replay(self) -> bytes | None:
