@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.core.errors import UserError
-from mappo_tf.reports.results import EVALUATIONS, ConfigReader, Run, read_run
+from mappo_tf.reports.results import EVALUATIONS, ConfigReader, Run, read_by_map
 from mappo_tf.reports.tasks import Task
 from mappo_tf.reports.words import printable
 from mappo_tf.runs.config_files import CONFIG, SUMMARY
@@ -36,7 +36,7 @@ def read_runs(
             left_out.append(printable(f"{name} is left out: it has not begun."))
             continue
         try:
-            runs.append(read_run(folder, name, notes, configs))
+            runs += read_by_map(folder, name, notes, configs)
         except UserError as error:
             if folder.resolve() in named:
                 raise

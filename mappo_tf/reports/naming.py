@@ -12,7 +12,7 @@ from mappo_tf.config.schedules import SCALED
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.yaml_files import read_yaml
-from mappo_tf.reports.results import LENGTH, Run, preset_settings
+from mappo_tf.reports.results import LENGTH, TRAINED_ON, Run, preset_settings
 from mappo_tf.reports.styles import to_colour
 from mappo_tf.reports.tasks import Task
 from mappo_tf.reports.words import format_settings, printable
@@ -33,7 +33,7 @@ TASK_SETTINGS = (
 """These change what a score means, so a name includes them even if they differ only between algorithms."""
 
 _LONGEST_NAME = 60
-_USUAL_START = {"preset": "default", "init_from": None}
+_USUAL_START = {"preset": "default", "init_from": None, TRAINED_ON: None}
 """An algorithm's name includes these settings whenever they have other values."""
 
 
@@ -149,7 +149,7 @@ def _telling_settings(experiments: Sequence[Run]) -> dict[Run, dict[str, Any]]:
         for run in family:
             if not run.label.name:
                 names.update(between_algorithms[run.task])
-                named[run].update(name for name, usual in _USUAL_START.items() if run.settings[name] != usual)
+                named[run].update(name for name, usual in _USUAL_START.items() if run.settings.get(name) != usual)
         for name in names:
             for run in _runs_that_name(name, family):
                 named[run].add(name)

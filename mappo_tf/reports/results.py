@@ -16,7 +16,7 @@ from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
-from mappo_tf.reports.curves import Curve, read_curve
+from mappo_tf.reports.curves import METRICS, Curve, read_curve
 from mappo_tf.reports.styles import to_colour
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import printable
@@ -27,6 +27,7 @@ from mappo_tf.runs.labels import LABEL, Label, read_label
 EVALUATIONS = "eval.csv"
 LENGTH = ("steps", "episodes")
 """The settings that say how long a run was planned to be."""
+TRAINED_ON = "trained_on"
 _LOGGING = ("episode_log", "wandb")
 
 
@@ -126,6 +127,32 @@ def read_run(folder: Path, name: str, notes: list[str], configs: ConfigReader | 
         settings["changed"] = summary.rate_changes
     task = Task.of(settings, summary.versions)
     return Run(name, folder, _read_label(folder), task, settings, config.seed, curve, finished)
+
+
+def read_by_map(folder: Path, name: str, notes: list[str], configs: ConfigReader) -> list[Run]:
+    """A run once for each map that it was evaluated on. Unless that is all it trained on, it has `TRAINED_ON`."""
+    run = read_run(folder, name, notes, configs)
+    config = configs.read(folder / CONFIG)
+    runs = []
+    for map_name in config.evaluated_maps:
+        if config.maps == [map_name]:
+            runs.append(run)
+            continue
+        curve, _ = read_curve(folder / EVALUATIONS, gaps=METRICS, of_map=map_name)
+        curve = curve.take(~np.isnan(curve["return"]))  # eval.maps may have changed on resuming
+        settings = {name: x for name, x in run.settings.items() if not name.startswith("scenario")}
+        of_map = settings_of(config.for_map(map_name))
+        settings |= {name: x for name, x in of_map.items() if name.startswith(("map", "scenario"))}
+        settings[TRAINED_ON] = config.map
+        task = Task.of(settings, run.task.environment.versions)
+        if len(curve):
+            runs.append(replace(run, name=f"{run.name} on {task.map}", task=task, settings=settings, curve=curve))
+    if len(config.evaluated_maps) > 1:
+        notes.append(
+            f"A method with {TRAINED_ON} plays all its maps with one network. Its steps count all the maps that it "
+            "trained on, and its scores across maps come from the same runs, so their intervals are too narrow."
+        )
+    return runs
 
 
 def settings_of(config: Config) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from mappo_tf.reports.comparison import compare
 from mappo_tf.reports.curves import METRICS, read_other_columns
 from mappo_tf.reports.groups import SeedGroup
-from mappo_tf.reports.results import EVALUATIONS, Run
+from mappo_tf.reports.results import EVALUATIONS, TRAINED_ON, Run
 
 
 def load_results(*paths: str | os.PathLike[str], methods: str | os.PathLike[str] | None = None) -> list[dict[str, Any]]:
@@ -40,7 +40,8 @@ def _rows(run: Run, group: SeedGroup, colour: str) -> list[dict[str, Any]]:
         "seed": run.seed,
         "finished": run.finished,
     }
-    others = read_other_columns(run.folder / EVALUATIONS)
+    # With several maps, the other columns are means over them.
+    others = {} if TRAINED_ON in run.settings else read_other_columns(run.folder / EVALUATIONS)
     rows = []
     for index, step in enumerate(run.curve["step"]):
         values = {name: (float if name in METRICS else int)(x[index]) for name, x in run.curve.columns.items()}

@@ -20,12 +20,16 @@ from tests.own.examples import EVERY_KIND
 from tests.parts.users import EVERY_PART, Tally
 
 FLAT = {"network": {"cell": "none"}}
+SEVERAL_MAPS = {"map": "2m,2-3s+z", "network": {"unit_width": 4}, "eval": {"maps": "1m_vs_2zg"}}
 ALGORITHMS = {
     "mappo": {"ppo": {"lr_decay_steps": 500, "weight_decay": 0.01}, "network": {"unit_width": 4}, "overlap": True},
     "muon": {"ppo": {"optimiser": "muon"}, "network": {"width": 16}, "overlap": False},
     "ippo": {"algo": "ippo", "network": {"cell": "gru"}, "inputs": {"previous_action": True, "frames": 2}},
     "paper": {"preset": "paper", "map": "MMM", "smac": {"continuing_episode": True}},
     "smacv2": {"map": "terran_3_vs_4", "smac": {"prob_obs_enemy": 0.5}, "network": {"unit_width": 4}},
+    "maps": {**SEVERAL_MAPS, "overlap": True},
+    "maps with replay": {**SEVERAL_MAPS, "algo": "vdn", "td": {"target_interval": 3}},
+    "maps with pqn": {**SEVERAL_MAPS, "algo": "pqn"},
     "own env": {**EVERY_KIND["pool"], "env_args": {"length": 5}},
     "turns": {**EVERY_KIND["hanabi"], "network": {"cell": "gru"}},
     "own parts": EVERY_PART,

@@ -28,7 +28,7 @@ def masked_means(xs: Sequence[tf.Tensor], mask: tf.Tensor) -> list[tf.Tensor]:
 
 
 def mean_of_each(metrics: Sequence[Mapping[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
-    return {name: tf.reduce_mean([of_policy[name] for of_policy in metrics]) for name in metrics[0]}
+    return {name: tf.reduce_mean([each[name] for each in metrics]) for name in metrics[0]}
 
 
 def clipped_surrogate(ratio: tf.Tensor, advantage: tf.Tensor, clip: float) -> tf.Tensor:
