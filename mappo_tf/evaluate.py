@@ -5,29 +5,25 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tabulate import tabulate
 
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import EnvFlags, add_flags
-from mappo_tf.config.loading import eval_config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.schema import setting
 from mappo_tf.envs.registry import SIMULATOR
-from mappo_tf.runs.config_files import load_config
-from mappo_tf.runs.trust import code_of, require_trust
-
-if TYPE_CHECKING:
-    from mappo_tf.envs.battle.vec_env import Heuristic
 
 
 @dataclass(frozen=True)
 class Flags(EnvFlags):
     """The flags of `evaluate`. Those that are left out keep the run's own settings."""
 
+    opponent: str | None = setting(
+        None, "The simulator's enemy, as in training, or several with commas. Reports show these results."
+    )
     checkpoint: str = setting("last", "last, best, or the step of a checkpoint.")
     episodes: int | None = setting(None, "How many to play; by default as many as in the run's evaluations.", least=1)
     seed: int = setting(0, "Whatever its value, these episodes are none that training saw.", least=0)
@@ -73,9 +69,8 @@ def _evaluate(argv: Sequence[str] | None) -> int:
         raise UserError("--record-episodes and --record-losses choose what --record saves. Add --record FILE.")
     settings["eval"] = {name: settings.pop(name) for name in ("episodes", "envs") if name in settings}
 
-    from mappo_tf.inference import assessment
+    from mappo_tf.inference.contest import Contest  # after parsing, so that --help answers at once
     from mappo_tf.reports.fidelity import map_caution
-    from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
     from mappo_tf.runtime.footprint import explaining_lack_of_memory
     from mappo_tf.viewer.files import RecordRequest
 
@@ -84,29 +79,13 @@ def _evaluate(argv: Sequence[str] | None) -> int:
     # What an environment prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr), explaining_lack_of_memory(lambda: "Lower --envs"):
         if is_heuristic:
-            if run is None:
-                config = load_config(preset="default", **settings)
-            else:
-                config = eval_config(RunFolder.existing(run).read_config(), settings)
-            heuristic: Heuristic = "restricted" if is_restricted else "plain"
-            assess = partial(assessment.of_heuristic, heuristic=heuristic)
-            named = {}
+            contest = Contest.of_heuristic(run, "restricted" if is_restricted else "plain", settings, trust)
         else:
-            folder = RunFolder.existing(run)
-            trained = folder.read_config()
-            config = eval_config(trained, settings)
-            imported = ("algo", "env") if config.env == trained.env.strip() else ("algo",)
-            require_trust(run, code_of(trained, *imported), trust)
-            assess = partial(assessment.of_run, folder.read(checkpoint))
-            named = {"checkpoint": checkpoint.strip().lower()}
-        if len(config.maps) > 1 and (record or per_episode):
-            flag = "--record" if record else "--per-episode"
-            raise UserError(f"{flag} is for one map, and these are several: {config.map}. Choose one with --map.")
-        results = [named | assess(config.for_map(name), record=record, per_episode=per_episode) for name in config.maps]
-    result = results[0] if len(results) == 1 else assessment.over_maps(results)
+            contest = Contest.of_run(run, checkpoint, settings, trust)
+        result = contest.play(record, per_episode)
     print(json.dumps(result) if as_json else _table(result))
-    for name in config.maps:
-        if caution := map_caution(config.env, name):
+    for name in contest.config.maps:
+        if caution := map_caution(contest.config.env, name):
             print(caution, file=sys.stderr)
     return 0
 
@@ -116,17 +95,19 @@ def _table(result: dict[str, Any]) -> str:
     if "per_episode" in result:
         lines += [_episode_table(result["per_episode"], has_wins="win_rate" in result), ""]
     if "maps" in result:
-        lines += [_map_table(result["maps"]), ""]
+        lines += [_table_of_each("map", result["maps"]), ""]
+    if "opponents" in result:
+        lines += [_table_of_each("opponent", result["opponents"]), ""]
     for name, value in result.items():
-        if name not in ("per_episode", "maps"):
+        if name not in ("per_episode", "maps", "opponents"):
             lines.append(f"{name.replace('_', ' '):22} {_format(name, value)}")
     return "\n".join(lines)
 
 
-def _map_table(by_map: dict[str, dict[str, float]]) -> str:
+def _table_of_each(heading: str, results: dict[str, dict[str, float]]) -> str:
     columns = ("win_rate", "return", "episode_length")
-    rows = [[name, *(_format(column, result[column]) for column in columns)] for name, result in by_map.items()]
-    headers = ["map", *(column.replace("_", " ") for column in columns)]
+    rows = [[name, *(_format(column, result[column]) for column in columns)] for name, result in results.items()]
+    headers = [heading, *(column.replace("_", " ") for column in columns)]
     return tabulate([headers, *rows], tablefmt="plain", colalign=["left", *["right"] * 3], disable_numparse=True)
 
 

@@ -14,6 +14,7 @@ from mappo_tf.core import schema
 from mappo_tf.core.device_names import names_gpu
 from mappo_tf.core.errors import UserError, about_setting
 from mappo_tf.core.gpu_trial import auto_takes_gpu
+from mappo_tf.envs.opponents import evaluated_against
 from mappo_tf.envs.registry import SIMULATOR, backend_of, resolve_env
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac_backends import maps_in, stored_scenarios
@@ -104,6 +105,7 @@ def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
         kept = {name: before[name] for name in ("map", "scenario", "scenarios", "env_args", "team_reward")}
         kept |= {name: before[name] for name in ("episode_limit", "env_state", "env_check", "env_same_episodes")}
         kept |= {name: before[name] for name in ("smac", "hanabi", "pool", "eval")}
+        kept["opponent"] = evaluated_against(trained.opponent)
     elif backend.game and backend.game == trained.backend.game:
         shared = {name: before["smac"][name] for name in schema.fields_of(SmacOptions)}
         kept = {"map": trained.map, "smac": shared, "eval": {"episodes": trained.eval.episodes}}

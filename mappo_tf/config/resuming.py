@@ -13,6 +13,7 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import is_secret
+from mappo_tf.envs.opponents import proper_opponent
 from mappo_tf.envs.registry import resolve_env
 
 _DEVICE = ("device", "threads", "xla", "deterministic", "workers", "learners", "ray.")
@@ -26,6 +27,8 @@ def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapp
     given.pop("out", None)
     if "algo" in given:
         given["algo"] = algorithms.proper_name(given["algo"])
+    if "opponent" in given:
+        given["opponent"] = proper_opponent(given["opponent"])
     if "env" in given:
         given["env"] = resolve_env({"env": given["env"]})["env"]
     if given.get("map") is not None:

@@ -30,6 +30,7 @@ from mappo_tf.core.device_names import gpu_numbers, proper_device
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import hide, redact, secrets_in
 from mappo_tf.core.schema import list_setting, setting
+from mappo_tf.envs import opponents
 from mappo_tf.envs.backend import Backend
 from mappo_tf.envs.hanabi import HanabiOptions
 from mappo_tf.envs.policies import Grouping
@@ -46,6 +47,7 @@ _BACKEND_SETTINGS = (
     "scenario",
     "scenarios",
     "smac",
+    "opponent",
     "hanabi",
     "pool.processes",
     "pool",
@@ -89,6 +91,14 @@ class CheckpointConfig:
 
 
 @dataclass(frozen=True)
+class SelfPlayConfig:
+    """The earlier snapshots of itself that a team plays with `--opponent self`."""
+
+    pool: int = setting(8, "How many of the latest snapshots it plays.", least=1, most=64)
+    interval: int = setting(20_000, "Steps between snapshots.", least=1)
+
+
+@dataclass(frozen=True)
 class Config:
     """All the settings of one run. `load_config` makes it from flags, a file and a preset, and the run stores it.
 
@@ -102,6 +112,10 @@ class Config:
         "with commas between them."
     )
     env: str = setting(SIMULATOR.name, ENV_HELP)
+    opponent: str = setting(
+        opponents.DEFAULT,
+        "The simulator's enemy: default, focus, persistent, retreat, mixed, self, a run, or package.module:function.",
+    )
     env_args: dict[str, Any] = field(
         default_factory=dict, metadata={"help": "Keywords for your own env's factory, or a small game's rules."}
     )
@@ -163,6 +177,7 @@ class Config:
     g2anet: G2ANetConfig = field(default_factory=G2ANetConfig)
     advice: AdviceConfig = field(default_factory=AdviceConfig)
     cons: ConsConfig = field(default_factory=ConsConfig)
+    self_play: SelfPlayConfig = field(default_factory=SelfPlayConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     smac: GameOptions = field(default_factory=GameOptions)
@@ -176,11 +191,12 @@ class Config:
     parts: dict[str, Any] = field(default_factory=dict)
     """What a builder of the user's own gave to `build`: its parts by name, and any settings that it changed.
 
-    It has no flag: the trainer fills it.
+    Under `opponent` it also tells a trained opponent from others. It has no flag: the trainer fills it.
     """
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", proper_device(self.device))
+        object.__setattr__(self, "opponent", opponents.proper_opponent(self.opponent))
         self._check_backend()
         self._check_algorithm()
         self._check_workers()
@@ -220,14 +236,24 @@ class Config:
         """`maps`, and then `eval.maps`."""
         return self.maps + (self.eval.maps.split(",") if self.eval.maps else [])
 
+    @property
+    def for_evaluation(self) -> Self:
+        """The settings of the environments that evaluate during training."""
+        if self.opponent != opponents.SELF:
+            return self
+        return replace(self, opponent=opponents.evaluated_against(self.opponent), self_play=SelfPlayConfig())
+
     def for_map(self, name: str) -> Self:
         """The settings of one of the `evaluated_maps`, with its share of the environments and of the replay."""
         count = len(self.maps)
         if self.evaluated_maps == [name]:
             return self
         capacity = max(self.replay.capacity // count, 2) if self.algorithm.reads("replay") else self.replay.capacity
+        is_held_out = name not in self.maps
         return replace(
             self,
+            opponent=opponents.evaluated_against(self.opponent) if is_held_out else self.opponent,
+            self_play=SelfPlayConfig() if is_held_out else self.self_play,
             map=name,
             scenario=self.scenario if name == self.map else (self.scenarios | self.eval.scenarios).get(name),
             scenarios={},
@@ -389,6 +415,8 @@ class Config:
             if changed and not self.backend.reads(name):
                 envs = " or ".join(backend.label for backend in BACKENDS if backend.reads(name))
                 raise UserError(f"{changed} does not apply to --env {self.env}. Leave it out, or use {envs}.")
+        if self.opponent != opponents.SELF and (changed := _changed(self, "self_play")):
+            raise UserError(f"{changed} does not apply to --opponent {self.opponent}. Use --opponent self.")
         if len(self.maps) == 1:
             self.backend.check_settings(self.environment)
 

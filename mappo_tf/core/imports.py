@@ -11,7 +11,7 @@ from typing import Any
 
 from mappo_tf.core.errors import UserError, suggest
 
-_MAKES = {"env": "a new environment", "algo": "an algorithm"}
+_MAKES = {"env": "a new environment", "algo": "an algorithm", "opponent": "the enemy's actions"}
 
 
 def is_import_path(text: str) -> bool:

@@ -207,7 +207,7 @@ def check_machine(config: EnvConfig, *sizes: int) -> None:
 
 def check_importable(config: EnvConfig) -> None:
     """Refuse a factory that another process could not import."""
-    if config.env.startswith("__main__:"):
+    if config.env.startswith("__main__:") or config.opponent.startswith("__main__:"):
         raise UserError("A worker cannot import __main__. Move the factory to a module of its own, and name that.")
 
 

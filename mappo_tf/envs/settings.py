@@ -17,6 +17,7 @@ class EnvConfig:
     env: str
     map: str | None
     scenario: AnyScenario | None
+    opponent: str
     env_args: Mapping[str, Any]
     env_state: bool | None
     env_check: bool

@@ -12,6 +12,7 @@ from mappo_tf.core.machine import available_cores
 from mappo_tf.envs import battle
 from mappo_tf.envs.backend import Backend, Identity, InstallCheck, chosen_map
 from mappo_tf.envs.base import EnvSpec, VecEnv
+from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.maps import (
     built_in_maps,
     find_map,
@@ -22,6 +23,7 @@ from mappo_tf.envs.battle.maps import (
     v2_file,
 )
 from mappo_tf.envs.battle.ranges import LineUpRange
+from mappo_tf.envs.opponents import DEFAULT, SELF, evaluated_against
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac.v2 import AnyScenario, named_scenario
@@ -128,7 +130,7 @@ class SimulatorBackend(SmacBackend):
     """The built-in simulator of SMAC's battles."""
 
     name = "battle"
-    settings = ("map", "scenario", "scenarios", "smac")
+    settings = ("map", "scenario", "scenarios", "smac", "opponent")
     recording_formats = (".gif", ".mp4", ".html")
     allocates_batch_at_once = True
 
@@ -143,14 +145,31 @@ class SimulatorBackend(SmacBackend):
             threads=config.threads or available_cores(),
             heuristic=heuristic,
             start=indices.start,
+            opponent=config.opponent,
         )
 
     def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
-        return super().identity(config, env) | {"rules_version": battle.RULES_VERSION}
+        opponent = {} if config.opponent == DEFAULT else {"opponent": config.opponent}
+        return super().identity(config, env) | opponent | {"rules_version": battle.RULES_VERSION}
+
+    def check_settings(self, config: EnvConfig) -> None:
+        super().check_settings(config)
+        if config.opponent == SELF and not _is_even(scenario_of(config.map, config.scenario)):
+            raise UserError(
+                f"A team can play itself only where both sides are alike, and on {config.map} they are not. "
+                "Choose an even map, or a run as the opponent."
+            )
+
+    def task_arguments(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Results against different opponents are of different tasks."""
+        opponent = evaluated_against(settings["opponent"])
+        return super().task_arguments(settings) | ({} if opponent == DEFAULT else {"opponent": opponent})
 
     def describe(self, identity: Identity, spec: EnvSpec) -> str:
         rules = f"rules version {identity['rules_version']}"
-        return f"{identity['map']} in the built-in battle simulator ({rules}), not StarCraft II{_bug_note(identity)}"
+        against = f" against {identity['opponent']}" if "opponent" in identity else ""
+        battles = identity["map"] + against
+        return f"{battles} in the built-in battle simulator ({rules}), not StarCraft II{_bug_note(identity)}"
 
     def heading(self, env: str, versions: str, difficulty: str) -> str:
         return f"Built-in simulator (rules version {versions or 'unknown'}), not StarCraft II"
@@ -243,6 +262,11 @@ def version_of(map_name: str | None, scenario: AnyScenario | None) -> int:
 def version_in(settings: Mapping[str, Any]) -> int:
     """The same from settings in which the scenario may be flattened too."""
     return 2 if settings.get("scenario.race") else version_of(settings["map"], settings.get("scenario"))
+
+
+def _is_even(scenario: AnyScenario) -> bool:
+    counts = [[scenario.most_of(name, enemy) for name in unit_types()] for enemy in (False, True)]
+    return counts[0] == counts[1]
 
 
 def _changed_view(options: Mapping[str, Any], version: int) -> dict[str, Any]:

@@ -13,27 +13,34 @@ from mappo_tf.core.state import unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.base import Episode, VecEnv
 from mappo_tf.envs.battle.vec_env import Heuristic
+from mappo_tf.envs.opponents import DEFAULT
 from mappo_tf.envs.registry import SIMULATOR, version_change
 from mappo_tf.envs.smac.encoding import STATISTICS
 from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
 from mappo_tf.inference.environments import AssessmentEnvs
-from mappo_tf.inference.policy import restore_actor
 from mappo_tf.inference.replays import check_request, follow_game, record_again
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runs.metrics import average
+from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.env_extras import RestartsProcesses
 from mappo_tf.runtime.evaluator import FirstLegalActor, play
-from mappo_tf.runtime.fitting import why_actor_misfits
+from mappo_tf.runtime.fitting import restore_actor, why_actor_misfits
 from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.viewer.files import RecordRequest
 
 
-def of_run(run: SavedRun, config: Config, record: RecordRequest | None, per_episode: bool = False) -> dict[str, Any]:
+def of_run(
+    run: SavedRun,
+    config: Config,
+    record: RecordRequest | None,
+    per_episode: bool = False,
+    opponent: TrainedOpponent | None = None,
+) -> dict[str, Any]:
     """`config` says where to play, on which seed and for how many episodes."""
     is_own_task = (config.env, config.env_args) == (run.config.env, run.config.env_args)
     persistent = unnest("persistent/evaluation", run.checkpoint) if is_own_task else {}
     environment = dataclasses.replace(config.environment, algorithm_uses_state=run.config.algorithm_uses_state)
-    envs = AssessmentEnvs(environment, config.eval.size, _seed(config), persistent=persistent)
+    envs = AssessmentEnvs(environment, config.eval.size, _seed(config), opponent=opponent, persistent=persistent)
     identity, metrics = _assess(config, envs, run, record, per_episode)
     if change := version_change(run.checkpoint["progress"]["environments"][-1], identity):
         warnings.warn(change, stacklevel=1)
@@ -42,6 +49,8 @@ def of_run(run: SavedRun, config: Config, record: RecordRequest | None, per_epis
         result["trained_env"] = run.config.env
     if run.config.map != config.map:
         result["trained_map"] = run.config.map
+    if run.config.backend is config.backend and run.config.opponent != config.opponent:
+        result["trained_against"] = run.config.parts.get("opponent", run.config.opponent)
     result["algo"] = run.config.algo
     if run.config.comm != "none":
         result["comm"] = run.config.comm
@@ -49,11 +58,15 @@ def of_run(run: SavedRun, config: Config, record: RecordRequest | None, per_epis
 
 
 def of_heuristic(
-    config: Config, heuristic: Heuristic, record: RecordRequest | None, per_episode: bool = False
+    config: Config,
+    heuristic: Heuristic,
+    record: RecordRequest | None,
+    per_episode: bool = False,
+    opponent: TrainedOpponent | None = None,
 ) -> dict[str, Any]:
     if config.backend is not SIMULATOR:
         raise UserError(f"The heuristic plays in the simulator only, not in {config.env}. Use --env battle.")
-    envs = AssessmentEnvs(config.environment, config.eval.size, _seed(config), heuristic)
+    envs = AssessmentEnvs(config.environment, config.eval.size, _seed(config), heuristic, opponent)
     identity, metrics = _assess(config, envs, None, record, per_episode)
     return {**identity, "algo": f"{heuristic} heuristic", **metrics}
 
@@ -64,6 +77,13 @@ def over_maps(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
     by_map = {result["map"]: {name: result[name] for name in statistics} for result in results}
     common = {name: value for name, value in results[0].items() if all(x.get(name) == value for x in results)}
     return {**common, "map": ",".join(by_map), **average(list(by_map.values())), "maps": by_map}
+
+
+def over_opponents(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The results against several opponents, each under its name. They have no mean."""
+    by_opponent = {result.get("opponent", DEFAULT): result for result in results}
+    about = ("checkpoint", "env", "map", "rules_version", "algo", "step", "episodes", "seed")
+    return {**{name: x for name, x in results[0].items() if name in about}, "opponents": by_opponent}
 
 
 def _assess(
@@ -83,6 +103,8 @@ def _assess(
                     )
                 device = stack.enter_context(using_device(config))
                 actor = restore_actor(run, env.spec, device.xla)
+            elif envs.opponent:
+                stack.enter_context(using_device(config))
             if record and isinstance(env, StarCraftVecEnv):
                 watched, save = follow_game(record, envs, env, actor)
                 episodes = play(env, watched, count, envs.seed, by_agent=per_episode)
@@ -91,6 +113,8 @@ def _assess(
             else:
                 episodes = play(env, actor, count, envs.seed, by_agent=per_episode)
             identity = config.backend.identity(config.environment, env)
+            if envs.opponent:
+                identity["opponent"] = envs.opponent.label
             metrics = _metrics(config, env, episodes, per_episode)
         if record:  # the batch is closed first, as its simulator may allow no other beside it
             record_again(record, envs, actor, episodes)

@@ -11,7 +11,9 @@ from mappo_tf.envs.battle.vec_env import Heuristic
 from mappo_tf.envs.registry import SIMULATOR, UserBackend, backend_of, check_machine, make_env
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.vector.slot import Watcher
+from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.env_extras import restore_persistent_state
+from mappo_tf.runtime.opponents import seat
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class AssessmentEnvs:
     size: int
     seed: int
     heuristic: Heuristic | None = None
+    opponent: TrainedOpponent | None = None
     persistent: State = field(default_factory=dict)
     """What the run's own evaluation environments kept between episodes, such as a level that a callback gave them."""
 
@@ -50,4 +53,4 @@ class AssessmentEnvs:
     def _opened(self, env: VecEnv) -> Iterator[VecEnv]:
         with contextlib.closing(env):
             restore_persistent_state(env, self.persistent)
-            yield env
+            yield seat(self.opponent, env)

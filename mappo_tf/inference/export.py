@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.quiet_import import load_tensorflow
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.inference.policy import restore_actor, spec_to_play
+from mappo_tf.inference.policy import spec_to_play
 from mappo_tf.runs.files import write_json
 from mappo_tf.runs.folder import SavedRun
+from mappo_tf.runtime.fitting import restore_actor
 from mappo_tf.runtime.process_setup import device_for_acting
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mappo_tf.algorithms.base import Actor, Decision
+from mappo_tf.algorithms.base import Decision
 from mappo_tf.buffers.rollout import Arrays
 from mappo_tf.config.loading import eval_config
 from mappo_tf.core.errors import UserError
@@ -19,21 +19,9 @@ from mappo_tf.inference.preferences import Samples, preferences_of
 from mappo_tf.inference.teams import Keys, Team, TeamConverter, keys_of
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.trust import code_of, require_trust
-from mappo_tf.runtime.building import make_actor, spec_of_map
-from mappo_tf.runtime.fitting import weights_for_team, why_actor_misfits
+from mappo_tf.runtime.building import spec_of_map
+from mappo_tf.runtime.fitting import restore_actor, why_actor_misfits
 from mappo_tf.runtime.process_setup import device_for_acting
-
-
-def restore_actor(run: SavedRun, spec: EnvSpec | None = None, xla: bool = False) -> Actor:
-    """The run's actor with the checkpoint's weights. No learner or buffer is built.
-
-    `spec` is that of the environment to be played, whose team may be of another size.
-    """
-    if spec is None or (spec.n_agents == run.spec.n_agents and not run.config.network.general):
-        spec = run.spec
-    algorithm = make_actor(run.config.for_map(run.config.maps[0]), spec, xla)
-    algorithm.weights.set_state(weights_for_team(run, spec, algorithm.weights.get_state()))
-    return algorithm.actor
 
 
 def spec_to_play(run: SavedRun, map_name: str | None) -> EnvSpec:

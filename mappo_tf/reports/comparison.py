@@ -16,6 +16,7 @@ from mappo_tf.reports.fidelity import rules_caution
 from mappo_tf.reports.finding import read_runs
 from mappo_tf.reports.groups import SeedGroup, group_runs
 from mappo_tf.reports.naming import read_methods
+from mappo_tf.reports.opponents import Tested, read_tested
 from mappo_tf.reports.statistics import ENOUGH_SEEDS, FEWEST_SEEDS
 from mappo_tf.reports.styles import LineStyle, assign_styles
 from mappo_tf.reports.tasks import Environment
@@ -31,6 +32,8 @@ class Comparison:
     notes: list[str]
     left_out: list[str]
     """Those of the notes that name a run which is in no group."""
+    tested: list[Tested]
+    """The runs' results against other opponents."""
 
     @property
     def environments(self) -> dict[Environment, list[TaskResults]]:
@@ -70,7 +73,8 @@ def compare(
     for results in tasks:
         notes.extend(_task_notes(results))
     notes.extend(_environment_notes(tasks))
-    return Comparison(tasks, aggregates, list(dict.fromkeys(left_out + notes)), left_out)
+    tested = read_tested(tasks, notes)
+    return Comparison(tasks, aggregates, list(dict.fromkeys(left_out + notes)), left_out, tested)
 
 
 def cautions(tasks: Sequence[TaskResults]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from mappo_tf.reports.aggregates import SHARES, THRESHOLDS, AcrossMaps
 from mappo_tf.reports.comparison import Comparison
 from mappo_tf.reports.groups import SeedGroup
+from mappo_tf.reports.opponents import Tested
 from mappo_tf.reports.statistics import Estimate
 from mappo_tf.reports.words import format_settings
 
@@ -29,6 +30,8 @@ def to_csv_files(comparison: Comparison) -> dict[str, bytes]:
         for metric, method in itertools.product(across.metrics, across.methods):
             for name, record in _across_maps_records(across, method, metric):
                 tables[name].append(record)
+    for each in comparison.tested:
+        tables["opponents.csv"].append(_opponent_record(each))
     return {name: _to_csv(records) for name, records in tables.items()}
 
 
@@ -61,6 +64,18 @@ def _run_records(group: SeedGroup, metric: str) -> list[Record]:
         }
         for run in group.runs
     ]
+
+
+def _opponent_record(tested: Tested) -> Record:
+    return {
+        "run": tested.run.name,
+        **_group_names(tested.group),
+        "seed": tested.run.seed,
+        "trained_against": tested.trained_against,
+        "tested_against": tested.tested_against,
+        "win_rate": tested.result.win_rate,
+        "episodes": tested.result.episodes,
+    }
 
 
 def _across_maps_records(across: AcrossMaps, method: str, metric: str) -> Iterator[tuple[str, Record]]:

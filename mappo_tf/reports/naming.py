@@ -12,6 +12,7 @@ from mappo_tf.config.schedules import SCALED
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.envs.opponents import SELF
 from mappo_tf.reports.results import LENGTH, TRAINED_ON, Run, preset_settings
 from mappo_tf.reports.styles import to_colour
 from mappo_tf.reports.tasks import Task
@@ -150,6 +151,8 @@ def _telling_settings(experiments: Sequence[Run]) -> dict[Run, dict[str, Any]]:
             if not run.label.name:
                 names.update(between_algorithms[run.task])
                 named[run].update(name for name, usual in _USUAL_START.items() if run.settings.get(name) != usual)
+                if run.settings["opponent"] == SELF:  # its task names the opponent that it was evaluated against
+                    named[run].add("opponent")
         for name in names:
             for run in _runs_that_name(name, family):
                 named[run].add(name)

@@ -8,7 +8,7 @@ import jinja2
 
 from mappo_tf.reports.aggregates import AcrossMaps
 from mappo_tf.reports.comparison import Comparison
-from mappo_tf.reports.tables import LEGEND, across_maps_tables, runs_table, score_tables
+from mappo_tf.reports.tables import LEGEND, across_maps_tables, opponent_tables, runs_table, score_tables
 from mappo_tf.reports.tasks import Task
 
 
@@ -29,7 +29,7 @@ def to_html(
     sections = [
         {
             "heading": str(environment),
-            "score_tables": score_tables(tasks),
+            "score_tables": score_tables(tasks) + opponent_tables(comparison, environment),
             "across_maps": [
                 (across_maps_tables(across), aggregates[across]) for across in comparison.across(environment)
             ],

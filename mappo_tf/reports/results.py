@@ -159,13 +159,18 @@ def settings_of(config: Config) -> dict[str, Any]:
     """What defines an experiment: the settings that are fixed on resuming, and its length, start, lag and parts."""
     settings = fixed_settings(config) | schema.flatten(json.loads(json.dumps(config.parts)), "parts.")
     settings |= {
+        "opponent": config.parts.get("opponent", config.opponent),
         "steps": config.steps,
         "episodes": config.episodes,
         "preset": config.preset,
         "init_from": config.init_from,
         "ray.lag": config.ray.lag,
     }
-    return {name: value for name, value in settings.items() if name != "seed" and not name.startswith(_LOGGING)}
+    return {
+        name: value
+        for name, value in settings.items()
+        if name not in ("seed", "parts.opponent") and not name.startswith(_LOGGING)
+    }
 
 
 def default_settings() -> dict[str, Any]:

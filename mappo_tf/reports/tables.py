@@ -1,19 +1,24 @@
 """A comparison's tables, rounded for people to read, and their Markdown."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from tabulate import tabulate
 
+from mappo_tf.envs.opponents import SCRIPTS
 from mappo_tf.reports.aggregates import MEASURES, AcrossMaps
 from mappo_tf.reports.budgets import TaskResults
 from mappo_tf.reports.comparison import Comparison, cautions
 from mappo_tf.reports.curves import METRICS
 from mappo_tf.reports.differences import differences
 from mappo_tf.reports.groups import SeedGroup
+from mappo_tf.reports.opponents import Tested
 from mappo_tf.reports.results import Run
 from mappo_tf.reports.statistics import Estimate
+from mappo_tf.reports.tasks import Environment
 from mappo_tf.reports.words import format_settings, printable
 
 LEGEND = (
@@ -84,6 +89,48 @@ def across_maps_tables(across: AcrossMaps) -> list[ReportTable]:
     return tables
 
 
+def opponent_tables(comparison: Comparison, environment: Environment) -> list[ReportTable]:
+    """Each method against the scripts, and each run against the other runs, as far as they have been evaluated."""
+    tested = [each for each in comparison.tested if each.run.task.environment == environment]
+    tables = []
+    if scripted := [each for each in tested if not each.result.is_trained]:
+        tables.append(_robustness_table(scripted))
+    by_map = defaultdict(list)
+    for each in tested:
+        if each.result.is_trained:
+            by_map[each.run.task.map].append(each)
+    return tables + [_cross_play_table(name, on_map) for name, on_map in by_map.items()]
+
+
+def _robustness_table(tested: Sequence[Tested]) -> ReportTable:
+    order = {name: k for k, name in enumerate(SCRIPTS)}
+    opponents = sorted({each.tested_against for each in tested}, key=lambda name: (order.get(name, len(order)), name))
+    rows = []
+    for group in dict.fromkeys(each.group for each in tested):
+        own = [each for each in tested if each.group is group]
+        seeds = len({each.run for each in own})
+        rates = [[each.result.win_rate for each in own if each.tested_against == name] for name in opponents]
+        cells = [f"{fmean(x):.1%}" + ("" if len(x) == seeds else f" ({len(x)})") if x else _NO_VALUE for x in rates]
+        worst = f"{min(map(fmean, rates)):.1%}" if all(rates) else _NO_VALUE
+        rows.append([group.task.map, group.label, own[0].trained_against, str(seeds), *cells, worst])
+    remark = (
+        "Each is the mean win rate of the seeds' last checkpoints. Brackets count the seeds where some are missing."
+    )
+    headings = ["Map", "Method", "Trained against"], ["Seeds", *opponents, "Worst"]
+    return ReportTable("Win rates by the opponent tested against", *headings, rows, [remark])
+
+
+def _cross_play_table(name: str, tested: Sequence[Tested]) -> ReportTable:
+    opponents = sorted({each.tested_against for each in tested})
+    rows = []
+    for run in sorted({each.run for each in tested}, key=lambda run: run.name):
+        own = {each.tested_against: each for each in tested if each.run is run}
+        cells = [f"{own[x].result.win_rate:.1%}" if x in own else _NO_VALUE for x in opponents]
+        rows.append([run.name, next(iter(own.values())).trained_against, *cells])
+    remark = "A row's run plays the allies, and a column's the enemy. Draws and time-outs are wins for neither."
+    return ReportTable(f"Cross-play on {name}", ["Run", "Trained against"], opponents, rows, [remark])
+
+
 def runs_table(tasks: Sequence[TaskResults]) -> ReportTable:
     rows: list[list[str]] = []
     for results in tasks:
@@ -99,7 +146,7 @@ def to_markdown(comparison: Comparison, for_terminal: bool = False) -> str:
     blocks = []
     for environment, tasks in comparison.environments.items():
         blocks.append(f"## {escape(str(environment))}")
-        tables = score_tables(tasks)
+        tables = score_tables(tasks) + opponent_tables(comparison, environment)
         tables += [table for across in comparison.across(environment) for table in across_maps_tables(across)]
         for table in tables:
             blocks.append(f"### {escape(table.title)}")
@@ -197,7 +244,9 @@ def _rounded(value: float | None, metric: str) -> str:
 def _markdown_table(table: ReportTable, escape: Callable[[str], str]) -> str:
     """tabulate must not parse numbers, or it would rewrite a map named 1e3, and drop the zeros of 10.00."""
     rows = [[escape(cell) for cell in row] for row in table.rows]
-    return tabulate(rows, table.headings, tablefmt="pipe", colalign=table.alignments, disable_numparse=True)
+    return tabulate(
+        rows, list(map(escape, table.headings)), tablefmt="pipe", colalign=table.alignments, disable_numparse=True
+    )
 
 
 def _escaped(text: str) -> str:

@@ -16,6 +16,7 @@ from mappo_tf.core.other_trainers import ENVIRONMENTS
 from mappo_tf.core.places import naming_lines
 from mappo_tf.core.yaml_files import read_yaml, to_yaml
 from mappo_tf.envs.battle.maps import is_scenario_file, split_maps
+from mappo_tf.envs.opponents import SELF, kind_of
 from mappo_tf.envs.registry import SIMULATOR, backend_of
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.runs.migrations import FORMAT, migrate
@@ -24,6 +25,8 @@ from mappo_tf.runs.trust import code_in, code_of, require_trust
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
+OPPONENT = "opponent"
+"""The folder in which a run keeps its copy of a trained opponent."""
 
 _ALWAYS_STORED = ("map", "algo", "seed", "ppo", "network", "smac")
 
@@ -49,7 +52,16 @@ def as_layer(settings: Mapping[str, Any]) -> dict[str, Any]:
 def load_layers(from_file: dict[str, Any], from_flags: dict[str, Any], trust: bool = False) -> Config:
     """Like `load_config`, from two results of `as_layer`."""
     _refuse_other_trainers_values(from_file | from_flags)
-    return resolve_config(from_file, from_flags, _source_config(from_file | from_flags, trust))
+    config = resolve_config(from_file, from_flags, _source_config(from_file | from_flags, trust))
+    if kind_of(config.opponent) == "run":
+        trust_opponent(folder_of(config.opponent), trust)
+    return config
+
+
+def trust_opponent(run: Path, trust: bool) -> None:
+    """A trained opponent may have an algorithm of its own, whose code then builds its actor."""
+    if (run / CONFIG).is_file():
+        require_trust(run, code_of(read_stored(run / CONFIG), "algo"), trust)
 
 
 def load_resumed(
@@ -61,6 +73,7 @@ def load_resumed(
     from_file = {} if file is None else _trusted_settings(read_yaml(Path(file)), Path(file), from_flags, trust)
     config = resume_config(stored, from_file, from_flags)
     require_trust(run, [code for code in code_of(stored) if code in code_of(config)], trust)
+    trust_opponent(run / OPPONENT, trust)
     return config
 
 
@@ -91,6 +104,8 @@ def as_hparams(config: Config) -> dict[str, bool | int | float | str]:
         section = name.partition(".")[0]
         if section in ("commnet", "g2anet"):
             return section == config.comm
+        if section == "self_play":
+            return config.opponent == SELF
         if section in schema.fields_of(EnvConfig) and section != "env" and not config.backend.reads(name):
             return False
         return section not in ("scenario", "scenarios", "episode_log") and config.algorithm.reads(name)

@@ -25,7 +25,7 @@ from mappo_tf.core.redaction import redact
 from mappo_tf.core.state import Segment, State
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs.checkpoints import Checkpoints
-from mappo_tf.runs.config_files import CONFIG, SUMMARY, read_stored, to_stored
+from mappo_tf.runs.config_files import CONFIG, OPPONENT, SUMMARY, read_stored, to_stored
 from mappo_tf.runs.events import PREFIX
 from mappo_tf.runs.files import write_atomically, write_json
 from mappo_tf.runs.launches import this_launch
@@ -36,7 +36,7 @@ from mappo_tf.runs.tables import Table
 
 CHECKPOINTS = "checkpoints"
 _TABLES = ("train.csv", "eval.csv", "episodes.csv")
-_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, *_TABLES, f"{PREFIX}*.mappo_tf")
+_CONTENTS = (CONFIG, SUMMARY, CHECKPOINTS, f"{OPPONENT}/{CONFIG}", *_TABLES, f"{PREFIX}*.mappo_tf")
 
 
 class SavedRun(NamedTuple):
@@ -50,6 +50,19 @@ class SavedRun(NamedTuple):
     def spec(self) -> EnvSpec:
         """The spec of the environment that it was trained on."""
         return EnvSpec.from_plain(self.checkpoint["spec"])
+
+    def for_acting(self) -> Self:
+        """With only what a policy needs."""
+        kept = ("settings", "spec", "progress", "weights/")
+        return self._replace(checkpoint={name: x for name, x in self.checkpoint.items() if name.startswith(kept)})
+
+    def write(self, path: Path) -> None:
+        """Make a folder that `RunFolder.read` reads, or finish one that a kill has interrupted."""
+        checkpoints = Checkpoints(path / CHECKPOINTS)
+        if self.step not in checkpoints.steps():
+            checkpoints.save(self.step, self.checkpoint)
+        checkpoints.mark_best(self.step)
+        write_atomically(path / CONFIG, to_stored(self.config).encode())
 
 
 class RunFolder:

@@ -119,9 +119,16 @@ def _progress_from_2(progress: Values) -> Values:
     return progress | {"environments": [x | bug if x.get("env") == "smacv2" else x for x in progress["environments"]]}
 
 
+def _checkpoint_from_3(state: Values) -> Values:
+    """A unit now says whether the built-in AI runs it, which until format 4 went with its side."""
+    sides = {name: x for name, x in state.items() if name.endswith("units/enemy")}
+    return state | {f"{name.removesuffix('enemy')}built_in_ai": x for name, x in sides.items()}
+
+
 MIGRATIONS = [
     Migration(config=_config_from_1, checkpoint=_checkpoint_from_1, summary=_progress_from_1),
     Migration(config=_config_from_2, checkpoint=_checkpoint_from_2, summary=_progress_from_2),
+    Migration(checkpoint=_checkpoint_from_3),
 ]
 """The first leads from format 1 to format 2."""
 

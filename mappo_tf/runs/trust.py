@@ -18,6 +18,7 @@ import platformdirs
 from mappo_tf.algorithms.registry import ALGORITHMS
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
+from mappo_tf.envs.opponents import DEFAULT, kind_of
 from mappo_tf.envs.registry import backend_of
 
 
@@ -46,7 +47,7 @@ class Code(NamedTuple):
 
 
 def code_of(config: HasSettings, *settings: str) -> list[Code]:
-    """The code that these settings name. By default all three count: `env`, `algo` and `ray.address`."""
+    """The code that these settings name. By default all count: `env`, `algo`, `opponent` and `ray.address`."""
     return [code for code in code_in(config.as_layer()) if not settings or code.setting in settings]
 
 
@@ -57,6 +58,8 @@ def code_in(layer: Mapping[str, Any]) -> list[Code]:
         found.append(Code("env", layer["env"], layer.get("env_args", {})))
     if "algo" in layer and layer["algo"] not in ALGORITHMS:
         found.append(Code("algo", layer["algo"], layer.get("algo_args", {})))
+    if kind_of(layer.get("opponent", DEFAULT).strip()) == "function":
+        found.append(Code("opponent", layer["opponent"].strip(), {}))
     address = layer.get("ray", {}).get("address")
     if address not in (None, "auto"):
         found.append(Code("ray.address", address, {}))

@@ -114,9 +114,11 @@ def _sections(config: Config) -> dict[str, Any]:
     return {name: getattr(config, name) for name in config.algorithm.sections}
 
 
-def as_built(config: Config, algorithm: Algorithm) -> Config:
-    """The settings to store. They name the user's parts, and any settings that the user's builder has changed."""
+def as_built(config: Config, algorithm: Algorithm, opponent: str | None = None) -> Config:
+    """The settings to store. They name the user's parts, any that their builder has changed, and a trained opponent."""
     parts: dict[str, Any] = dict(algorithm.parts)
+    if opponent:
+        parts["opponent"] = opponent
     asked = fixed_settings(config)
     used = fixed_settings(algorithm.config or config)
     if changed := {name: value for name, value in used.items() if value != asked.get(name)}:

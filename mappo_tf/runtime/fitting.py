@@ -6,11 +6,13 @@ import re
 import numpy as np
 from gymnasium.spaces import flatdim
 
+from mappo_tf.algorithms.base import Actor
 from mappo_tf.core.state import State, unnest
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.policies import spaces_of
 from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.folder import SavedRun
+from mappo_tf.runtime.building import make_actor
 
 _CENTRAL = re.compile(r"([^/]*/)?[^/]*(critic|mixer)[^/]*/")
 """The start of the names of a critic's or a mixer's weights."""
@@ -55,6 +57,18 @@ def weights_for_team(run: SavedRun, spec: EnvSpec, new: State) -> State:
     replaced = tuple({match[0] for name in changed if (match := _CENTRAL.match(name))})
     kept = {name: value for name, value in stored.items() if not name.startswith(replaced)}
     return kept | {name: value for name, value in new.items() if name.startswith(replaced)}
+
+
+def restore_actor(run: SavedRun, spec: EnvSpec | None = None, xla: bool = False) -> Actor:
+    """The run's actor with the checkpoint's weights. No learner or buffer is built.
+
+    `spec` is that of the environment to be played, whose team may be of another size.
+    """
+    if spec is None or (spec.n_agents == run.spec.n_agents and not run.config.network.general):
+        spec = run.spec
+    algorithm = make_actor(run.config.for_map(run.config.maps[0]), spec, xla)
+    algorithm.weights.set_state(weights_for_team(run, spec, algorithm.weights.get_state()))
+    return algorithm.actor
 
 
 def overlooked_its_state(run: SavedRun) -> bool:

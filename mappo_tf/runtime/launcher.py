@@ -12,6 +12,7 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.backend import Identity
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.registry import check_machine
+from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.building import make_actor
 from mappo_tf.runtime.collector import RolloutSource
 from mappo_tf.runtime.env_extras import HoldsUserEnvs, restarts_of
@@ -19,6 +20,7 @@ from mappo_tf.runtime.evaluator import Evaluator
 from mappo_tf.runtime.local_evaluator import LocalEvaluator
 from mappo_tf.runtime.maps import Envs, identity_of, make_collector, open_envs
 from mappo_tf.runtime.overlap import OverlappingCollector
+from mappo_tf.runtime.self_play import with_pool
 from mappo_tf.runtime.user_envs import LocalEnvs
 
 
@@ -40,10 +42,10 @@ class Launcher(Protocol):
 
 
 @contextlib.contextmanager
-def open_launcher(config: Config) -> Iterator[Launcher]:
+def open_launcher(config: Config, opponent: TrainedOpponent | None = None) -> Iterator[Launcher]:
     with contextlib.ExitStack() as stack:
         if not config.workers:
-            yield LocalLauncher(config, stack)
+            yield LocalLauncher(config, opponent, stack)
             return
         if importlib.util.find_spec("ray") is None:
             raise UserError(
@@ -51,18 +53,21 @@ def open_launcher(config: Config) -> Iterator[Launcher]:
             )
         from mappo_tf.runtime.cluster.launcher import RayLauncher
 
-        yield RayLauncher(config, stack)
+        yield RayLauncher(config, opponent, stack)
 
 
 class LocalLauncher:
     """Keeps the training and the evaluation environments with the trainer. `stack` closes them."""
 
-    def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
+    def __init__(self, config: Config, opponent: TrainedOpponent | None, stack: contextlib.ExitStack) -> None:
         self._config = config
+        self._opponent = opponent
         self._stack = stack
         check_machine(config.environment, config.envs, config.eval.size * len(config.evaluated_maps))
-        self._training_env = self._open_env("training", config.maps, config.envs // len(config.maps))
-        self._evaluation_env = self._open_env("evaluation", config.evaluated_maps, config.eval.size)
+        self._training_env = self._open_env(config, "training", config.maps, config.envs // len(config.maps))
+        self._evaluation_env = self._open_env(
+            config.for_evaluation, "evaluation", config.evaluated_maps, config.eval.size
+        )
         self.spec = self._training_env.spec
         self.training_envs: HoldsUserEnvs = LocalEnvs(self._training_env)
 
@@ -73,7 +78,7 @@ class LocalLauncher:
     def build(self, algorithm: Algorithm, xla: bool) -> tuple[Algorithm, RolloutSource, Evaluator]:
         config = self._config
         evaluator = LocalEvaluator(config, self._evaluation_env, algorithm)
-        acting = make_actor(config, self.spec, xla) if config.overlap else algorithm
+        acting = with_pool(make_actor(config, self.spec, xla), config) if config.overlap else algorithm
         collector = make_collector(config, self._training_env, self._observation, acting, config.seed)
         if config.overlap:
             return algorithm, OverlappingCollector(collector, acting, algorithm, config.threads != 1), evaluator
@@ -82,7 +87,7 @@ class LocalLauncher:
     def count_restarts(self) -> int:
         return restarts_of(self._training_env) + restarts_of(self._evaluation_env)
 
-    def _open_env(self, role: str, maps: list[str], size: int) -> Envs:
-        env = open_envs(self._config, maps, range(size), derive_seed(self._config.seed, role))
+    def _open_env(self, config: Config, role: str, maps: list[str], size: int) -> Envs:
+        env = open_envs(config, maps, range(size), derive_seed(config.seed, role), self._opponent)
         self._stack.callback(env.close)
         return env

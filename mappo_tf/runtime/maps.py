@@ -13,21 +13,26 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.backend import Identity
 from mappo_tf.envs.base import EnvSpec, Episode, Observation, VecEnv
 from mappo_tf.envs.registry import make_env
+from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.collector import Collector, RolloutSource
 from mappo_tf.runtime.env_extras import replay_of, restarts_of
 from mappo_tf.runtime.evaluator import play
+from mappo_tf.runtime.opponents import seat, second_team_of
+from mappo_tf.runtime.self_play import Pool, PoolPlayer
 
 
 class MapEnvs:
     """A batch of environments for each map. `spec` is that of the first."""
 
-    def __init__(self, config: Config, names: list[str], indices: range, seed: int) -> None:
+    def __init__(
+        self, config: Config, names: list[str], indices: range, seed: int, opponent: TrainedOpponent | None
+    ) -> None:
         self._config = config
         with contextlib.ExitStack() as stack:
             self.by_map: dict[str, VecEnv] = {}
             for name in names:
                 env = make_env(config.for_map(name).environment, indices, seed_for(name, seed))
-                self.by_map[name] = stack.enter_context(contextlib.closing(env))
+                self.by_map[name] = seat(opponent, stack.enter_context(contextlib.closing(env)))
             self.close = stack.pop_all().close
         self._first = self.by_map[names[0]]
         self.spec: EnvSpec = self._first.spec
@@ -80,11 +85,13 @@ def seed_for(name: str, seed: int) -> int:
     return derive_seed(seed, "map", name)
 
 
-def open_envs(config: Config, names: list[str], indices: range, seed: int) -> Envs:
+def open_envs(
+    config: Config, names: list[str], indices: range, seed: int, opponent: TrainedOpponent | None = None
+) -> Envs:
     """Those with these indices on each of the named maps."""
     if len(names) > 1:
-        return MapEnvs(config, names, indices, seed)
-    return make_env(config.for_map(names[0]).environment, indices, seed)
+        return MapEnvs(config, names, indices, seed, opponent)
+    return seat(opponent, make_env(config.for_map(names[0]).environment, indices, seed))
 
 
 def identity_of(config: Config, envs: Envs) -> Identity:
@@ -94,7 +101,11 @@ def identity_of(config: Config, envs: Envs) -> Identity:
 def make_collector(
     config: Config, envs: Envs, observation: Any, algorithm: Algorithm, seed: int, indices: range | None = None
 ) -> RolloutSource:
-    """`observation` is what `envs.reset` returned."""
+    """`observation` is what `envs.reset` returned. In self-play, this also gives the enemy's side its player."""
+    if isinstance(algorithm.briefing, Pool):
+        for name, env in (envs.by_map if isinstance(envs, MapEnvs) else {config.maps[0]: envs}).items():
+            player = PoolPlayer(algorithm.briefing, config.for_map(name), env.spec, indices or range(env.size))
+            second_team_of(env).player = player
     if not isinstance(envs, MapEnvs):
         return Collector(envs, observation, algorithm.actor, seed, indices, config.envs)
     return MapsCollector(

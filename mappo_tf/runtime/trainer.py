@@ -22,11 +22,12 @@ from mappo_tf.envs.backend import Identity
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.faults import CannotResume
 from mappo_tf.envs.registry import make_env, version_change
-from mappo_tf.runs.config_files import as_hparams, load_config, load_resumed, to_stored
+from mappo_tf.runs.config_files import OPPONENT, as_hparams, load_config, load_resumed, to_stored
 from mappo_tf.runs.files import write_atomically
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.healers import has_wrong_healers, with_right_healers
 from mappo_tf.runs.metrics import Metrics
+from mappo_tf.runs.opponents import read_opponent
 from mappo_tf.runs.trust import code_of, remember
 from mappo_tf.runtime import tracking
 from mappo_tf.runtime.announcing import describe_built, describe_rates, describe_training
@@ -42,6 +43,7 @@ from mappo_tf.runtime.loop import Loop
 from mappo_tf.runtime.picture import PictureUpdater
 from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.runtime.progress import Counters, Progress, SummaryWriter
+from mappo_tf.runtime.self_play import with_pool
 from mappo_tf.runtime.signals import stopping_on_signals
 from mappo_tf.runtime.user_callbacks import RunHandle, UserCallbacks
 
@@ -78,6 +80,7 @@ class Trainer:
         self._init_from: SavedRun | None = None
         if self._saved is None and self.config.init_from is not None:
             self._init_from = RunFolder.existing(self.config.init_from).read("last")
+        self._opponent = read_opponent(self.config, keeper=self._folder.path if _resume_point else None)
         self._spec: EnvSpec | None = None
         self._has_run = False
 
@@ -154,7 +157,7 @@ class Trainer:
         if self._resume_point:
             stack.enter_context(self._resume_point.locked())
 
-        launcher = stack.enter_context(open_launcher(config))
+        launcher = stack.enter_context(open_launcher(config, self._opponent))
         spec = launcher.spec
         self._check(spec)
         identity = launcher.start(self._training_seed())
@@ -163,9 +166,9 @@ class Trainer:
         device = stack.enter_context(using_device(config))
         for line in describe_training(config, spec, device):
             say(line)
-        algorithm = make_algorithm(config, spec, device.xla)
+        algorithm = with_pool(make_algorithm(config, spec, device.xla), config)
         if not self._saved:
-            self.config = config = as_built(config, algorithm)
+            self.config = config = as_built(config, algorithm, self._opponent.label if self._opponent else None)
         for line in describe_built(config, spec):
             say(line)
         if self._init_from:
@@ -197,6 +200,8 @@ class Trainer:
         algorithm, collector, evaluator = launcher.build(algorithm, xla)
         if not self._resume_point:
             stack.enter_context(folder.created(config))
+        if self._opponent and not self._saved:
+            self._opponent.run.write(folder.path / OPPONENT)
         remember(code_of(config))
 
         progress = Progress(**self._saved.checkpoint["progress"]) if self._saved else Progress()

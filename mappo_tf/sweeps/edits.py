@@ -19,7 +19,7 @@ from mappo_tf.sweeps.jobs import BegunRun, Experiment, flat
 
 REQUEST = ".request.json"
 
-_ALWAYS_ASKED = ("env", "map", "scenario", "algo", "comm", "preset", "init_from")
+_ALWAYS_ASKED = ("env", "map", "scenario", "opponent", "algo", "comm", "preset", "init_from")
 """No preset sets these, so a file that leaves one out asks for its default."""
 _ROUNDED = ("steps", "eval.interval")
 

@@ -133,7 +133,7 @@ def land_hits(battle: Record, units: np.ndarray, hits: np.ndarray) -> None:
 @njit_inline
 def _follows_through(unit: Record, target: int) -> bool:
     """Whether a second hit still lands. Death cuts it off, and so does an agent's order to do anything else."""
-    return (unit.health > 0) & (unit.enemy | (unit.target == target))
+    return (unit.health > 0) & (unit.built_in_ai | (unit.target == target))
 
 
 @njit_inline
@@ -197,7 +197,7 @@ def _strike(battle: Record, units: np.ndarray, hits: np.ndarray, source: int, ta
     victim.since_hit = 0
     if damage > absorbed:
         victim.health -= max(damage - absorbed - victim.armour, MINIMUM_DAMAGE)
-    if victim.enemy:
+    if victim.built_in_ai:
         _call_for_help(units, victim, source)
     if victim.health <= 0:
         _kill(battle, units, hits, target)

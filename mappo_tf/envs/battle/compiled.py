@@ -21,6 +21,7 @@ _SOURCES = [
     *sorted(_ENVS.glob("battle/*.py")),
     *sorted(_ENVS.glob("smac/*.py")),
     _ENVS / "battle/data/units.yaml",
+    _ENVS / "opponents.py",
     Path(streams.__file__),
     Path(compiling.__file__),
 ]

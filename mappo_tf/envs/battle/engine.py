@@ -11,12 +11,13 @@ from mappo_tf.envs.battle.collisions import is_hindered, make_way
 from mappo_tf.envs.battle.combat import fire, land_hits, recover, sweep_beams
 from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline, random, shuffle
 from mappo_tf.envs.battle.drawing import LineUpDraw
+from mappo_tf.envs.battle.mirror import TwoTeams
 from mappo_tf.envs.battle.movement import move
 from mappo_tf.envs.battle.neighbours import empty_positions, track
 from mappo_tf.envs.battle.orders import act, give_order
 from mappo_tf.envs.battle.range_draws import RangeDraw
 from mappo_tf.envs.battle.ranges import LineUpRange
-from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, PURSUE, UNIT
+from mappo_tf.envs.battle.records import ATTACK_MOVE, BATTLE, HIT, HUNT, IDLE, NO_OP, PURSUE, UNIT, draw_seeds
 from mappo_tf.envs.battle.scenario import Scenario
 from mappo_tf.envs.battle.spawning import FixedLineUp, list_units, order_enemies
 from mappo_tf.envs.battle.targeting import TRIGGER_PERIOD, send_in_pursuit
@@ -33,12 +34,16 @@ class Simulator:
     It takes the place of the game itself, and knows nothing of observations, rewards or time limits.
     """
 
-    def __init__(self, scenario: AnyScenario, size: int, threads: Threads | None = None) -> None:
+    def __init__(
+        self, scenario: AnyScenario, size: int, threads: Threads | None = None, two_teams: bool = False
+    ) -> None:
+        """With `two_teams` the enemy's units are agents too, and start as such: see `mirror`."""
         self.scenario = scenario
         self.watcher: Callable[[bool], None] | None = None
         """If set, it is called with False after every game loop, and with True when the first battle starts anew."""
         self._threads = threads or Threads(1)
         self._line_ups = _line_ups_of(scenario)
+        self._two_teams = TwoTeams(scenario) if two_teams else None
         self._terrain = build_terrain(scenario.rows)
         self._n_agents = scenario.n_agents
         self._order = _ENEMY_ORDERS[scenario.order.kind]
@@ -51,16 +56,25 @@ class Simulator:
     def seed(self, seed: int, start: int = 0) -> None:
         self.battles["stream"] = stream_states(seed, "battle", range(start, start + len(self.battles)))
 
-    def respawn(self, which: np.ndarray) -> None:
-        """Start new battles where `which` ([B] bool) is true."""
+    def respawn(self, which: np.ndarray, commanded: np.ndarray | None = None) -> None:
+        """Start new battles where `which` ([B] bool) is true. Where `commanded` is, the enemy waits for its orders."""
         line_ups = self._line_ups(self.battles, which)
-        shared = (self._terrain, self._n_agents, self._order, self._destinations)
-        _respawn(self.battles, self.units, self.hits, which, line_ups, *shared)
+        agents = self._n_agents
+        if self._two_teams:
+            line_ups = self._two_teams(line_ups, draw_seeds(self.battles, which))
+            agents, commanded = self.units.shape[1], which
+        elif commanded is None:
+            commanded = np.zeros_like(which)
+        shared = (self._terrain, self._n_agents, agents, self._order, self._destinations)
+        _respawn(self.battles, self.units, self.hits, which, commanded, line_ups, *shared)
         if self.watcher and which[0]:
             self.watcher(True)
 
     def advance(self, actions: np.ndarray, loops: int = 8, move_amount: float = 2.0) -> None:
-        """Give the agents their `[B, N]` int64 actions as orders, then let `loops` game loops pass."""
+        """Give the agents their `[B, N]` int64 actions as orders, then let `loops` game loops pass.
+
+        The actions of a commanded enemy follow in further columns.
+        """
         if self.watcher is None:
             self._run(actions, loops, move_amount)
             return
@@ -70,7 +84,7 @@ class Simulator:
 
     def _run(self, actions: np.ndarray, loops: int, move_amount: float) -> None:
         batched = (self.battles, self.units, self.hits, actions)
-        self._threads.run(_advance, batched, (self._terrain, loops, move_amount))
+        self._threads.run(_advance, batched, (self._terrain, self._n_agents, loops, move_amount))
 
     def get_state(self) -> State:
         state: State = {}
@@ -139,9 +153,14 @@ def _loop(
     for i in turns[:count]:
         fire(battle, units, hits, i)
 
+    # The beams of a commanded enemy, like the agents', find their foes where those stood before this loop.
+    first_commanded = len(units) if units[n_agents].built_in_ai else n_agents
+    for i in range(first_commanded, len(units)):
+        if units[i].sweep:
+            sweep_beams(battle, units, hits, i)
     for i in range(len(units)):
         if units[i].health > 0:
-            if units[i].sweep:
+            if units[i].sweep and i < first_commanded:
                 sweep_beams(battle, units, hits, i)
             move(terrain, units[i])
         track(positions, i, units[i])
@@ -171,13 +190,13 @@ def _advance(
     hits: np.ndarray,
     actions: np.ndarray,
     terrain: np.ndarray,
+    n_agents: int,
     loops: int,
     move_amount: float,
 ) -> None:
-    n_agents = actions.shape[1]
     positions, lists = _scratch(units.shape[1])
     for b in range(len(battles)):
-        for i in range(n_agents):
+        for i in range(actions.shape[1]):
             give_order(units[b], n_agents, i, actions[b, i], move_amount)
         for _ in range(loops):
             _loop(battles[b], units[b], hits[b], terrain[0], n_agents, positions, lists)
@@ -189,12 +208,15 @@ def _respawn(
     units: np.ndarray,
     hits: np.ndarray,
     which: np.ndarray,
+    commanded: np.ndarray,
     line_ups: np.ndarray,
     terrain: np.ndarray,
     n_agents: int,
+    in_order: int,
     order: int,
     destinations: np.ndarray,
 ) -> None:
+    """The first `in_order` units keep their places in the line-up."""
     positions, lists = _scratch(units.shape[1])
     started = 0
     for b in range(len(battles)):
@@ -202,11 +224,13 @@ def _respawn(
             continue
         battle = battles[b]
         battle.steps = battle.hits = 0
-        list_units(battle, line_ups[started % len(line_ups)], units[b], terrain[0], n_agents)
+        list_units(battle, line_ups[started % len(line_ups)], units[b], terrain[0], in_order)
         started += 1
         along = random(battle)
         x = destinations[0, 0] + along * (destinations[1, 0] - destinations[0, 0])
         y = destinations[0, 1] + along * (destinations[1, 1] - destinations[0, 1])
-        order_enemies(battle, units[b], terrain[0], n_agents, order, x, y)
+        order_enemies(battle, units[b], terrain[0], n_agents, IDLE if commanded[b] else order, x, y)
+        for i in range(n_agents, units.shape[1]):
+            units[b, i].built_in_ai = not commanded[b]
         # In the game, too, one loop passes before the first observation.
         _loop(battle, units[b], hits[b], terrain[0], n_agents, positions, lists)

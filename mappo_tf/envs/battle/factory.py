@@ -6,7 +6,9 @@ from typing import Any
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.battle.maps import find_map, v2_file
+from mappo_tf.envs.battle.opponents import OpponentFunction, needs_second_team
 from mappo_tf.envs.battle.vec_env import BattleVecEnv, Heuristic
+from mappo_tf.envs.opponents import MIXED, SCRIPTS, proper_opponent
 from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac.v2 import AnyScenario
 from mappo_tf.envs.smac.v2_config import from_keywords
@@ -33,15 +35,37 @@ def make_battles(
     *,
     seed: int | None = None,
     threads: int = 1,
+    opponent: str | OpponentFunction = "default",
     heuristic_ai: bool = False,
     heuristic_rest: bool = False,
     **options: Any,
 ) -> BattleVecEnv:
     """`num_envs` simulated battles that step together, as a `VecEnv`. Its results are not StarCraft II results.
 
-    `map_name` is anything that `--map` takes. The other keywords are `StarCraft2Env`'s, of SMAC or of SMACv2, and the
-    `smac.*` settings. The battles do not depend on the number of `threads`.
+    `map_name` is one map, as `--map` takes it. `opponent` is a script or a function. The other keywords are
+    `StarCraft2Env`'s, of SMAC or of SMACv2, and the `smac.*` settings. The battles do not depend on `threads`.
     """
+    if not callable(opponent):
+        opponent = proper_opponent(schema.convert(str, opponent, "opponent"))
+    if needs_second_team(opponent):
+        raise UserError(
+            f"There is no script called {opponent!r}. Use {', '.join(SCRIPTS)}, {MIXED} or a function. "
+            "To play both sides, use parallel_env(both_teams=True)."
+        )
+    return battles_for(map_name, num_envs, opponent, seed, threads, heuristic_ai, heuristic_rest, **options)
+
+
+def battles_for(
+    map_name: str,
+    num_envs: int,
+    opponent: str | OpponentFunction,
+    seed: int | None = None,
+    threads: int = 1,
+    heuristic_ai: bool = False,
+    heuristic_rest: bool = False,
+    **options: Any,
+) -> BattleVecEnv:
+    """`make_battles`, for any opponent by its proper name."""
     scenario, options = _scenario_and_options(schema.convert(str, map_name, "map_name"), options)
     for name, (defaults, reason) in _GAME_ONLY.items():
         value = options.pop(name, defaults[0])
@@ -58,6 +82,7 @@ def make_battles(
         size=_count(num_envs, "num_envs"),
         threads=_count(threads, "threads"),
         heuristic=heuristic,
+        opponent=opponent,
     )
     battles.seed(secrets.randbits(64) if seed is None else seed)
     return battles

@@ -29,31 +29,43 @@ def _choose(units: np.ndarray, actions: np.ndarray, shoot_ranges: np.ndarray) ->
             me = team[i]
             if me.health <= 0:
                 continue
-            if me.chosen_target == NOBODY or not _is_candidate(team, i, me.chosen_target):
-                me.chosen_target = _closest(team, i)
-            j = me.chosen_target
+            j = persistent_target(team, i)
             if j == NOBODY:
                 continue
-            dx, dy = team[j].x - me.x, team[j].y - me.y
             if is_legal_target(me, team[j], shoot_ranges[me.kind]):
                 actions[b, i] = FIRST_TARGET + (j - n_agents if team[j].enemy else j)
-            elif abs(dx) > abs(dy):
-                actions[b, i] = EAST if dx > 0 else WEST
             else:
-                actions[b, i] = NORTH if dy > 0 else SOUTH
+                actions[b, i] = move_along(team[j].x - me.x, team[j].y - me.y)
 
 
 @njit_inline
-def _is_candidate(units: np.ndarray, i: int, j: int) -> bool:
+def persistent_target(units: np.ndarray, i: int) -> int:
+    """Unit i's target so far or, if that is dead or healed, the closest."""
+    me = units[i]
+    if me.chosen_target == NOBODY or not is_candidate(units, i, me.chosen_target):
+        me.chosen_target = closest_target(units, i)
+    return me.chosen_target
+
+
+@njit_inline
+def move_along(dx: float, dy: float) -> int:
+    """The move action that is nearest to this direction."""
+    if abs(dx) > abs(dy):
+        return EAST if dx > 0 else WEST
+    return NORTH if dy > 0 else SOUTH
+
+
+@njit_inline
+def is_candidate(units: np.ndarray, i: int, j: int) -> bool:
     me = units[i]
     other = units[j]
-    return other.health > 0 and can_hit(me, other) if other.enemy else can_heal(me, other)
+    return other.health > 0 and can_hit(me, other) if other.enemy != me.enemy else can_heal(me, other)
 
 
 @njit_inline
-def _closest(units: np.ndarray, i: int) -> int:
+def closest_target(units: np.ndarray, i: int) -> int:
     best, best_distance = NOBODY, np.inf
     for j in range(len(units)):
-        if _is_candidate(units, i, j) and distance(units[i], units[j]) < best_distance:
+        if is_candidate(units, i, j) and distance(units[i], units[j]) < best_distance:
             best, best_distance = j, distance(units[i], units[j])
     return best

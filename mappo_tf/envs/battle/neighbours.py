@@ -55,7 +55,22 @@ def find_neighbours(
             found[np.uint16(count)] = j
             count += collide(unit, units[j])
         start += 64
+    if unit.enemy & (not unit.built_in_ai):
+        _put_friends_first(units, found[:count])
     return count
+
+
+@njit_inline
+def _put_friends_first(units: np.ndarray, found: np.ndarray) -> None:
+    """As an agent finds them. Collisions are resolved in this order, and it would otherwise favour one side."""
+    friends = 0
+    for k in range(len(found)):
+        j = found[k]
+        if units[j].enemy:
+            for later in range(k, friends, -1):
+                found[later] = found[later - 1]
+            found[friends] = j
+            friends += 1
 
 
 @njit_inline

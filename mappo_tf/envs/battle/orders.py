@@ -33,7 +33,7 @@ def heading(action: int) -> tuple[int, int]:
 
 @njit_inline
 def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amount: float) -> None:
-    """Order agent i. The game refuses an impossible attack or heal, and the previous order then stays in force."""
+    """Order unit i. The game refuses an impossible attack or heal, and the previous order then stays in force."""
     unit = units[i]
     if action == NO_OP:
         return
@@ -46,7 +46,7 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
         unit.side = unit.hesitation = 0
         unit.goal_x, unit.goal_y = unit.x + dx * move_amount, unit.y + dy * move_amount
     else:
-        j = action - FIRST_TARGET + (0 if unit.heal_rate > 0 else n_agents)
+        j = action - FIRST_TARGET + (n_agents if unit.enemy == (unit.heal_rate > 0) else 0)
         if can_heal(unit, units[j]) or can_hit(unit, units[j]):
             if j != unit.target:  # a move lets the beams finish their sweep, but another target does not
                 unit.sweep = 0
@@ -58,12 +58,12 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
 def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
     """Unit i's decision in one loop. Returns whether it has a shot to release.
 
-    Enemies look for targets themselves. Agents do what they were told, unless their weapon fires unordered.
+    The built-in AI looks for targets itself. Other units do what they were told, unless their weapon fires unordered.
     """
     unit = units[i]
     former = unit.target
     lost = _drop_finished_target(units, unit)
-    if unit.enemy:
+    if unit.built_in_ai:
         look_around(units, n_agents, i, lost)
         unit.busy -= unit.busy > 0
         if unit.busy:  # unlike a player, the enemy never cuts a backswing short
@@ -106,7 +106,8 @@ def _review_detour(unit: Record, former: int, target: int) -> None:
 
     An enemy that fights hand to hand keeps going. Its nearest foe changes all along a line, which it would never round.
     """
-    if target != former and target != NOBODY and former != NOBODY and not (unit.enemy and fights_hand_to_hand(unit)):
+    has_changed = target != former and target != NOBODY and former != NOBODY
+    if has_changed and not (unit.built_in_ai and fights_hand_to_hand(unit)):
         unit.side = 0
 
 

@@ -5,14 +5,13 @@ from collections import Counter
 
 import numpy as np
 
-from mappo_tf.core import streams
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.compiled import kernel
 from mappo_tf.envs.battle.maps import built_in_maps
 from mappo_tf.envs.battle.placing import find_room, settle
 from mappo_tf.envs.battle.ranges import LineUpRange
-from mappo_tf.envs.battle.records import UNIT, templates
+from mappo_tf.envs.battle.records import UNIT, draw_seeds, templates
 from mappo_tf.envs.battle.scenario import LINE_UP_STARTS, Scenario
 from mappo_tf.envs.battle.terrain import passable_cells
 
@@ -69,8 +68,7 @@ class RangeDraw:
     def __call__(self, battles: np.ndarray, which: np.ndarray) -> np.ndarray:
         """A line-up for each battle where `which` is true. Each side's empty slots come after its units."""
         scenario = self._scenario
-        battles["stream"][which] += streams.INCREMENT
-        seeds = streams.scramble(battles["stream"][which])
+        seeds = draw_seeds(battles, which)
         line_ups = np.zeros((len(seeds), scenario.n_agents + scenario.n_enemies), UNIT)
         for seed, line_up in zip(seeds, line_ups, strict=True):
             allies, enemies = self._teams(np.random.default_rng(seed))

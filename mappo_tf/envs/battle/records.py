@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from mappo_tf.core import streams
 from mappo_tf.envs.battle.catalogue import Attribute, Steering, UnitType, unit_types
 from mappo_tf.envs.battle.scenario import MOVEMENTS, Scenario
 from mappo_tf.envs.smac.v2 import AnyScenario
@@ -48,10 +49,11 @@ UNIT = _record(
     """,
     i1="kind type_bit attributes bonus_against order side",
     u1="movement",
-    bool="enemy hits_air fires_unordered planted moving shoved wary",
+    bool="enemy built_in_ai hits_air fires_unordered planted moving shoved wary",
 )
 """A unit's condition together with the stats of its type. Beside those of `catalogue`:
 
+    enemy, built_in_ai  its side; whether the game's own AI runs it, where others wait for their orders
     facing_*            where it looks, as a unit vector; turn_cosine is that of the most it turns in a loop
     velocity_*, from_*  how far it goes in this loop, and from where
     order, goal_*       what it was told, and where a move ends
@@ -82,6 +84,12 @@ BATTLE = _record(u8="stream", i4="steps hits trigger_in")
 def take_rows(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`records[rows]`, copied as bytes: NumPy would go through the fields one by one."""
     return np.ndarray((len(rows), *records.shape[1:]), records.dtype, records.view(np.uint8).take(rows, axis=0))
+
+
+def draw_seeds(battles: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """The next uint64 from the stream of each battle where `which` is true."""
+    battles["stream"][which] += streams.INCREMENT
+    return streams.scramble(battles["stream"][which])
 
 
 def templates(scenario: AnyScenario, enemy: bool) -> np.ndarray:
@@ -131,6 +139,7 @@ def _body(name: str, enemy: bool) -> dict[str, float]:
     return {
         "kind": list(unit_types()).index(name),
         "enemy": enemy,
+        "built_in_ai": enemy,
         "facing_y": -1,
         **dict.fromkeys(("target", "last_target", "aimed_at", "attacker", "chosen_target", "last_action"), NOBODY),
         **dict.fromkeys(("health", "max_health"), unit.health),

@@ -28,7 +28,7 @@ _ATTRIBUTES = [
 class BattleEnv:
     """Stands in for the `StarCraft2Env` of SMAC or SMACv2. Its results are not StarCraft II results.
 
-    It has their methods and keywords. `map_name` is anything that `--map` takes.
+    It has their methods and keywords. `map_name` is one map, as `--map` takes it.
     Every `smac.*` setting is a keyword too: with `state="paper"` or `"pruned"`, `get_state_agent` gives
     the MAPPO paper's input for an agent's critic.
     """

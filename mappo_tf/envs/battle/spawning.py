@@ -58,11 +58,11 @@ def _pack(units: np.ndarray, rooms: np.ndarray, n_agents: int, line_up: np.ndarr
 
 
 @njit_inline
-def list_units(battle: Record, line_up: np.ndarray, units: np.ndarray, terrain: Record, n_agents: int) -> None:
-    """Copy the line-up into a battle. The game lists each enemy first or last of those left, by a coin toss."""
+def list_units(battle: Record, line_up: np.ndarray, units: np.ndarray, terrain: Record, agents: int) -> None:
+    """Copy the line-up into a battle. After the `agents`, the game lists each unit first or last by a coin toss."""
     first, last = 0, len(units) - 1
     for i in range(len(units)):
-        if i < n_agents or random(battle) < 0.5:
+        if i < agents or random(battle) < 0.5:
             slot = first
             first += 1
         else:

@@ -80,7 +80,8 @@ def has_other_healer(units: np.ndarray, i: int, patient: int) -> bool:
 def nearest_in_range(units: np.ndarray, n_agents: int, unit: Record) -> int:
     """The target of an idle agent whose weapon fires unordered."""
     best, best_distance = NOBODY, np.inf
-    for j in range(n_agents, len(units)):
+    first, end = (0, n_agents) if unit.enemy else (n_agents, len(units))
+    for j in range(first, end):
         other = units[j]
         if within(unit, other, unit.range) & (other.health > 0) and can_hit(unit, other):
             apart = distance(_point_of_view(units, unit), other)

@@ -6,12 +6,13 @@ import numpy as np
 
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.state import State
+from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.envs.base import Episode, Observation, Step
 from mappo_tf.envs.battle.compiled import kernel
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.heuristic import scripted_actions
-from mappo_tf.envs.battle.records import NO_OP, take_rows
+from mappo_tf.envs.battle.opponents import OpponentFunction, make_opponent, needs_second_team
+from mappo_tf.envs.battle.records import take_rows
 from mappo_tf.envs.battle.scoring import Outcome, RewardFunction, team_totals
 from mappo_tf.envs.battle.threads import Threads
 from mappo_tf.envs.smac.encoding import Encoder
@@ -37,13 +38,15 @@ class BattleVecEnv:
         threads: int = 1,
         heuristic: Heuristic | None = None,
         start: int = 0,
+        opponent: str | OpponentFunction = "default",
     ) -> None:
         """`start` is the first battle's place in the whole run."""
         self.size = size
-        self._start = start
+        self.indices = range(start, start + size)
         self.options = (options or SmacOptions()).for_version(scenario.version)
         self._threads = Threads(threads)
-        self.simulator = Simulator(scenario, size, self._threads)
+        self.simulator = Simulator(scenario, size, self._threads, two_teams=needs_second_team(opponent))
+        self.opponent = make_opponent(opponent, self.simulator, self.options, self._threads)
         self.encoder = Encoder(scenario, self.options, self._threads)
         self.reward_function = RewardFunction(scenario, self.options)
         self.sightings = Sightings(self.encoder, size)
@@ -56,7 +59,7 @@ class BattleVecEnv:
         self._empty_observation = self.encoder.observe(self.simulator.units[:0], self.steps[:0])
 
     def seed(self, seed: int) -> None:
-        self.simulator.seed(schema.convert(int, seed, "seed"), self._start)
+        self.simulator.seed(schema.convert(int, seed, "seed"), self.indices.start)
 
     def reset(self, seed: int | None = None) -> Observation:
         """Without a seed, each battle's random stream carries on."""
@@ -86,13 +89,19 @@ class BattleVecEnv:
             episodes=episodes,
         )
 
-    def play(self, actions: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        """Take one step, leaving finished battles as they are. Also returns the actions that were carried out."""
+    def play(self, actions: np.ndarray, enemy_orders: np.ndarray | None = None) -> tuple[Outcome, np.ndarray]:
+        """Take one step, leaving finished battles as they are. Also returns the actions that were carried out.
+
+        Any `enemy_orders` take the place of the opponent's.
+        """
         units = self.simulator.units
         n_agents = self.encoder.n_agents
+        if self.opponent and enemy_orders is None:  # first, or it would see the agents' choices as their last actions
+            enemy_orders = self.opponent.orders()
         actions = self._orders(self._accept(actions))
+        orders = actions if enemy_orders is None else np.hstack([actions, enemy_orders], dtype=np.int64)
         before = team_totals(units, n_agents)
-        self.simulator.advance(actions, self.options.step_mul, self.options.move_amount)
+        self.simulator.advance(orders, self.options.step_mul, self.options.move_amount)
         self.steps += 1
         self.sightings.update(self.simulator.battles, units)
         outcome = self.reward_function(before, team_totals(units, n_agents), self.steps)
@@ -101,7 +110,7 @@ class BattleVecEnv:
 
     def restart(self, which: np.ndarray) -> None:
         """Start new episodes where `which` (`[B]` bool) is true."""
-        self.simulator.respawn(which)
+        (self.opponent or self.simulator).respawn(which)
         self.sightings.update(self.simulator.battles, self.simulator.units, started=which)
         self._returns[which] = 0
 
@@ -111,12 +120,15 @@ class BattleVecEnv:
         return observation
 
     def get_state(self) -> State:
-        return {**self.simulator.get_state(), **self.sightings.get_state(), "returns": self._returns.copy()}
+        state = {**self.simulator.get_state(), **self.sightings.get_state(), "returns": self._returns.copy()}
+        return state | nest("opponent", self.opponent.get_state() if self.opponent else {})
 
     def set_state(self, state: State) -> None:
         self.simulator.set_state(state)
         self.sightings.set_state(state)
         self._returns[:] = state["returns"]
+        if self.opponent:
+            self.opponent.set_state(unnest("opponent", state))
         self.observe()
 
     def close(self) -> None:
@@ -146,10 +158,7 @@ class BattleVecEnv:
             return scripted_actions(
                 units, self.spec.n_agents, self.encoder.layout["shoot"][0] if is_restricted else None
             )
-        if self.options.action_mask:
-            return actions
-        in_range, _ = self.encoder.masks(units, ranged=True)
-        return np.where(np.take_along_axis(in_range, actions[..., None], axis=-1)[..., 0], actions, NO_OP)
+        return actions if self.options.action_mask else self.encoder.in_range(units, actions)
 
     def _episodes(self, outcome: Outcome, ended: np.ndarray) -> dict[int, Episode]:
         columns = {

@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Discrete
 from mappo_tf.envs.base import EnvSpec, Observation
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.ranges import LineUpRange
-from mappo_tf.envs.battle.records import FIRST_TARGET, WALK
+from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP, WALK
 from mappo_tf.envs.battle.scenario import BORDER, SIZE
 from mappo_tf.envs.battle.terrain import passable_cells
 from mappo_tf.envs.battle.threads import Threads
@@ -110,6 +110,11 @@ class Encoder:
         alive = np.empty(mask.shape[:2], bool)
         self._threads.run(features.write_masks, (units, mask, alive), (self.layout, self.walkable, ranged))
         return mask, alive
+
+    def in_range(self, units: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The `[B, N]` actions, with a no-op for each target that is out of range."""
+        mask, _ = self.masks(units, ranged=True)
+        return np.where(np.take_along_axis(mask, actions[..., None], axis=-1)[..., 0], actions, NO_OP)
 
     def _obs(self, units: np.ndarray, mask: np.ndarray, steps: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         obs = np.zeros((len(units), self.n_agents, self.obs_size), np.float32)

@@ -17,6 +17,8 @@ from mappo_tf.core.machine import TRAINER_GB, shares_of, total_memory
 from mappo_tf.core.quiet_import import load_tensorflow
 from mappo_tf.envs.backend import Identity
 from mappo_tf.envs.registry import check_importable, check_machine
+from mappo_tf.runs.opponents import TrainedOpponent
+from mappo_tf.runs.pretrained import is_pretrained
 from mappo_tf.runtime.cluster.actor_pool import ActorPool, ActorSlot
 from mappo_tf.runtime.cluster.collector import RayCollector
 from mappo_tf.runtime.cluster.connection import connected
@@ -35,7 +37,7 @@ Bundle = dict[str, int]
 class RayLauncher:
     """A `Launcher` that puts the environments, and perhaps the learners, on Ray's actors. `stack` ends them."""
 
-    def __init__(self, config: Config, stack: contextlib.ExitStack) -> None:
+    def __init__(self, config: Config, opponent: TrainedOpponent | None, stack: contextlib.ExitStack) -> None:
         self._config = config
         self._stack = stack
         self._training_shares = shares_of(config.envs // len(config.maps), config.workers)
@@ -56,7 +58,7 @@ class RayLauncher:
         self._group = _reserve(bundles, config.ray.place_timeout, stack)
         self._free_bundles = itertools.count()
 
-        self._worker_config = WorkerConfig(config, sys.path if is_private else [])
+        self._worker_config = WorkerConfig(config, sys.path if is_private else [], opponent=opponent)
         self._pools: list[ActorPool] = []
         self._rollout_pool = self._start_pool(RolloutWorker, "worker", self._training_shares)
         self._evaluation_pool = self._start_pool(EvaluationWorker, "evaluator", self._evaluation_shares)
@@ -114,8 +116,8 @@ def _check_machine(config: Config, workers: int) -> None:
 def _user_modules(config: Config) -> list[str]:
     """Import the user's own code, to learn what it consists of. What is missing here may be on the nodes."""
     modules = []
-    for setting, path in {"env": config.env, "algo": config.algo}.items():
-        if is_import_path(path):
+    for setting, path in {"env": config.env, "algo": config.algo, "opponent": config.opponent}.items():
+        if is_import_path(path) and not is_pretrained(path):
             with contextlib.suppress(UserError):
                 import_callable(path, setting)
             modules.append(path.partition(":")[0])

@@ -23,6 +23,7 @@ from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.faults import Crash, EnvError
 from mappo_tf.envs.registry import check_machine
+from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.building import make_actor, make_algorithm
 from mappo_tf.runtime.cluster.messages import (
     EnvCall,
@@ -36,6 +37,7 @@ from mappo_tf.runtime.collector import RolloutSource
 from mappo_tf.runtime.env_extras import persistent_state_of, replay_of, restarts_of, restore_persistent_state
 from mappo_tf.runtime.maps import Envs, evaluate, identity_of, make_collector, open_envs
 from mappo_tf.runtime.process_setup import choose_device, hide_gpus
+from mappo_tf.runtime.self_play import with_pool
 from mappo_tf.runtime.user_envs import LocalEnvs
 
 RELEASE = f"{__version__} with rules {RULES_VERSION}"
@@ -49,6 +51,7 @@ class WorkerConfig(NamedTuple):
     """Where the trainer looks for modules, if it is on the same machine."""
     release: str = RELEASE
     """The trainer's."""
+    opponent: TrainedOpponent | None = None
 
 
 class RayWorker:
@@ -83,6 +86,7 @@ class ActingWorker(RayWorker):
         super().__init__(worker_config)
         self._config = dataclasses.replace(self._config, xla=False)
         self._indices = indices
+        self._opponent = worker_config.opponent
         self._loaded_weights: StateRef | None = None
 
     def spec(self) -> EnvSpec:
@@ -112,15 +116,16 @@ class ActingWorker(RayWorker):
 
     @cached_property
     def _env(self) -> Envs:
-        config = self._config
-        maps = config.maps if self.seed_label == "training" else config.evaluated_maps
+        is_training = self.seed_label == "training"
+        config = self._config if is_training else self._config.for_evaluation
+        maps = config.maps if is_training else config.evaluated_maps
         check_machine(config.environment, len(self._indices) * len(maps))
-        return open_envs(config, maps, self._indices, derive_seed(config.seed, self.seed_label))
+        return open_envs(config, maps, self._indices, derive_seed(config.seed, self.seed_label), self._opponent)
 
     @cached_property
     def _algorithm(self) -> Algorithm:
         choose_device(self._config)
-        return make_actor(self._config, self._env.spec)
+        return with_pool(make_actor(self._config, self._env.spec), self._config)
 
 
 class RolloutWorker(ActingWorker):

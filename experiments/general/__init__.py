@@ -1,0 +1,1 @@
+"""The general network's benchmarks, and the making of `pretrained:general`."""
