@@ -58,7 +58,8 @@ def test_a_wheel_built_from_a_git_url_trains_and_records_elsewhere(tmp_path):
 
     # -S keeps an editable install of the checkout from filling in for a file that the wheel lacks.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")])}
-    for words in (["train", *TINY_FLAGS, "--out", "run"], ["evaluate", "run", "--record", "battle.html"]):
+    recording = ["evaluate", "pretrained:general", "--map", "9m_vs_9m", "--record", "battle.html"]
+    for words in (["train", *TINY_FLAGS, "--out", "run"], recording):
         result = python("-S", site / "bin/mappo-tf", *words, cwd=tmp_path, env=environment)
         assert result.returncode == 0, result.stderr
     assert "<canvas" in (tmp_path / "battle.html").read_text(encoding="utf-8")

@@ -74,6 +74,16 @@ def test_two_workers_and_two_learners_across_nodes_match_one_process_though_a_le
     assert rows(spread, "train")[-1]["restarts"] == "1"
 
 
+@pytest.mark.parametrize("opponent", ["self", "pretrained:general"])
+def test_workers_play_several_maps_and_trained_opponents_as_one_process_does(cluster, tmp_path, opponent):
+    settings = {"map": "2m,1s1z", "eval": {"maps": "3m"}, "opponent": opponent, "network": {"unit_width": 4}}
+    settings |= {"steps": 256, **({"self_play": {"pool": 2, "interval": 64}} if opponent == "self" else {})}
+    local = train(tmp_path / "local", **settings)
+    spread = train(tmp_path / "spread", **settings, workers=2, ray=cluster.options)
+    assert arrays(checkpoint(spread), "weights") == arrays(checkpoint(local), "weights")
+    assert rows(spread, "eval") == rows(local, "eval")
+
+
 def test_an_asynchronous_run_keeps_its_lag_resumes_exactly_and_saves_the_weights_that_were_best(cluster, tmp_path):
     settings = {"algo": "cons", "advice": {"start": 0}, "eval": {"interval": 192}, "checkpoint": {"keep": 1}, **FLAT}
     settings |= {"workers": 1, "ray": {**cluster.options, "lag": 2}}

@@ -279,6 +279,18 @@ def test_a_policy_moves_to_the_game_and_back(smac, finished_run, tmp_path, capsy
     assert json.loads((tmp_path / "battle.SC2Replay").read_text())["difficulty"] == 2
 
 
+def test_the_general_network_plays_and_trains_on_the_games_maps(smac, tmp_path, capsys):
+    assert main(["evaluate", "pretrained:general", "--env", "smac", "--map", "3m,8m", "--episodes", "2", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["env"], list(result["maps"])) == ("smac", ["3m", "8m"])
+    assert all(each["dead_enemies"] > 1 for each in result["maps"].values())
+    settings = {"env": "smac", "map": "3m,8m", "envs": 2, "steps": 64, "ppo": {"minibatches": 2}}
+    Trainer({**settings, "eval": {"episodes": 1}, "init_from": "pretrained:general", "out": tmp_path / "run"}).run(
+        quiet=True
+    )
+    assert float(rows(tmp_path / "run", "eval")[0]["return/8m"]) > 5
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_no_process_outlives_the_run_not_even_a_hung_game(double, game, tmp_path, number):
     command = [sys.executable, "-m", "mappo_tf.train", *TINY_FLAGS, "--env", "smac", "--envs", "1", "--steps", "1M"]
