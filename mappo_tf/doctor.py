@@ -51,7 +51,7 @@ def _doctor(argv: Sequence[str] | None) -> int:
     passed = [_report(check) for check in _checks(config.environment)]
     healthy = all(passed)
     if healthy and given:
-        healthy = _report(Check("A trial", lambda: _trial(config.environment), needed=True))
+        healthy = _report(Check("A trial", lambda: _trial(config.for_map(config.maps[0]).environment), needed=True))
     print(f"\n{'Ready' if healthy else 'Not ready'} for --env {config.env}.")
     return 0 if healthy else 1
 

@@ -84,8 +84,8 @@ def _evaluate(argv: Sequence[str] | None) -> int:
             contest = Contest.of_run(run, checkpoint, settings, trust)
         result = contest.play(record, per_episode)
     print(json.dumps(result) if as_json else _table(result))
-    for name in contest.config.maps:
-        if caution := map_caution(contest.config.env, name):
+    for config in contest.matches[0].configs:
+        if caution := map_caution(config.env, config.map):
             print(caution, file=sys.stderr)
     return 0
 

@@ -31,7 +31,6 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
     """
     if "map" in from_flags and from_flags["map"] != from_file.get("map"):
         from_file.pop("scenario", None)
-        from_file.pop("scenarios", None)
     if "preset" in from_file and "preset" in from_flags and from_flags["preset"] != from_file["preset"]:
         warnings.warn(f"The settings in the file beat those of the preset {from_flags['preset']}.", stacklevel=3)
     chosen = schema.merge(with_implied_settings(from_file), with_implied_settings(from_flags))
@@ -46,6 +45,11 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
         chosen = schema.merge(_inherited(source, chosen), chosen)
     if _needs_general_preset(chosen):
         chosen["preset"] = "general"
+    if source and chosen.get("preset") == "general" and not source.network.general:
+        raise UserError(
+            f"The network of {chosen['init_from']} fits one map only, so its weights cannot start a general one. "
+            "Leave out --init-from, or train on one map without --preset general."
+        )
     chosen |= algorithms.resolve(chosen)
     config = _on_preset(chosen)
     config.refuse_ignored(from_flags)
@@ -95,9 +99,31 @@ def _trains_on_gpu(config: Config) -> bool:
 
 
 def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
-    """The settings of an environment in which to try a trained team: its own, but for those given."""
+    """The settings of one environment in which to try a trained team: its own, but for those given."""
+    config, *others = configs = eval_configs(trained, settings)
+    if others:
+        names = ", ".join(str(each.map) for each in configs)
+        raise UserError(f"A policy plays one map, and these are several: {names}. Name one of them.")
+    return config
+
+
+def eval_configs(trained: Config, settings: Mapping[str, Any]) -> list[Config]:
+    """The same for each map, if there are several."""
     given = schema.check(Config, settings)
+    kept = _kept_for_evaluation(trained, given)
+    given |= {"env": resolve_env({"env": given.get("env", trained.env)})["env"], "preset": "default"}
+    resolved = _resolved_env(schema.merge(kept, given))
+    maps = maps_in(resolved.get("map"), resolved.get("scenario"))
+    if len(maps) == 1:
+        return [resolve_config(kept, given)]
+    kept |= {"scenario": None, "scenarios": resolved["scenarios"]}
+    return [resolve_config(dict(kept), given | {"map": name}) for name in maps]
+
+
+def _kept_for_evaluation(trained: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     before = trained.as_layer()
+    own_scenario = {trained.map: trained.scenario} if trained.scenario else {}
+    before["scenarios"] = trained.scenarios | trained.eval.scenarios | own_scenario  # so that their names can be given
     before["eval"] |= {"maps": None, "scenarios": {}}
     env = resolve_env({"env": given.get("env", trained.env)})["env"]
     backend = backend_of(env)
@@ -105,7 +131,9 @@ def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
         kept = {name: before[name] for name in ("map", "scenario", "scenarios", "env_args", "team_reward")}
         kept |= {name: before[name] for name in ("episode_limit", "env_state", "env_check", "env_same_episodes")}
         kept |= {name: before[name] for name in ("smac", "hanabi", "pool", "eval")}
-        kept["opponent"] = evaluated_against(trained.opponent)
+        if "opponent" not in given:
+            label = {name: x for name, x in trained.parts.items() if name == "opponent"}
+            kept |= {"opponent": evaluated_against(trained.opponent), "parts": label}
     elif backend.game and backend.game == trained.backend.game:
         shared = {name: before["smac"][name] for name in schema.fields_of(SmacOptions)}
         kept = {"map": trained.map, "smac": shared, "eval": {"episodes": trained.eval.episodes}}
@@ -115,12 +143,11 @@ def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
         kept = {}
     if "map" in given:
         kept.pop("scenario", None)
-        kept.pop("scenarios", None)
     if env != trained.env:
         kept.pop("env_args", None)
     # What the agents see and are paid in a map's file beats what they were trained with.
-    of_map = {name: value for name, value in settings_of_map(given | {"env": env}).items() if name == "smac"}
-    return resolve_config(schema.merge(kept, of_map), given | {"env": env, "preset": "default"})
+    of_map = {name: value for name, value in settings_of_map({**given, "env": env}).items() if name == "smac"}
+    return schema.merge(kept, of_map)
 
 
 def settings_of_map(chosen: Mapping[str, Any]) -> dict[str, Any]:

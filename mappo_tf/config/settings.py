@@ -237,11 +237,20 @@ class Config:
         return self.maps + (self.eval.maps.split(",") if self.eval.maps else [])
 
     @property
-    def for_evaluation(self) -> Self:
-        """The settings of the environments that evaluate during training."""
-        if self.opponent != opponents.SELF:
-            return self
-        return replace(self, opponent=opponents.evaluated_against(self.opponent), self_play=SelfPlayConfig())
+    def snapshots(self) -> int:
+        """The size of self-play's pool. Each snapshot needs an environment on every map."""
+        return min(self.self_play.pool, self.envs // len(self.maps))
+
+    @property
+    def training_envs(self) -> dict[str, EnvConfig]:
+        """The `environment` of each of its `maps`."""
+        return {name: self.for_map(name).environment for name in self.maps}
+
+    @property
+    def evaluation_envs(self) -> dict[str, EnvConfig]:
+        """The same for the `evaluated_maps`."""
+        opponent = opponents.evaluated_against(self.opponent)
+        return {name: replace(self.for_map(name).environment, opponent=opponent) for name in self.evaluated_maps}
 
     def for_map(self, name: str) -> Self:
         """The settings of one of the `evaluated_maps`, with its share of the environments and of the replay."""
@@ -375,14 +384,17 @@ class Config:
         if len(self.evaluated_maps) == 1:
             return
         if not self.network.general:
-            raise UserError("Several maps need a network that fits them all. Use --preset general.")
+            raise UserError(
+                "Several maps need a network that fits them all, and network.general is off. "
+                "Use --preset general, in a new run and without a file that sets the network."
+            )
         if self.has_own_algorithm:
             raise UserError(f"{self.algo} is built for one map. Give it one, or use a built-in algorithm.")
         if twice := set(self.maps) & set(self.evaluated_maps[len(self.maps) :]):
             raise UserError(f"{min(twice)} is trained on, and so is evaluated already. Take it out of eval.maps.")
         count = len(self.maps)
         if self.envs % count:
-            fitting = math.ceil(self.envs / count) * count
+            fitting = math.ceil(self.envs / count / 4) * 4 * count  # each share then divides among the minibatches
             raise UserError(f"{count} maps cannot share {self.envs} envs equally. Set envs to {fitting}.")
         if self.ray.learners and count > 1:
             raise UserError("ray.learners is for one map. Leave it out; --learners K then uses this machine's devices.")

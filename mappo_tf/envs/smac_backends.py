@@ -107,7 +107,7 @@ class SmacBackend(Backend):
                     f"{name} holds settings of its own, and the maps of a run share theirs. "
                     "Name its scenario instead, as in protoss_5_vs_5."
                 )
-            found = {name: known[name]} if name in known else self._find(name)
+            found = {name: self._playable(name, known[name])} if name in known else self._find(name)
             if twice := maps.keys() & found.keys():
                 raise UserError(f"Two of the maps are called {min(twice)}. Leave one out, or rename its file.")
             maps |= found
@@ -117,7 +117,12 @@ class SmacBackend(Backend):
         """What one name stands for. That is several maps if it is a wide range."""
         return self._as_stored(*find_map(name))
 
+    def _playable(self, name: str, scenario: AnyScenario) -> AnyScenario:
+        """The scenario, unless it has to be refused."""
+        return scenario
+
     def _as_stored(self, name: str, scenario: AnyScenario) -> dict[str, AnyScenario | None]:
+        scenario = self._playable(name, scenario)
         if scenario == built_in_maps().get(name) or (name, scenario) == named_scenario(name):
             return {name: None}
         # Results on a user's own scenario must not pass for results on the map that its file is named after.
@@ -194,10 +199,10 @@ class StarCraftBackend(SmacBackend):
             return super()._find(name)
         return {find_game_map(self.name, name): None}
 
-    def _as_stored(self, name: str, scenario: AnyScenario) -> dict[str, AnyScenario | None]:
+    def _playable(self, name: str, scenario: AnyScenario) -> AnyScenario:
         if self.reads("scenario") and scenario.version != 2:
             raise UserError(f"{name} has fixed teams, and SMACv2 draws them. Use --env battle.")
-        return super()._as_stored(name, scenario)
+        return scenario
 
     def install_checks(self, config: EnvConfig) -> dict[str, InstallCheck]:
         """A run needs only its own map. `doctor` also asks back ends that are not chosen, and these look for all."""

@@ -4,7 +4,8 @@ import contextlib
 import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from mappo_tf.algorithms.base import Actor
 from mappo_tf.config.settings import Config
@@ -19,14 +20,33 @@ from mappo_tf.envs.smac.encoding import STATISTICS
 from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
 from mappo_tf.inference.environments import AssessmentEnvs
 from mappo_tf.inference.replays import check_request, follow_game, record_again
+from mappo_tf.runs.config_files import trust_opponent
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runs.metrics import average
-from mappo_tf.runs.opponents import TrainedOpponent
+from mappo_tf.runs.opponents import TrainedOpponent, read_opponent
+from mappo_tf.runs.trust import code_of, require_trust
 from mappo_tf.runtime.env_extras import RestartsProcesses
 from mappo_tf.runtime.evaluator import FirstLegalActor, play
 from mappo_tf.runtime.fitting import restore_actor, why_actor_misfits
 from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.viewer.files import RecordRequest
+
+
+class Match(NamedTuple):
+    """The battles against one opponent."""
+
+    configs: list[Config]
+    """The settings for each map."""
+    opponent: TrainedOpponent | None
+
+    @classmethod
+    def read(cls, configs: list[Config], own: Path | None, trust: bool) -> Self:
+        """`own` is the folder of the run whose own opponent this is, if the user has named no other."""
+        config = configs[0]
+        if own:
+            require_trust(own, code_of(config, "opponent"), trust)
+        trust_opponent(config, own, trust)
+        return cls(configs, read_opponent(config.opponent, config.parts, own))
 
 
 def of_run(

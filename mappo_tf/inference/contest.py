@@ -5,29 +5,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from mappo_tf.config.loading import eval_config
-from mappo_tf.config.settings import Config
+from mappo_tf.config.loading import eval_configs
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.battle.vec_env import Heuristic
-from mappo_tf.envs.opponents import DEFAULT, SELF, kind_of
+from mappo_tf.envs.opponents import DEFAULT, SELF
 from mappo_tf.inference import assessment
-from mappo_tf.runs.config_files import OPPONENT, load_config, trust_opponent
+from mappo_tf.inference.assessment import Match
+from mappo_tf.runs.config_files import load_config
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runs.opponents import OpponentResult, TrainedOpponent, as_opponent, read_opponent, save_result
-from mappo_tf.runs.pretrained import folder_of, is_pretrained
+from mappo_tf.runs.opponents import OpponentResult, as_opponent, save_result
+from mappo_tf.runs.pretrained import is_pretrained
 from mappo_tf.runs.trust import code_of, require_trust
 from mappo_tf.viewer.files import RecordRequest
 
 Result = dict[str, Any]
-
-
-class Match(NamedTuple):
-    """The settings of the battles against one opponent."""
-
-    config: Config
-    opponent: TrainedOpponent | None
 
 
 @dataclass(frozen=True)
@@ -44,59 +37,51 @@ class Contest:
         """`settings` are those that differ from the run's own."""
         folder = RunFolder.existing(run)
         trained = folder.read_config()
-        configs = [eval_config(trained, each) for each in _for_each_opponent(settings)]
-        imported = ["algo"]
-        if configs[0].env == trained.env.strip():
-            imported += ["env"] if "opponent" in settings else ["env", "opponent"]
+        asked = [eval_configs(trained, each) for each in _for_each_opponent(settings)]
+        imported = ("algo", "env") if asked[0][0].env == trained.env.strip() else ("algo",)
         require_trust(run, code_of(trained, *imported), trust)
         saved = folder.read(checkpoint)
 
-        own_copy = None if "opponent" in settings else folder.path
+        own = None if "opponent" in settings else folder.path
         itself = as_opponent(saved, str(folder.path.absolute()))
-        matches = [Match(x, itself) if x.opponent == SELF else _match(x, own_copy, trust) for x in configs]
+        matches = [Match(each, itself) if each[0].opponent == SELF else Match.read(each, own, trust) for each in asked]
         is_kept = "opponent" in settings and not settings.keys() & {"env", "map"} and not is_pretrained(run)
 
-        def assess(config: Config, **options: Any) -> Result:
-            return {"checkpoint": checkpoint.strip().lower(), **assessment.of_run(saved, config, **options)}
+        def assess(*arguments: Any, **options: Any) -> Result:
+            return {"checkpoint": checkpoint.strip().lower(), **assessment.of_run(saved, *arguments, **options)}
 
         return cls(assess, matches, folder.path if is_kept and trained.backend.reads("opponent") else None)
 
     @classmethod
     def of_heuristic(cls, run: str | None, heuristic: Heuristic, settings: Mapping[str, Any], trust: bool) -> Self:
         """In the settings of `run`, if one is given."""
-        own_copy = None
+        own = None
         if run is None:
             configs = [load_config(preset="default", trust=trust, **each) for each in _for_each_opponent(settings)]
+            asked = [list(map(config.for_map, config.maps)) for config in configs]
         else:
             folder = RunFolder.existing(run)
-            trained = folder.read_config()
-            configs = [eval_config(trained, each) for each in _for_each_opponent(settings)]
-            if "opponent" not in settings:
-                require_trust(run, code_of(trained, "opponent"), trust)
-                own_copy = folder.path
-        if any(config.opponent == SELF for config in configs):
+            asked = [eval_configs(folder.read_config(), each) for each in _for_each_opponent(settings)]
+            own = None if "opponent" in settings else folder.path
+        if any(each[0].opponent == SELF for each in asked):
             raise UserError(
                 "The heuristic has no network to play itself. Use --opponent persistent, which plays alike."
             )
-        matches = [_match(config, own_copy, trust) for config in configs]
+        matches = [Match.read(each, own, trust) for each in asked]
         return cls(partial(assessment.of_heuristic, heuristic=heuristic), matches)
 
-    @property
-    def config(self) -> Config:
-        return self.matches[0].config
-
     def play(self, record: RecordRequest | None, per_episode: bool) -> Result:
-        if (record or per_episode) and len(self.matches) * len(self.config.maps) > 1:
+        if (record or per_episode) and len(self.matches) * len(self.matches[0].configs) > 1:
             flag = "--record" if record else "--per-episode"
             raise UserError(f"{flag} is for one map and one opponent. Choose them with --map and --opponent.")
         results = [self._play(match, record, per_episode) for match in self.matches]
         return results[0] if len(results) == 1 else assessment.over_opponents(results)
 
     def _play(self, match: Match, record: RecordRequest | None, per_episode: bool) -> Result:
-        config, opponent = match
+        configs, opponent = match
         results = []
-        for name in config.maps:
-            result = self.assess(config.for_map(name), record=record, per_episode=per_episode, opponent=opponent)
+        for config in configs:
+            result = self.assess(config, record=record, per_episode=per_episode, opponent=opponent)
             results.append(result)
             if self.keeper:
                 figures = {key: result[key] for key in ("map", "step", "rules_version", "win_rate", "episodes")}
@@ -111,9 +96,3 @@ def _for_each_opponent(settings: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     if listed is None or "," not in listed or os.path.isdir(listed):  # noqa: PTH112  (it raises no error)
         return [settings]
     return [{**settings, "opponent": name} for name in dict.fromkeys(map(str.strip, listed.split(",")))]
-
-
-def _match(config: Config, own_copy: Path | None, trust: bool) -> Match:
-    if kind_of(config.opponent) == "run":
-        trust_opponent(own_copy / OPPONENT if own_copy else folder_of(config.opponent), trust)
-    return Match(config, read_opponent(config, own_copy))

@@ -32,13 +32,8 @@ def spec_to_play(run: SavedRun, map_name: str | None) -> EnvSpec:
         return run.spec
     if run.config.backend.game != SIMULATOR.game:
         raise UserError(f"Only a team that was trained on SMAC moves to another map, and this is of {run.config.env}.")
-    if map_name in run.config.evaluated_maps:
-        spec = spec_of_map(run.config, map_name)
-    else:
-        config = eval_config(run.config, {"env": SIMULATOR.name, "map": map_name})
-        if len(config.maps) > 1:
-            raise UserError(f"A policy plays one map, and these are several: {config.map}. Name one of them.")
-        spec = spec_of_map(config, config.maps[0])
+    config = eval_config(run.config, {"env": SIMULATOR.name, "map": map_name})
+    spec = spec_of_map(config, config.maps[0])
     if misfit := why_actor_misfits(run, spec):
         raise UserError(f"The run's team cannot play {map_name}: {misfit}. Use the map that it trained on.")
     return spec if run.config.network.general else run.spec

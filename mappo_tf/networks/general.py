@@ -27,7 +27,7 @@ TYPE_SCALE = 0.6
 """It gives a type's figures about the length of a one-hot."""
 
 
-class Translation(NamedTuple):
+class MapTranslation(NamedTuple):
     """For one network on one map."""
 
     blocks: tuple[Block, ...]
@@ -37,7 +37,7 @@ class Translation(NamedTuple):
     """`[shared outputs, the map's outputs]`."""
 
 
-def for_actor(spec: EnvSpec, pointer: PointerHead, previous_action: bool) -> Translation:
+def for_actor(spec: EnvSpec, pointer: PointerHead, previous_action: bool) -> MapTranslation:
     """The shared outputs are one for each of the `ACTIONS`, a query for enemies, and a query for allies."""
     assert spec.units and spec.unit_features
     features = spec.unit_features
@@ -55,18 +55,18 @@ def for_actor(spec: EnvSpec, pointer: PointerHead, previous_action: bool) -> Tra
             query[:, column : column + block.width] = matrix[:-1].T
             column += block.width
         outputs.append(query)
-    return Translation(blocks, inputs, np.concatenate(outputs, dtype=np.float32))
+    return MapTranslation(blocks, inputs, np.concatenate(outputs, dtype=np.float32))
 
 
-def for_local_critic(actor: Translation) -> Translation:
+def for_local_critic(actor: MapTranslation) -> MapTranslation:
     return actor._replace(outputs=np.ones((1, 1), np.float32))
 
 
-def for_central_critic(spec: EnvSpec) -> Translation:
+def for_central_critic(spec: EnvSpec) -> MapTranslation:
     """The agents share their reward, so one value serves them all."""
     assert spec.units and spec.unit_features
     inputs = tuple(_matrix(columns, IN_STATE) for columns in spec.unit_features.in_state)
-    return Translation(spec.units.in_state, inputs, np.ones((1, spec.n_agents), np.float32))
+    return MapTranslation(spec.units.in_state, inputs, np.ones((1, spec.n_agents), np.float32))
 
 
 def type_features(unit: UnitType) -> np.ndarray:

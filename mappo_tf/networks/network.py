@@ -10,7 +10,7 @@ from mappo_tf.envs.pictures import Picture
 from mappo_tf.envs.units import Block
 from mappo_tf.networks import recurrence
 from mappo_tf.networks.cpu import packing
-from mappo_tf.networks.general import Translation
+from mappo_tf.networks.general import MapTranslation
 from mappo_tf.networks.inputs import InputScaler, PictureEncoder
 from mappo_tf.networks.layers import (
     ACTIVATIONS,
@@ -78,7 +78,7 @@ class Network:
         frames: int = 1,
         normalise: bool = False,
         units: Sequence[Block] = (),
-        translation: Translation | None = None,
+        translation: MapTranslation | None = None,
         pictures: Sequence[Picture] = (),
         encoder: Encoder | None = None,
         head_inputs: int | None = None,
@@ -242,7 +242,7 @@ def default_encoder(
     *,
     config: NetworkConfig,
     units: Sequence[Block] = (),
-    translation: Translation | None = None,
+    translation: MapTranslation | None = None,
     pictures: Sequence[Picture] = (),
     frames: int = 1,
 ) -> Layer:

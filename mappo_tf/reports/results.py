@@ -1,10 +1,12 @@
 """Reading what a report needs from one run's folder."""
 
 import functools
+import hashlib
 import json
 import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -143,7 +145,7 @@ def read_by_map(folder: Path, name: str, notes: list[str], configs: ConfigReader
         settings = {name: x for name, x in run.settings.items() if not name.startswith("scenario")}
         of_map = settings_of(config.for_map(map_name))
         settings |= {name: x for name, x in of_map.items() if name.startswith(("map", "scenario"))}
-        settings[TRAINED_ON] = config.map
+        settings |= {TRAINED_ON: config.map, f"{TRAINED_ON}.digest": _digest_of_scenarios(run.settings)}
         task = Task.of(settings, run.task.environment.versions)
         if len(curve):
             runs.append(replace(run, name=f"{run.name} on {task.map}", task=task, settings=settings, curve=curve))
@@ -153,6 +155,12 @@ def read_by_map(folder: Path, name: str, notes: list[str], configs: ConfigReader
             "trained on, and its scores across maps come from the same runs, so their intervals are too narrow."
         )
     return runs
+
+
+def _digest_of_scenarios(settings: Mapping[str, Any]) -> str:
+    """Files with one name may hold different scenarios, and runs that trained on them are different methods."""
+    scenarios = {name: x for name, x in settings.items() if name.startswith("scenario")}
+    return hashlib.sha256(json.dumps(scenarios, sort_keys=True).encode()).hexdigest()[:6]
 
 
 def settings_of(config: Config) -> dict[str, Any]:

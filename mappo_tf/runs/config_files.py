@@ -41,7 +41,16 @@ def load_config(file: str | os.PathLike[str] | None = None, /, *, trust: bool = 
     from_flags = as_layer(settings)
     with naming_lines(written, overridden=schema.flatten(from_flags)):
         from_file = {} if file is None else _trusted_settings(written, Path(file), from_flags, trust)
+        if file is not None and from_file.get("parts", {}).get("opponent"):
+            from_file = _with_kept_opponent(from_file, Path(file).parent, "opponent" in from_flags)
         return load_layers(from_file, from_flags, trust)
+
+
+def _with_kept_opponent(stored: dict[str, Any], run: Path, is_replaced: bool) -> dict[str, Any]:
+    """A run's own settings stand for the opponent that it keeps, whatever has become of the original."""
+    if is_replaced:
+        return stored | {"parts": {name: x for name, x in stored["parts"].items() if name != "opponent"}}
+    return stored | {"opponent": str(run / OPPONENT)} if (run / OPPONENT / CONFIG).is_file() else stored
 
 
 def as_layer(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,15 +62,21 @@ def load_layers(from_file: dict[str, Any], from_flags: dict[str, Any], trust: bo
     """Like `load_config`, from two results of `as_layer`."""
     _refuse_other_trainers_values(from_file | from_flags)
     config = resolve_config(from_file, from_flags, _source_config(from_file | from_flags, trust))
-    if kind_of(config.opponent) == "run":
-        trust_opponent(folder_of(config.opponent), trust)
+    trust_opponent(config, None, trust)
     return config
 
 
-def trust_opponent(run: Path, trust: bool) -> None:
+def opponent_folder(opponent: str, keeper: Path | None) -> Path:
+    """Where a trained opponent is read from: the copy in the run folder `keeper` if there is one, or else its own."""
+    if keeper and (keeper / OPPONENT / CONFIG).is_file():
+        return keeper / OPPONENT
+    return folder_of(opponent)
+
+
+def trust_opponent(config: Config, keeper: Path | None, trust: bool) -> None:
     """A trained opponent may have an algorithm of its own, whose code then builds its actor."""
-    if (run / CONFIG).is_file():
-        require_trust(run, code_of(read_stored(run / CONFIG), "algo"), trust)
+    if kind_of(config.opponent) == "run" and (path := opponent_folder(config.opponent, keeper) / CONFIG).is_file():
+        require_trust(path.parent, code_of(read_stored(path), "algo"), trust)
 
 
 def load_resumed(
@@ -73,7 +88,7 @@ def load_resumed(
     from_file = {} if file is None else _trusted_settings(read_yaml(Path(file)), Path(file), from_flags, trust)
     config = resume_config(stored, from_file, from_flags)
     require_trust(run, [code for code in code_of(stored) if code in code_of(config)], trust)
-    trust_opponent(run / OPPONENT, trust)
+    trust_opponent(config, run, trust)
     return config
 
 

@@ -22,7 +22,7 @@ from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
-from mappo_tf.core.state import Segment, State
+from mappo_tf.core.state import Segment, State, unnest
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.runs.checkpoints import Checkpoints
 from mappo_tf.runs.config_files import CONFIG, OPPONENT, SUMMARY, read_stored, to_stored
@@ -90,7 +90,7 @@ class RunFolder:
     @classmethod
     def resumable(cls, path: str | os.PathLike[str]) -> Self:
         if is_pretrained(path):
-            raise UserError(f"{path} has only its weights, and cannot be resumed. Start from them with --init-from.")
+            raise _only_weights(path)
         return cls.existing(path)
 
     @classmethod
@@ -153,6 +153,8 @@ class RunFolder:
         for step in reversed(steps):
             try:
                 saved = self.read(step)
+                if not unnest("metrics", saved.checkpoint):
+                    raise _only_weights(self.path)
                 _check_segments(saved.checkpoint)
             except Damaged as fault:
                 faults.append(fault)
@@ -234,6 +236,10 @@ def _versions() -> dict[str, str]:
 
     libraries = {name: metadata.version(name) for name in ("numpy", "numba")}
     return {"mappo_tf": __version__, "python": platform.python_version(), "tensorflow": tf.__version__, **libraries}
+
+
+def _only_weights(run: object) -> UserError:
+    return UserError(f"{run} has only its weights, and cannot be resumed. Start from them with --init-from.")
 
 
 def _check_segments(checkpoint: State) -> None:

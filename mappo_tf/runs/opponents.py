@@ -3,20 +3,19 @@
 import hashlib
 import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.state import digest_of, unnest
 from mappo_tf.envs.opponents import MIXED, SCRIPTS, SELF, kind_of
-from mappo_tf.runs.config_files import CONFIG, OPPONENT
+from mappo_tf.runs.config_files import OPPONENT, opponent_folder
 from mappo_tf.runs.files import write_json
 from mappo_tf.runs.folder import RunFolder, SavedRun
 from mappo_tf.runs.migrations import FORMAT, check_format
-from mappo_tf.runs.pretrained import folder_of
 
 RESULTS = "evaluations"
 
@@ -29,18 +28,25 @@ class TrainedOpponent(NamedTuple):
     """Its name and a digest of its weights, such as `rival@3fa91c`. Paths do not tell opponents apart."""
 
 
-def read_opponent(config: Config, keeper: Path | None = None) -> TrainedOpponent | None:
-    """The run that `config.opponent` names, if it names one. The run folder `keeper` may have a copy of it."""
-    if kind_of(config.opponent) != "run":
+def read_opponent(opponent: str, parts: Mapping[str, Any], keeper: Path | None = None) -> TrainedOpponent | None:
+    """The run that this setting names, if it names one. The run folder `keeper` may have a copy of it.
+
+    Settings that have been trained with have its label among their `parts`, and then no other weights will do.
+    """
+    if kind_of(opponent) != "run":
         return None
-    if keeper and (keeper / OPPONENT / CONFIG).is_file():
-        folder = RunFolder(keeper / OPPONENT)
-    elif folder_of(config.opponent).exists():
-        folder = RunFolder.existing(config.opponent)
-    else:
-        advice = suggest(config.opponent, [*SCRIPTS, MIXED, SELF])
-        raise UserError(f"There is no opponent called {config.opponent!r}, and no run folder there. {advice}")
-    return as_opponent(folder.read("last"), config.opponent)
+    folder = opponent_folder(opponent, keeper)
+    if not folder.exists():
+        advice = suggest(opponent, [*SCRIPTS, MIXED, SELF])
+        raise UserError(f"There is no opponent called {opponent!r}, and no run folder there. {advice}")
+    found = as_opponent(RunFolder.existing(folder).read("last"), opponent)
+    label = parts.get("opponent", found.label)
+    if label.rpartition("@")[2] != found.label.rpartition("@")[2]:
+        raise UserError(
+            f"The opponent was {label}, and {folder} now has other weights. "
+            f"Restore the run's folder {OPPONENT}, or start a new run with --opponent."
+        )
+    return found._replace(label=label)
 
 
 def as_opponent(run: SavedRun, name: str) -> TrainedOpponent:

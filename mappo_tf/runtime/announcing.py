@@ -7,7 +7,7 @@ from mappo_tf.config.settings import Config
 from mappo_tf.core.schedule import Schedule
 from mappo_tf.envs.adapters.checking import WIDE_STATE
 from mappo_tf.envs.base import EnvSpec
-from mappo_tf.envs.opponents import SELF
+from mappo_tf.envs.opponents import SELF, evaluated_against
 from mappo_tf.envs.pictures import Picture
 from mappo_tf.envs.policies import assign
 from mappo_tf.reports.fidelity import map_caution
@@ -21,8 +21,8 @@ def describe_training(config: Config, spec: EnvSpec, device: Device) -> Iterator
         if caution := map_caution(config.env, name):
             yield f"Caution:     {caution}"
     if config.opponent == SELF:
-        against = config.for_evaluation.opponent
-        yield f"Self-play:   against its latest {config.self_play.pool} snapshots; evaluations are against {against}"
+        against = evaluated_against(config.opponent)
+        yield f"Self-play:   against its latest {config.snapshots} snapshots; evaluations are against {against}"
     if config.eval.maps:
         yield f"Held out:    {config.eval.maps}, only evaluated"
     policies = assign(config.policies, spec)

@@ -17,8 +17,10 @@ from mappo_tf.core.imports import import_callable
 from mappo_tf.core.quiet_import import load_tensorflow
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs.base import EnvSpec
+from mappo_tf.envs.opponents import SELF
 from mappo_tf.envs.smac_backends import scenario_of
 from mappo_tf.runs.metrics import average
+from mappo_tf.runtime.self_play import Pool, with_pool
 
 if TYPE_CHECKING:
     from mappo_tf.algorithms.parts.auxiliary import MakeAuxiliary
@@ -144,12 +146,24 @@ def make_algorithm(config: Config, spec: EnvSpec, xla: bool = False) -> Algorith
     observations = CompactObservations(spec)
     if observations.fields and not all(getattr(role, "takes_compact_rows", False) for role in (buffer, learner)):
         buffer = ExpandingBuffer(buffer, observations)
-    return algorithm._replace(buffer=buffer, learner=learner)
+    return _with_any_pool(algorithm._replace(buffer=buffer, learner=learner), config)
 
 
 def make_actor(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
     """For acting: use only its `weights`, `actor` and `briefing`. No optimiser, target network or replay is built."""
     return _call_builder(dataclasses.replace(config, xla=xla), spec, acting_only=True)
+
+
+def make_explorer(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
+    """The same for collecting apart from the learner. Its `briefing` takes the state of the learner's."""
+    return _with_any_pool(make_actor(config, spec, xla), config)
+
+
+def _with_any_pool(algorithm: Algorithm, config: Config) -> Algorithm:
+    if config.opponent != SELF:
+        return algorithm
+    make_player = functools.partial(make_actor, config.for_map(config.maps[0]))
+    return with_pool(algorithm, Pool(algorithm, make_player, config.snapshots, config.self_play.interval))
 
 
 def _call_builder(config: Config, spec: EnvSpec, acting_only: bool) -> Algorithm:

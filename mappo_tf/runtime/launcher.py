@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from mappo_tf.algorithms.base import Algorithm
@@ -12,15 +12,15 @@ from mappo_tf.core.streams import derive_seed
 from mappo_tf.envs.backend import Identity
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.registry import check_machine
+from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.runs.opponents import TrainedOpponent
-from mappo_tf.runtime.building import make_actor
+from mappo_tf.runtime.building import make_explorer
 from mappo_tf.runtime.collector import RolloutSource
 from mappo_tf.runtime.env_extras import HoldsUserEnvs, restarts_of
 from mappo_tf.runtime.evaluator import Evaluator
 from mappo_tf.runtime.local_evaluator import LocalEvaluator
 from mappo_tf.runtime.maps import Envs, identity_of, make_collector, open_envs
 from mappo_tf.runtime.overlap import OverlappingCollector
-from mappo_tf.runtime.self_play import with_pool
 from mappo_tf.runtime.user_envs import LocalEnvs
 
 
@@ -64,22 +64,20 @@ class LocalLauncher:
         self._opponent = opponent
         self._stack = stack
         check_machine(config.environment, config.envs, config.eval.size * len(config.evaluated_maps))
-        self._training_env = self._open_env(config, "training", config.maps, config.envs // len(config.maps))
-        self._evaluation_env = self._open_env(
-            config.for_evaluation, "evaluation", config.evaluated_maps, config.eval.size
-        )
+        self._training_env = self._open_env("training", config.training_envs, config.envs // len(config.maps))
+        self._evaluation_env = self._open_env("evaluation", config.evaluation_envs, config.eval.size)
         self.spec = self._training_env.spec
         self.training_envs: HoldsUserEnvs = LocalEnvs(self._training_env)
 
     def start(self, seed: int) -> Identity:
         self._observation = self._training_env.reset(seed)
-        return identity_of(self._config, self._training_env)
+        return identity_of(self._config.training_envs, self._training_env)
 
     def build(self, algorithm: Algorithm, xla: bool) -> tuple[Algorithm, RolloutSource, Evaluator]:
         config = self._config
-        evaluator = LocalEvaluator(config, self._evaluation_env, algorithm)
-        acting = with_pool(make_actor(config, self.spec, xla), config) if config.overlap else algorithm
-        collector = make_collector(config, self._training_env, self._observation, acting, config.seed)
+        evaluator = LocalEvaluator(self._evaluation_env, algorithm, config.maps, config.eval.episodes)
+        acting = make_explorer(config, self.spec, xla) if config.overlap else algorithm
+        collector = make_collector(self._training_env, self._observation, acting, config.seed, config.envs)
         if config.overlap:
             return algorithm, OverlappingCollector(collector, acting, algorithm, config.threads != 1), evaluator
         return algorithm, collector, evaluator
@@ -87,7 +85,7 @@ class LocalLauncher:
     def count_restarts(self) -> int:
         return restarts_of(self._training_env) + restarts_of(self._evaluation_env)
 
-    def _open_env(self, config: Config, role: str, maps: list[str], size: int) -> Envs:
-        env = open_envs(config, maps, range(size), derive_seed(config.seed, role), self._opponent)
+    def _open_env(self, role: str, maps: Mapping[str, EnvConfig], size: int) -> Envs:
+        env = open_envs(maps, range(size), derive_seed(self._config.seed, role), self._opponent)
         self._stack.callback(env.close)
         return env

@@ -1,11 +1,10 @@
 """Evaluating in the trainer's own process."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mappo_tf.algorithms.base import Algorithm
-from mappo_tf.config.settings import Config
 from mappo_tf.core.state import State
 from mappo_tf.envs.base import Episode
 from mappo_tf.runtime.env_extras import replay_of
@@ -16,8 +15,9 @@ from mappo_tf.runtime.user_envs import LocalEnvs
 class LocalEvaluator:
     """Plays in this process, with the training's own actor, when it is asked for `results`."""
 
-    def __init__(self, config: Config, env: Envs, algorithm: Algorithm) -> None:
-        self._config = config
+    def __init__(self, env: Envs, algorithm: Algorithm, trained_maps: Sequence[str], episodes: int) -> None:
+        self._trained_maps = trained_maps
+        self._episodes = episodes
         self._env = env
         self._algorithm = algorithm
         self._queue: deque[tuple[int, State | None]] = deque()
@@ -54,7 +54,7 @@ class LocalEvaluator:
 
     def _play(self, seed: int, weights: State | None, should_stop: Callable[[], bool]) -> list[Episode]:
         if weights is None:
-            return evaluate(self._config, self._env, self._algorithm, self._config.eval.episodes, seed, should_stop)
+            return evaluate(self._env, self._algorithm, self._trained_maps, self._episodes, seed, should_stop)
         current = self._algorithm.weights.get_state()
         self._algorithm.weights.set_state(weights)
         try:

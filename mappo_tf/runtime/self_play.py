@@ -1,6 +1,6 @@
 """Training against a pool of the team's own earlier snapshots."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +8,9 @@ import numpy as np
 from mappo_tf.algorithms.base import Actor, Algorithm, Buffer, Clock, with_fixed_weights
 from mappo_tf.buffers.maps import AnyRollout, MapRollouts
 from mappo_tf.buffers.rollout import Arrays, Rollout
-from mappo_tf.config.settings import Config, SelfPlayConfig
 from mappo_tf.core.state import State, nest, unnest
 from mappo_tf.core.streams import Streams
 from mappo_tf.envs.base import EnvSpec, Episode, Observation
-from mappo_tf.envs.opponents import SELF
-from mappo_tf.runtime.building import make_actor
 from mappo_tf.runtime.progress import passed_multiple
 
 ELO_SCALE = 400
@@ -36,10 +33,15 @@ class Pool:
     weights, whose rating is 0. A new snapshot replaces the oldest, and keeps the rating that the team has just then.
     """
 
-    def __init__(self, algorithm: Algorithm, settings: SelfPlayConfig) -> None:
+    def __init__(
+        self, algorithm: Algorithm, make_player: Callable[[EnvSpec], Algorithm], size: int, interval: int
+    ) -> None:
+        """`make_player` makes another like `algorithm`, with weights of its own, for acting on any of its maps."""
+        self.make_player = make_player
         self._weights = algorithm.weights
         self._briefing = algorithm.briefing
-        self._settings = settings
+        self.size = size
+        self._interval = interval
         self._snapshots: list[Snapshot] = []
         self._clock = Clock(0, 0)
         self._taken = 0
@@ -48,7 +50,7 @@ class Pool:
     @property
     def snapshots(self) -> list[Snapshot]:
         if not self._snapshots:  # only now, since the first weights may have come from another run
-            self._snapshots = [self._snapshot()] * self._settings.pool
+            self._snapshots = [self._snapshot()] * self.size
         return self._snapshots
 
     def note(self, rollouts: AnyRollout) -> None:
@@ -57,8 +59,8 @@ class Pool:
             self._rate(rollout)
         before = self._clock
         self._clock = Clock(before.steps + rollouts.steps, before.episodes + len(rollouts.episodes))
-        if passed_multiple(self._settings.interval, before.steps, self._clock.steps):
-            self.snapshots[self._taken % self._settings.pool] = self._snapshot()
+        if passed_multiple(self._interval, before.steps, self._clock.steps):
+            self.snapshots[self._taken % self.size] = self._snapshot()
             self._taken += 1
 
     def get_state(self) -> State:
@@ -72,7 +74,7 @@ class Pool:
         steps, episodes, self._taken, self.rating = state["pool/team"]
         self._clock = Clock(steps, episodes)
         self._snapshots = []
-        for k in range(self._settings.pool):
+        for k in range(self.size):
             steps, episodes, rating = state[f"pool/{k}/taken"]
             self._snapshots.append(Snapshot(unnest(f"pool/{k}/weights", state), Clock(steps, episodes), rating))
 
@@ -82,7 +84,7 @@ class Pool:
     def _rate(self, rollout: Rollout) -> None:
         _, envs = np.nonzero(rollout.terminated | rollout.truncated)
         for env, episode in zip(envs.tolist(), rollout.episodes, strict=True):
-            lead = self.rating - self.snapshots[env % self._settings.pool].rating
+            lead = self.rating - self.snapshots[env % self.size].rating
             self.rating += ELO_STEP * (_score(episode) - 1 / (1 + 10 ** (-lead / ELO_SCALE)))
 
 
@@ -107,11 +109,7 @@ class NotingBuffer:
         self._buffer.set_state(state)
 
 
-def with_pool(algorithm: Algorithm, config: Config) -> Algorithm:
-    """For training. Without self-play it stays as it is."""
-    if config.opponent != SELF:
-        return algorithm
-    pool = Pool(algorithm, config.self_play)
+def with_pool(algorithm: Algorithm, pool: Pool) -> Algorithm:
     return algorithm._replace(
         briefing=pool,
         buffer=NotingBuffer(algorithm.buffer, pool),
@@ -140,11 +138,11 @@ class SnapshotPlayer:
 class PoolPlayer:
     """Plays the enemy's side with the pool's snapshots, in the run's environments with these `indices` on one map."""
 
-    def __init__(self, pool: Pool, config: Config, spec: EnvSpec, indices: range) -> None:
+    def __init__(self, pool: Pool, spec: EnvSpec, indices: range) -> None:
         self._pool = pool
-        places = np.array(indices) % config.self_play.pool
+        places = np.array(indices) % pool.size
         self._rows = {k: np.flatnonzero(places == k) for k in np.unique(places).tolist()}
-        self._players = {k: SnapshotPlayer(make_actor(config, spec), len(rows)) for k, rows in self._rows.items()}
+        self._players = {k: SnapshotPlayer(pool.make_player(spec), len(rows)) for k, rows in self._rows.items()}
 
     def act(self, observation: Observation, first: np.ndarray, noise: Streams) -> np.ndarray:
         actions = np.empty(observation.alive.shape, np.int64)

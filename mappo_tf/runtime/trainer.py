@@ -43,7 +43,6 @@ from mappo_tf.runtime.loop import Loop
 from mappo_tf.runtime.picture import PictureUpdater
 from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.runtime.progress import Counters, Progress, SummaryWriter
-from mappo_tf.runtime.self_play import with_pool
 from mappo_tf.runtime.signals import stopping_on_signals
 from mappo_tf.runtime.user_callbacks import RunHandle, UserCallbacks
 
@@ -80,7 +79,9 @@ class Trainer:
         self._init_from: SavedRun | None = None
         if self._saved is None and self.config.init_from is not None:
             self._init_from = RunFolder.existing(self.config.init_from).read("last")
-        self._opponent = read_opponent(self.config, keeper=self._folder.path if _resume_point else None)
+        self._opponent = read_opponent(
+            self.config.opponent, self.config.parts, self._folder.path if _resume_point else None
+        )
         self._spec: EnvSpec | None = None
         self._has_run = False
 
@@ -166,7 +167,7 @@ class Trainer:
         device = stack.enter_context(using_device(config))
         for line in describe_training(config, spec, device):
             say(line)
-        algorithm = with_pool(make_algorithm(config, spec, device.xla), config)
+        algorithm = make_algorithm(config, spec, device.xla)
         if not self._saved:
             self.config = config = as_built(config, algorithm, self._opponent.label if self._opponent else None)
         for line in describe_built(config, spec):

@@ -8,6 +8,7 @@ from mappo_tf.envs.base import EnvSpec
 from mappo_tf.envs.registry import check_importable, check_machine, make_env
 from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.opponents import read_opponent
 from mappo_tf.runtime import tracking
 from mappo_tf.runtime.building import check_algorithm
 from mappo_tf.runtime.footprint import check_memory
@@ -33,15 +34,17 @@ def _check_folder(job: Job) -> None:
         raise UserError(f"Cannot write to {job.folder}: {nearest} is not a writable folder. Choose another out.")
     if job.config.init_from and not (job.folder / CONFIG).exists():
         RunFolder.existing(job.config.init_from)
+    if not (job.folder / CONFIG).exists():
+        read_opponent(job.config.opponent, job.config.parts)
 
 
 def _check_job(job: Job, specs: dict[str, EnvSpec], on_this_machine: bool) -> None:
     """`specs` has those of the environments that have been made so far."""
     config = job.config
-    environment = config.environment
+    environment = config.for_map(config.maps[0]).environment
     check_importable(environment)
     if on_this_machine:
-        check_machine(environment, config.envs, config.eval.size)
+        check_machine(config.environment, config.envs, config.eval.size * len(config.evaluated_maps))
         if config.wandb:
             tracking.check_package()
     if config.backend.has_process_per_env:  # it would take a launch of the game

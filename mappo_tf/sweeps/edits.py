@@ -45,7 +45,8 @@ def read_begun(experiment: Experiment, seed: int) -> BegunRun:
         if before[name] == used:
             before[name] = asked
     now = flat(experiment.config) | {"seed": seed}
-    names = dict.fromkeys([*_ALWAYS_ASKED, "seed", *experiment.given, *given])
+    scenarios = [name for name in now if name.startswith("scenarios.")]
+    names = dict.fromkeys([*_ALWAYS_ASKED, *scenarios, "seed", *experiment.given, *given])
     changes = {name: now.get(name) for name in names if now.get(name) != before.get(name)}
     if "steps" in given and "steps" not in experiment.given:  # its length is now the map's, whatever its own preset's
         changes["steps"] = now["steps"]
@@ -57,7 +58,7 @@ def conflict_of(run: BegunRun) -> str | None:
     """The first change that would make it another run. Its schedules may change only with its length."""
     fixed = {*fixed_settings(run.config), *_ALWAYS_ASKED}
     for name in run.changes:
-        is_fixed = name in fixed or name.startswith(("env_args.", "algo_args.", "policies"))
+        is_fixed = name in fixed or name.startswith(("env_args.", "algo_args.", "policies", "scenarios."))
         if is_fixed and (run.keeps_length or name not in SCALED):
             return name
     return None
@@ -67,7 +68,7 @@ def refuse_conflict(run: BegunRun) -> None:
     name = conflict_of(run)
     if name is None:
         return
-    if name == "scenario":
+    if name.startswith("scenario"):
         change = "on another scenario"
     else:
         was, now = (redact({name: value})[name] for value in (flat(run.config).get(name), run.changes[name]))

@@ -17,6 +17,7 @@ from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.places import naming_lines
 from mappo_tf.core.schema import AsWritten
 from mappo_tf.core.yaml_files import read_yaml
+from mappo_tf.envs.opponents import SELF
 from mappo_tf.runs.config_files import as_layer
 from mappo_tf.runs.labels import Label
 
@@ -78,6 +79,8 @@ class Combination:
             return self.has_own_algorithm
         if section in ("commnet", "g2anet"):
             return self.settings.get("comm") == section
+        if section == "self_play":
+            return str(self.settings.get("opponent")).strip().lower() == SELF
         return spec_of(self.settings["algo"], self._algo_like).reads(setting)
 
     @functools.cached_property

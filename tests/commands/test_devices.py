@@ -12,9 +12,8 @@ from mappo_tf.__main__ import main
 from mappo_tf.core import gpu_trial
 from mappo_tf.core.gpu_trial import GpuTrial
 from mappo_tf.envs.battle.maps import built_in_maps
-from mappo_tf.inference import policy
 from mappo_tf.runs.config_files import load_resumed, to_stored
-from mappo_tf.runtime import gpus
+from mappo_tf.runtime import fitting, gpus
 from mappo_tf.runtime.process_setup import using_device
 from mappo_tf.sweeps import running
 from mappo_tf.sweeps.devices import DeviceSharing
@@ -212,8 +211,8 @@ def test_other_faults_are_not_blamed_on_the_gpus_memory(machine):
 
 
 def test_evaluate_and_load_policy_use_xla_on_a_gpu(machine, finished_run, monkeypatch, capsys):
-    make_actor = mock.Mock(wraps=policy.make_actor)
-    monkeypatch.setattr(policy, "make_actor", make_actor)
+    make_actor = mock.Mock(wraps=fitting.make_actor)
+    monkeypatch.setattr(fitting, "make_actor", make_actor)
     load_policy(finished_run)
     assert (machine.visible, machine.tried) == (machine.all, [])
     load_policy(finished_run, device="gpu:1")

@@ -11,7 +11,7 @@ from mappo_tf.config.loading import eval_config
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.inference import assessment
 from mappo_tf.runs.folder import RunFolder
-from mappo_tf.runtime import evaluator
+from mappo_tf.runtime import maps
 from tests.helpers import checkpoint, rows, scalars, tiny, train
 
 
@@ -57,9 +57,7 @@ def test_the_best_checkpoint_outlives_the_retention_limit_but_the_last_is_the_de
     tmp_path, monkeypatch, capsys, fake_update
 ):
     results = iter([(0, 5), (0.9, 1), (0.5, 20), (0.1, 20)])
-    monkeypatch.setattr(
-        evaluator, "play", lambda *_, **__: [dict(zip(("win_rate", "return"), next(results), strict=True))]
-    )
+    monkeypatch.setattr(maps, "play", lambda *_, **__: [dict(zip(("win_rate", "return"), next(results), strict=True))])
     checkpoints = RunFolder(train(tmp_path, steps=704)).checkpoints
     assert checkpoints.steps() == [256, 640, 704]
     assert [checkpoints.find(which) for which in ("best", "last", "640")] == [256, 704, 640]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mappo_tf import Trainer, UserError, load_config, load_results
+from mappo_tf.__main__ import main
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.reports.files import write_report
 from mappo_tf.runs.folder import RunFolder
@@ -20,8 +21,8 @@ TWO_MAPS = {**GENERAL, "map": "2m,2s3z"}
 def collecting(**settings):
     config = tiny(**GENERAL, **settings)
     algorithm = make_algorithm(config, spec_of_map(config, config.maps[0]))
-    envs = open_envs(config, config.maps, range(config.envs // len(config.maps)), seed=0)
-    return algorithm, make_collector(config, envs, envs.reset(0), algorithm, seed=0)
+    envs = open_envs(config.training_envs, range(config.envs // len(config.maps)), seed=0)
+    return algorithm, make_collector(envs, envs.reset(0), algorithm, 0, config.envs)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +61,8 @@ def test_files_are_found_beside_the_settings_and_stored_whole(tmp_path):
         ({"preset": "general", "algo": "happo"}, "no preset general"),
         ({"algo": "mat", "network": {"general": True}}, "mat has weights for each agent"),
         ({"map": "3m,4m", "preset": "paper"}, "Use --preset general"),
-        ({"map": "3m,4m,5m", "envs": 64}, "Set envs to 66"),
+        ({"map": "3m,4m", "preset": "gpu"}, "Use --preset general"),
+        ({"map": "3m,4m,5m", "envs": 64}, "Set envs to 72"),
         ({"map": "3m,4m", "envs": 6}, "with 3 of the envs.*ppo.minibatches"),
         ({"map": "3m,4m", "eval": {"maps": "4m"}}, "4m is trained on"),
         ({"preset": "general", "inputs": {"agent_id": True}}, "inputs.agent_id at True"),
@@ -133,15 +135,35 @@ def test_a_report_has_a_task_for_each_map(run, tmp_path):
 
 
 def test_evaluate_shows_each_map_and_their_mean(run, capsys):
-    from mappo_tf import evaluate
-
-    assert evaluate.main([str(run), "--json", "--map", "3m,2-5z"]) == 0
+    assert main(["evaluate", str(run), "--json", "--map", "3m,2-5z"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert list(result["maps"]) == ["3m", "2-2z", "3-5z"]
     assert result["episode_length"] == pytest.approx(np.mean([x["episode_length"] for x in result["maps"].values()]))
-    assert evaluate.main([str(run)]) == 0
+    assert main(["evaluate", str(run)]) == 0
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[:3]] == ["map", "2m", "2s3z"]
-    assert evaluate.main([str(run), "--per-episode"]) == 2
+    assert main(["evaluate", str(run), "--per-episode"]) == 2
+
+
+@pytest.mark.filterwarnings("ignore:The run ended before")
+def test_runs_on_different_files_of_one_name_are_kept_apart_and_keep_their_maps(tmp_path, capsys):
+    for seed, unit in enumerate(["marine", "zealot"]):
+        (tmp_path / "fight.yaml").write_text(f"sizes: [2, 2]\ntypes: [{unit}]")
+        settings = {"map": [tmp_path / "fight.yaml", "1m"], "algo": "vdn", "replay": {"warmup": 99}}
+        run = train(tmp_path / "runs" / unit, **GENERAL, **settings, seed=seed)
+    (tmp_path / "fight.yaml").unlink()
+    assert len({row["method"] for row in load_results(tmp_path / "runs") if row["task"] == "1m"}) == 2
+    assert main(["evaluate", str(run), "--map", "fight", "--per-episode"]) == 0
+
+
+def test_a_sweep_and_the_doctor_take_several_maps(tmp_path, capsys):
+    sweep = tmp_path / "sweep.yaml"
+    text = f"out: {tmp_path / 'out'}\nmaps: ['3m,8m', 3-10m]\nsettings: {{self_play.pool: 4}}\n"
+    sweep.write_text(text + "grid: {opponent: [focus, self]}")
+    assert main(["sweep", str(sweep), "--dry-run"]) == 0
+    sweep.write_text(text + "grid: {opponent: [mixd, self]}")
+    assert main(["sweep", str(sweep), "--dry-run"]) == 2
+    assert "Did you mean mixed" in capsys.readouterr().err
+    assert main(["doctor", "--map", "3m,8m"]) == 0
 
 
 def test_a_resumed_run_may_evaluate_on_other_maps_but_not_train_on_them(tmp_path):

@@ -92,10 +92,12 @@ def test_a_general_run_is_evaluated_on_another_map_and_starts_one(algo, tmp_path
 
 
 def test_any_other_run_says_what_would_let_it_move(finished_run, capsys):
-    assert main(["evaluate", str(finished_run), "--map", "4m"]) == 2
+    assert main(["evaluate", str(finished_run), "--map", "3m,4m"]) == 2
     assert "it has 4 agents, not 3, and the run's network fits one map only" in capsys.readouterr().err
     with pytest.raises(UserError, match="with --preset general it fits all"):
         load_policy(finished_run, map="4m")
+    with pytest.raises(UserError, match="cannot start a general one"):
+        load_config(init_from=finished_run, preset="general")
 
 
 def test_the_shipped_policy_is_small_and_is_what_its_settings_make():

@@ -7,13 +7,12 @@ import shutil
 import numpy as np
 import pytest
 
-from mappo_tf import Trainer, UserError, load_results
+from mappo_tf import Trainer, UserError, load_config, load_results
 from mappo_tf.__main__ import main
 from mappo_tf.algorithms.base import Clock
 from mappo_tf.core.state import unnest
 from mappo_tf.runtime.building import make_algorithm
 from mappo_tf.runtime.maps import make_collector, open_envs
-from mappo_tf.runtime.self_play import with_pool
 from tests.commands.test_resume import assert_same_run
 from tests.helpers import arrays, checkpoint, rows, tiny, train
 
@@ -75,8 +74,8 @@ def test_the_pool_keeps_the_latest_snapshots_and_evaluation_has_fixed_opponents(
 
 def test_each_environment_plays_its_snapshot_and_the_rating_follows_the_results():
     config = tiny(map="1m", opponent="self", self_play={"pool": 2}, inputs={"agent_id": False})
-    envs = open_envs(config, config.maps, range(4), seed=0)
-    algorithm = with_pool(make_algorithm(config, envs.spec), config)
+    envs = open_envs(config.training_envs, range(4), seed=0)
+    algorithm = make_algorithm(config, envs.spec)
     pool, weights = algorithm.briefing, algorithm.weights.get_state()
 
     def preferring(*actions):
@@ -85,7 +84,7 @@ def test_each_environment_plays_its_snapshot_and_the_rating_follows_the_results(
     algorithm.weights.set_state(preferring(0, 0, 0, 1, 0, 2))  # walks east, and shoots
     standing, leaving = preferring(1, 0, 0, 0, 0, 0), preferring(0, 1, 0, 0, 0, 0)
     pool.snapshots[:] = [pool.snapshots[0]._replace(weights=x) for x in (standing, leaving)]
-    rollout = make_collector(config, envs, envs.reset(0), algorithm, seed=0).collect(40, Clock(0, 0))
+    rollout = make_collector(envs, envs.reset(0), algorithm, 0, config.envs).collect(40, Clock(0, 0))
     assert rollout.terminated.any(axis=0).tolist() == [True, False, True, False]
     assert (envs.simulator.units["y"][[1, 3], 1] < 8).all()  # its north is the map's south
     algorithm.buffer.add(rollout)
@@ -112,6 +111,39 @@ def test_the_report_shows_trained_against_by_tested_against_and_pools_nothing(tm
     Trainer.resume(runs["focus"], steps=128).run(quiet=True)
     assert main(["report", str(runs["focus"]), "--out", str(tmp_path / "report")]) == 0
     assert "are of another step or other rules, and left out" in capsys.readouterr().out
+
+
+def test_no_other_weights_pass_for_a_runs_opponent(rival, tmp_path, capsys):
+    original = shutil.copytree(rival, tmp_path / "rival")
+    run = train(tmp_path / "run", map="3m_vs_2m", opponent=original)
+    label = evaluate(capsys, run)["opponent"]
+    Trainer.resume(original, steps=128).run(quiet=True)
+    again = Trainer(load_config(run / "config.yaml", out=tmp_path / "again"))
+    again.stop()
+    again.run(quiet=True)
+    assert evaluate(capsys, again.folder)["opponent"] == label
+    with pytest.raises(UserError, match="has only its weights"):
+        Trainer.resume(run / "opponent", steps=128)
+    shutil.rmtree(run / "opponent")
+    with pytest.raises(UserError, match=f"The opponent was {label}.*other weights"):
+        Trainer.resume(run, steps=128)
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_the_algorithm_of_someone_elses_opponent_needs_trust(has_copy, tmp_path, monkeypatch, capsys):
+    def untrained(name, **settings):
+        trainer = Trainer(tiny(out=tmp_path / name, **settings))
+        trainer.stop()
+        trainer.run(quiet=True)
+        return trainer.folder
+
+    run = untrained("run", opponent=untrained("rival", algo="examples.curiosity:curious"))
+    if not has_copy:
+        shutil.rmtree(run / "opponent")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "stranger"))
+    for words in (["evaluate"], ["evaluate", "--heuristic"], ["train", "--resume"]):
+        assert main([*words, str(run)]) == 2
+        assert "algo 'examples.curiosity:curious'" in capsys.readouterr().err
 
 
 def test_a_function_that_someone_elses_run_names_needs_trust(tmp_path, monkeypatch, capsys):

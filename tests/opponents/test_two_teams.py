@@ -65,7 +65,7 @@ def test_every_map_can_be_played_from_both_sides(name):
     assert (units["x"] != start["x"])[units["enemy"]].any() == (name != "2s_vs_1sc")
 
 
-@pytest.mark.parametrize("name", ["3m", "2s3z", "2c2z", pytest.param("MMM", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["3m", "2s3z", "2c2z", "4-5m", pytest.param("MMM", marks=pytest.mark.slow)])
 def test_one_policy_on_both_sides_wins_half_of_the_decided_battles(name):
     env = battles_for(name, 525, "self")
     env.opponent.player = Rusher()

@@ -14,7 +14,7 @@ from mappo_tf.algorithms.registry import ALGORITHMS, AlgorithmSpec
 from mappo_tf.config.schedules import LENGTHS, fit_to_length
 from mappo_tf.core import schema
 from mappo_tf.envs.registry import SIMULATOR, backend_of
-from mappo_tf.envs.smac_backends import scenario_of
+from mappo_tf.envs.smac_backends import maps_in, scenario_of
 
 FACTORS = (4, 2)
 MOST_AGENTS = 4096
@@ -46,7 +46,8 @@ def changes_for_gpu(default: Mapping[str, Any], chosen: Mapping[str, Any], algor
 def _factor(default: Mapping[str, Any], chosen: Mapping[str, Any]) -> int:
     """The largest that fits, and that leaves a run of a chosen length no fewer updates than the default preset has."""
     given = schema.flatten(chosen)
-    if any(given.get(name) is not None for name in _OWN_SIZES):
+    has_several_maps = len(maps_in(chosen["map"], chosen.get("scenario"))) > 1  # which the settings then refuse
+    if has_several_maps or any(given.get(name) is not None for name in _OWN_SIZES):
         return 1
     most = MOST_AGENTS / (default["envs"] * scenario_of(chosen["map"], chosen.get("scenario")).n_agents)
     if given.get("steps"):

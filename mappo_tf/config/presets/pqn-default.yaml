@@ -16,16 +16,17 @@ own:
 # An agent of the lever game must not know its slot.
 lever:
   inputs: {agent_id: false}
+# The maximum over many targets overestimates, and nothing but a short horizon keeps that error from feeding on itself.
 battle:
   steps: 3M
   envs: 96
-  td: {gamma: 0.97, lr_decay_steps: 3M}
-  epsilon: {steps: 450k}
+  td: {gamma: 0.92, lr: 1.5e-3, lr_decay_steps: 3M}
+  epsilon: {final: 0.1, steps: 450k}
   eval: {interval: 150k, episodes: 128}
 battle on 3m:
   steps: 400k
   envs: 32
   pqn: {minibatches: 8}
-  td: {lr: 2e-3, lr_decay_steps: 400k, td_lambda: 0.95}
-  epsilon: {steps: 40k}
+  td: {gamma: 0.97, lr: 2e-3, lr_decay_steps: 400k, td_lambda: 0.95}
+  epsilon: {final: 0.05, steps: 40k}
   eval: {interval: 25k}

@@ -27,7 +27,7 @@ def mirrored(scenario: AnyScenario) -> AnyScenario:
         return Scenario(allies, enemies, "\n".join(row[::-1] for row in scenario.rows), scenario.limit)
     if not isinstance(scenario, LineUpRange):
         return dataclasses.replace(scenario, n_agents=scenario.n_enemies, n_enemies=scenario.n_agents)
-    if scenario.n_agents != scenario.n_enemies:
+    if scenario.extra_enemies or scenario.other_enemies:
         raise UserError("A team cannot play the enemy's side of an uneven range. Use line-ups, or a scripted opponent.")
     return scenario
 
@@ -56,7 +56,7 @@ class MirroredUnits:
 class TwoTeams:
     """Makes the enemies of some line-ups a team of agents, so that neither side has an advantage.
 
-    They are sorted as SMAC sorts agents, and move as fast. In a fixed line-up they stand as agents would.
+    They are sorted as SMAC sorts agents, and move as fast. Unless SMACv2 has placed them, they stand as agents would.
     """
 
     JITTER = 0.002
@@ -72,6 +72,7 @@ class TwoTeams:
             by_kind[as_agents["kind"]] = as_agents[name]
         self._names = np.array(list(unit_types()))
 
+        self._is_copy = isinstance(scenario, LineUpRange)
         self._fixed = None
         if isinstance(scenario, Scenario) and isinstance(other_side, Scenario):
             self._fixed = self._as_agents(line_up(scenario)[None])
@@ -97,6 +98,9 @@ class TwoTeams:
         enemies["facing_y"] *= -1
         for name, by_kind in self._paces.items():
             enemies[name] = by_kind[enemies["kind"]]
+        if self._is_copy:
+            for axis in "xy":
+                enemies[axis] = SIZE - line_ups[axis][:, : self._n_agents]
         return line_ups
 
 

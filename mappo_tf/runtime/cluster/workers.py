@@ -24,7 +24,7 @@ from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.faults import Crash, EnvError
 from mappo_tf.envs.registry import check_machine
 from mappo_tf.runs.opponents import TrainedOpponent
-from mappo_tf.runtime.building import make_actor, make_algorithm
+from mappo_tf.runtime.building import make_algorithm, make_explorer
 from mappo_tf.runtime.cluster.messages import (
     EnvCall,
     EnvCallResult,
@@ -37,7 +37,6 @@ from mappo_tf.runtime.collector import RolloutSource
 from mappo_tf.runtime.env_extras import persistent_state_of, replay_of, restarts_of, restore_persistent_state
 from mappo_tf.runtime.maps import Envs, evaluate, identity_of, make_collector, open_envs
 from mappo_tf.runtime.process_setup import choose_device, hide_gpus
-from mappo_tf.runtime.self_play import with_pool
 from mappo_tf.runtime.user_envs import LocalEnvs
 
 RELEASE = f"{__version__} with rules {RULES_VERSION}"
@@ -116,16 +115,15 @@ class ActingWorker(RayWorker):
 
     @cached_property
     def _env(self) -> Envs:
-        is_training = self.seed_label == "training"
-        config = self._config if is_training else self._config.for_evaluation
-        maps = config.maps if is_training else config.evaluated_maps
+        config = self._config
+        maps = config.training_envs if self.seed_label == "training" else config.evaluation_envs
         check_machine(config.environment, len(self._indices) * len(maps))
-        return open_envs(config, maps, self._indices, derive_seed(config.seed, self.seed_label), self._opponent)
+        return open_envs(maps, self._indices, derive_seed(config.seed, self.seed_label), self._opponent)
 
     @cached_property
     def _algorithm(self) -> Algorithm:
         choose_device(self._config)
-        return with_pool(make_actor(self._config, self._env.spec), self._config)
+        return make_explorer(self._config, self._env.spec)
 
 
 class RolloutWorker(ActingWorker):
@@ -135,7 +133,7 @@ class RolloutWorker(ActingWorker):
 
     def start(self, seed: int) -> Identity:
         self._first_observation = self._env.reset(seed)
-        return identity_of(self._config, self._env)
+        return identity_of(self._config.training_envs, self._env)
 
     def restart(self, seed: int) -> None:
         self._collector = self._make_collector(self._env.reset(seed), seed)
@@ -167,7 +165,7 @@ class RolloutWorker(ActingWorker):
         return self._make_collector(self._first_observation, self._config.seed)
 
     def _make_collector(self, observation: Any, seed: int) -> RolloutSource:
-        return make_collector(self._config, self._env, observation, self._algorithm, seed, self._indices)
+        return make_collector(self._env, observation, self._algorithm, seed, self._config.envs, self._indices)
 
 
 class EvaluationWorker(ActingWorker):
@@ -178,7 +176,7 @@ class EvaluationWorker(ActingWorker):
     def evaluate(self, episodes: int, seed: int, weights: StateRef) -> EvaluationResult:
         self._load_weights(weights)
         restarts_before = restarts_of(self._env)
-        played = evaluate(self._config, self._env, self._algorithm, episodes, seed)
+        played = evaluate(self._env, self._algorithm, self._config.maps, episodes, seed)
         return EvaluationResult(played, restarts_of(self._env) - restarts_before, persistent_state_of(self._env))
 
     def replay(self) -> bytes | None:
