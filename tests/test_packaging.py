@@ -146,5 +146,7 @@ def test_the_simulator_runs_in_a_loop_of_ones_own(capsys):
 def test_the_yaml_examples_load(tmp_path):
     (tmp_path / "settings.yaml").write_text(examples("docs/settings.md", "yaml")[0])
     (tmp_path / "my_fight.yaml").write_text(examples("docs/scenarios.md", "yaml")[0])
+    (tmp_path / "mix.yaml").write_text(examples("docs/scenarios.md", "yaml")[1])
+    assert load_config(map=tmp_path / "mix.yaml").maps == ["mix_3-4", "mix_5-8", "mix_9-15"]
     assert load_config(tmp_path / "settings.yaml").ppo.epochs == 8
     assert len(BattleEnv(str(tmp_path / "my_fight.yaml")).reset()[0]) == 5

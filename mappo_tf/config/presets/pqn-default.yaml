@@ -16,7 +16,7 @@ own:
 # An agent of the lever game must not know its slot.
 lever:
   inputs: {agent_id: false}
-# The maximum over many targets overestimates, and nothing but a short horizon keeps that error from feeding on itself.
+# The maximum over many targets overestimates. With a longer horizon that error feeds on itself, and Q can diverge.
 battle:
   steps: 3M
   envs: 96
