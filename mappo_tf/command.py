@@ -13,8 +13,8 @@ from mappo_tf.core.errors import RunError, UserError, suggest_setting
 class Parser(argparse.ArgumentParser):
     """A command's parser. It takes underscores for hyphens and no abbreviations, and raises `UserError`s."""
 
-    def __init__(self, command: str, description: str | None, usage: str) -> None:
-        super().__init__(f"mappo-tf {command}", f"%(prog)s {usage}", description, allow_abbrev=False)
+    def __init__(self, command: str, description: str | None, usage: str, add_help: bool = True) -> None:
+        super().__init__(f"mappo-tf {command}", f"%(prog)s {usage}", description, allow_abbrev=False, add_help=add_help)
 
     def parse(self, argv: Sequence[str] | None) -> dict[str, Any]:
         """The value of each flag by name. Without `argv` it reads the process's own arguments."""
@@ -29,6 +29,14 @@ class Parser(argparse.ArgumentParser):
         if problems:
             self.error("\n".join(problem.strip() for problem in problems))
         return vars(self.parse_args(words))
+
+    def print_help_on(self, is_shown: Callable[[str], bool], ending: str | None = None) -> None:
+        """The help of only some flags, chosen by their names."""
+        for action in self._actions:
+            if not is_shown(action.dest):
+                action.help = argparse.SUPPRESS
+        self.epilog = ending
+        self.print_help()
 
     def add_trust_flag(self) -> None:
         self.add_argument("--trust", action="store_true", help="Allow the code that someone else's run names.")

@@ -13,6 +13,7 @@ from typing import Any
 from mappo_tf.algorithms.registry import ALGORITHMS
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import add_flags
+from mappo_tf.config.reference import sections
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.output import forgiving_output
@@ -21,6 +22,12 @@ from mappo_tf.runs.config_files import load_config, load_resumed
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime.signals import stopping_on_signals
 
+COMMON_FLAGS = (
+    *("help", "config", "resume", "print_config", "map", "env", "opponent", "algo", "preset"),
+    *("steps", "seed", "envs", "out", "init_from", "device", "threads", "workers", "wandb"),
+)
+"""Those that `--help` shows without a topic."""
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     with forgiving_output():
@@ -28,13 +35,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(argv: Sequence[str] | None) -> int:
-    parser = Parser("train", __doc__, "[--map MAP] [--SETTING VALUE ...]")
+    parser = Parser("train", __doc__, "[--map MAP] [--SETTING VALUE ...]", add_help=False)
+    parser.add_argument(
+        "-h", "--help", nargs="?", const="", metavar="TOPIC", help="Show this, or the flags of a topic."
+    )
     parser.add_argument("--config", metavar="FILE", help="A YAML file of settings, under the flags' names.")
     parser.add_argument("--resume", metavar="RUN", help="Carry on with a run; --steps is then the new total.")
     parser.add_argument("--print-config", action="store_true", help="Print the resolved settings, and start nothing.")
     parser.add_trust_flag()
     add_flags(parser, Config)
     settings = parser.parse(argv)
+    if (topic := settings.pop("help")) is not None:
+        _print_help(parser, topic.strip().lower().replace("-", "_"))
+        return 0
     file = settings.pop("config")
     resume = settings.pop("resume")
     trust = settings.pop("trust")
@@ -71,6 +84,17 @@ def _train(argv: Sequence[str] | None) -> int:
     if summary["finished"]:
         return 0
     return 128 + (signals[0] if signals else signal.SIGINT)
+
+
+def _print_help(parser: Parser, topic: str) -> None:
+    topics = ["run", *sections(), "all"]
+    if not topic:
+        more = f"For the other flags, add a topic, as in --help ppo: {', '.join(topics)}."
+        parser.print_help_on(COMMON_FLAGS.__contains__, more)
+    elif topic in topics:
+        parser.print_help_on(lambda name: topic in ("all", name.rpartition(".")[0] or "run"))
+    else:
+        raise UserError(f"There is no topic called {topic!r}. Choose from: {', '.join(topics)}.")
 
 
 def _print_ending(summary: dict[str, Any], folder: Path) -> None:

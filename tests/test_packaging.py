@@ -92,7 +92,8 @@ def test_the_guide_leads_from_an_environment_to_a_policy_that_wins(tmp_path):
 
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
-RUN_AS_WRITTEN = ("docs/own-environment.md", "docs/own-algorithm.md")
+RUN_AS_WRITTEN = ("docs/own-environment.md", "docs/own-algorithm.md", "docs/tutorial.md")
+USE_THEIR_RUNS = ("docs/any-team.md", "docs/opponents.md")
 NEEDS_MORE = ("smac", "my_module", "--workers", "--learners", "--wandb", "--address")
 """The game, a module of the reader's, or a process of its own. Other tests run the likes of these."""
 
@@ -112,6 +113,7 @@ def test_a_pages_commands_run(page, run, tmp_path, monkeypatch):
     (tmp_path / "my_fight.yaml").write_text(examples("docs/scenarios.md", "yaml")[0])
     (tmp_path / "study.yaml").write_text(examples("docs/sweeps.md", "yaml")[0])
     shutil.copy(ROOT / "examples/curiosity.py", tmp_path)
+    shutil.copytree(ROOT / "experiments/general", tmp_path / "experiments/general")
     monkeypatch.syspath_prepend(tmp_path)
     run = shutil.copytree(run, tmp_path / "summaries/first")
     for k, words in enumerate(commands(page)):
@@ -120,12 +122,42 @@ def test_a_pages_commands_run(page, run, tmp_path, monkeypatch):
             words.append("--dry-run")
         if not any(word.startswith(NEEDS_MORE) for word in words):
             assert main(words) == (130 if words[0] == "train" else 0), words
-            shutil.move("summaries", f"summaries {k}")
-            shutil.copytree(f"summaries {k}/first", run)
+            if page not in USE_THEIR_RUNS:
+                shutil.move("summaries", f"summaries {k}")
+                shutil.copytree(f"summaries {k}/first", run)
         elif words[0] == "train" and "--resume" not in words and not any("my_module" in word for word in words):
             with monkeypatch.context() as patch, pytest.raises(SystemExit, match="accepted"):
                 patch.setattr(Trainer, "run", lambda _: sys.exit("accepted"))
                 main(words)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_the_tutorial_leads_to_a_team_that_wins_and_a_comparison_over_seeds(tmp_path):
+    (tmp_path / "study.yaml").write_text(examples("docs/tutorial.md", "yaml")[0])
+    printed = []
+    for command, *words in commands("docs/tutorial.md"):
+        result = python("-m", f"mappo_tf.{command}", *words, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        printed.append(result.stdout)
+    _, default_enemy, focus, _, report, sweep = printed
+    rates = [float(re.search(r"win rate +([\d.]+)%", text)[1]) for text in (default_enemy, focus)]
+    assert rates[0] > max(80, rates[1])
+    assert "Too few seeds" in report
+    assert re.search(r"MAPPO without memory +\| win rate +\| +3 \|", sweep)
+    assert all((tmp_path / name).exists() for name in ("battle.html", "study/report/report.html"))
+    assert list(tmp_path.glob("study/report/*.tex"))
+
+
+def test_the_opponent_of_the_guide_plays():
+    names = {}
+    exec(examples("docs/opponents.md", "python")[0], names)
+    env = BattleEnv("3m", opponent=names["nearest"], seed=0)
+    env.reset()
+    done = False
+    while not done:
+        _, done, info = env.step([mask.index(1) for mask in env.get_avail_actions()])
+    assert info["dead_allies"] == 3
 
 
 @pytest.mark.slow

@@ -41,11 +41,15 @@ class EnvFlags:
     pool: PoolOptions = field(default_factory=PoolOptions)
 
 
+def flag_of(name: str) -> str:
+    return f"--{name}".replace("_", "-")
+
+
 def add_flags(parser: argparse.ArgumentParser, cls: type, prefix: str = "") -> None:
     """Add `--section.name` flags. They yield text, and only if given: `schema` converts it, as it does a file's."""
     group = parser.add_argument_group(prefix.rstrip(".") or "settings")
     for name, (entry, hint) in schema.fields_of(cls).items():
-        flag = f"--{prefix}{name}".replace("_", "-")
+        flag = flag_of(prefix + name)
         if schema.is_section(hint):
             add_flags(parser, hint, f"{prefix}{name}.")
         elif typing.get_origin(hint) is dict and "help" in entry.metadata:

@@ -82,4 +82,4 @@ def _reworded(details: Mapping[str, Any], name: str) -> Exception:
 
 def _listing(known: Sequence[str]) -> str:
     """Only a training run has too many settings to list."""
-    return f"Choose from: {', '.join(known)}." if len(known) <= _MOST_LISTED else "See mappo-tf train --help."
+    return f"Choose from: {', '.join(known)}." if len(known) <= _MOST_LISTED else "See mappo-tf train --help all."

@@ -25,7 +25,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class HanabiOptions:
-    """The `hanabi` settings."""
+    """The players of Hanabi, and their inputs."""
 
     players: int = setting(2, "How many play.", least=2, most=5)
     critic: Literal["own_hand", "all"] = setting(

@@ -71,7 +71,7 @@ def test_their_commands_are_refused_with_our_names(command, hints, capsys):
         ("ppo: {clip_param: 0.1}", r"Did you mean ppo.clip\?"),
         ("env_args:\n  difficulty: '7'", r"line 1: .*Did you mean smac.difficulty\?"),
         ("train: {num_env_steps: 10}", "one of HARL's sections"),
-        ("hypernet_layers: 2", r"known setting. See mappo-tf train --help.$"),
+        ("hypernet_layers: 2", r"known setting. See mappo-tf train --help all.$"),
     ],
 )
 def test_their_files_are_refused_with_our_names(text, message, tmp_path):

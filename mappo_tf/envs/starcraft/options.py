@@ -32,7 +32,7 @@ _NOT_KEYWORDS = (
 
 @dataclass(frozen=True)
 class GameOptions(SmacOptions):
-    """`SmacOptions`, and the keywords that only the real game's environments take."""
+    """What the agents see and are paid on SMAC's maps, and the settings that only the real game has."""
 
     difficulty: Difficulty = setting("7", "The game: the enemy's level.")
     game_version: str | None = setting(None, "The game: a version such as 4.10; by default the newest installed.")

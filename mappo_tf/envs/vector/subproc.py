@@ -27,7 +27,7 @@ Build = Callable[[range], VecEnv]
 
 @dataclass(frozen=True)
 class PoolOptions:
-    """The `pool` settings: how many worker processes there are, and when one is restarted."""
+    """How many worker processes there are, and when one is restarted."""
 
     processes: int = setting(0, "Worker processes for your own env or Hanabi; 0 steps them here.", least=0, most=1024)
     timeout: float = setting(60.0, "Seconds for a step, after which a worker counts as hung.", above=0, most=1e6)
