@@ -25,6 +25,8 @@ from mappo_tf.algorithms.qplex.settings import QPLEXConfig
 from mappo_tf.algorithms.registry import ALGORITHMS, AlgorithmName, AlgorithmSpec
 from mappo_tf.buffers.settings import ReplayConfig
 from mappo_tf.config.cluster import RayConfig
+from mappo_tf.config.general import check_general
+from mappo_tf.config.sections import CheckpointConfig, EvalConfig, SelfPlayConfig
 from mappo_tf.core import schema
 from mappo_tf.core.device_names import gpu_numbers, proper_device
 from mappo_tf.core.errors import UserError
@@ -61,41 +63,6 @@ _BACKEND_SETTINGS = (
 """The settings and sections that only some back ends read."""
 _OFF_BY_DEFAULT = {"comm", "learners", "smac.state"}
 """Settings whose default turns a feature off. Giving that default is no mistake, even where the feature is absent."""
-
-
-@dataclass(frozen=True)
-class EvalConfig:
-    """How often the policy is evaluated during training, and on how many episodes."""
-
-    interval: int = setting(50_000, "Steps between evaluations; 0 evaluates only at the start and the end.", least=0)
-    interval_episodes: int | None = setting(None, "Training episodes between evaluations, in place of steps.", least=1)
-    episodes: int = setting(32, "Greedy episodes in each evaluation.", least=1)
-    envs: int = setting(128, "The most environments that evaluate side by side.", least=1, most=65_536)
-    maps: str | None = list_setting("Further maps to evaluate on, which are not trained on and count in no mean.")
-    scenarios: dict[str, AnyScenario] = field(default_factory=dict)
-    """As `Config.scenarios`, for `maps`."""
-
-    @property
-    def size(self) -> int:
-        """The number of environments that evaluate."""
-        return min(self.envs, self.episodes)
-
-
-@dataclass(frozen=True)
-class CheckpointConfig:
-    """How often a run is saved, and how many checkpoints it keeps."""
-
-    interval: int = setting(100_000, "Steps between checkpoints; 0 does not save by steps.", least=0)
-    seconds: float = setting(300.0, "Also save when this long has passed since the last; 0 does not.", least=0)
-    keep: int = setting(3, "How many of the latest checkpoints to keep, beside the best.", least=1)
-
-
-@dataclass(frozen=True)
-class SelfPlayConfig:
-    """The earlier snapshots of itself that a team plays with `--opponent self`."""
-
-    pool: int = setting(8, "How many of the latest snapshots it plays.", least=1, most=64)
-    interval: int = setting(20_000, "Steps between snapshots.", least=1)
 
 
 @dataclass(frozen=True)
@@ -357,27 +324,11 @@ class Config:
             raise UserError("ray.learners is for two or more learners. Leave it out, or add --learners K.")
 
     def _check_general(self) -> None:
-        """Refuse what would tie the general network to one map."""
         if not self.network.general:
             return
         if self.backend.game != SIMULATOR.game:
             raise UserError(f"network.general reads SMAC's units, which --env {self.env} lacks. Leave it out.")
-        conflicts = {
-            "inputs.frames": self.inputs.frames > 1,
-            "inputs.normalise": self.inputs.normalise,
-            f"smac.{self.smac.tied_to_one_map}": self.smac.tied_to_one_map is not None,
-            "network.unit_width": not self.network.unit_width,
-            "network.pool_units": not self.network.pool_units,
-            "inputs.agent_id": self.inputs.agent_id,
-            "policies": self.policies not in ("auto", "shared"),
-            "q.action_input": self.q.action_input,
-        }
-        for name, is_conflict in conflicts.items():
-            if is_conflict:
-                raise UserError(
-                    f"With {name} at {attrgetter(name)(self)}, the network fits one map only. "
-                    "Use --preset general without it, or train one map with --preset default."
-                )
+        check_general(self.agents, self.smac, self.q)
 
     def _check_maps(self) -> None:
         """Refuse several maps where the algorithm or the sizes do not allow them."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mappo_tf.algorithms.base import Algorithm, Clock, Diverged
-from mappo_tf.config.settings import CheckpointConfig
+from mappo_tf.config.sections import CheckpointConfig
 from mappo_tf.core.state import State, Stateful, nest, unnest
 from mappo_tf.envs.faults import CannotResume
 from mappo_tf.runs.folder import RunFolder

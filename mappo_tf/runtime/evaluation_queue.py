@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mappo_tf.algorithms.base import Clock
-from mappo_tf.config.settings import EvalConfig
+from mappo_tf.config.sections import EvalConfig
 from mappo_tf.core.state import State, unnest
 from mappo_tf.core.streams import derive_seed
 from mappo_tf.runs.checkpoints import Checkpoints

@@ -77,7 +77,7 @@ def train_on_cluster(
     from mappo_tf.runtime.cluster.connection import connected
     from mappo_tf.runtime.cluster.tasks import run_tasks
 
-    names = {code.name for job in jobs for code in code_of(job.config, "env", "algo")}
+    names = {code.name for job in jobs for code in code_of(job.config, "env", "algo", "opponent")}
     modules = {name.partition(":")[0] for name in names if ":" in name}
     with connected(RayConfig(address), 0, sorted(modules)):
         task = functools.partial(_train_on_node, device=device, cwd=str(Path.cwd()))

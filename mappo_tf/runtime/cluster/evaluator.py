@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from mappo_tf.config.settings import EvalConfig
+from mappo_tf.config.sections import EvalConfig
 from mappo_tf.core.state import State, Stateful
 from mappo_tf.envs.base import Episode
 from mappo_tf.envs.faults import Crash
