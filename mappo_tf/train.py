@@ -13,7 +13,7 @@ from typing import Any
 from mappo_tf.algorithms.registry import ALGORITHMS
 from mappo_tf.command import Parser, run_command
 from mappo_tf.config.flags import add_flags
-from mappo_tf.config.reference import sections
+from mappo_tf.config.reference import sections, to_markdown
 from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.output import forgiving_output
@@ -87,10 +87,12 @@ def _train(argv: Sequence[str] | None) -> int:
 
 
 def _print_help(parser: Parser, topic: str) -> None:
-    topics = ["run", *sections(), "all"]
+    topics = ["run", *sections(Config), "all"]
     if not topic:
         more = f"For the other flags, add a topic, as in --help ppo: {', '.join(topics)}."
         parser.print_help_on(COMMON_FLAGS.__contains__, more)
+    elif topic == "markdown":
+        print(to_markdown(Config), end="")
     elif topic in topics:
         parser.print_help_on(lambda name: topic in ("all", name.rpartition(".")[0] or "run"))
     else:

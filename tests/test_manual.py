@@ -7,6 +7,7 @@ import pytest
 from mappo_tf import train
 from mappo_tf.config import reference
 from mappo_tf.config.flags import flag_of
+from mappo_tf.config.settings import Config
 from tests.helpers import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "experiments/README.md"])
@@ -39,7 +40,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_reference_of_settings_is_current():
     written = (ROOT / "docs/all-settings.md").read_text(encoding="utf-8")
-    assert written == reference.to_markdown(), "Run: python -m mappo_tf.config.reference > docs/all-settings.md"
+    assert written == reference.to_markdown(Config), reference.__doc__
 
 
 def test_the_help_of_train_is_short_and_its_topics_lead_to_every_flag(capsys, monkeypatch):
@@ -53,6 +54,6 @@ def test_the_help_of_train_is_short_and_its_topics_lead_to_every_flag(capsys, mo
     topics = re.split(r"[\s,.]+", shown().rpartition("ppo:")[2].strip(" .\n"))
     flags = {topic: set(re.findall(r"^  (--[\w.-]+)", shown(topic), re.MULTILINE)) for topic in topics}
     everything = flags.pop("all")
-    assert set().union(*flags.values()) == everything >= set(re.findall(r"\| `(--\S+)`", reference.to_markdown()))
+    assert set().union(*flags.values()) == everything >= set(re.findall(r"\| `(--\S+)`", reference.to_markdown(Config)))
     assert "--ppo.clip" in flags["ppo"] - flags["run"]
     assert train.main(["--help", "pop"]) == 2
