@@ -42,11 +42,8 @@ LINE_UPS = 200
 EPISODES_EACH = 10
 
 HARD_MAPS = ("MMM2", "8m_vs_9m")
-STARTS = {
-    "new, default preset": {},
-    "new, general preset": {"preset": "general"},
-    SHIPPED: {"init_from": SHIPPED},
-}
+STARTS: dict[str, dict[str, str]] = {"new weights": {}, SHIPPED: {"init_from": SHIPPED}}
+"""Each takes its default preset: the map's own, and `general`."""
 
 
 def zero_shot(name: str, folder: Path) -> Iterator[results.Row]:
