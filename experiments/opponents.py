@@ -4,6 +4,7 @@ Each figure is the median over the seeds. `speed` times the simulator against ea
 """
 
 import argparse
+import itertools
 import tempfile
 import time
 from collections.abc import Iterator
@@ -48,22 +49,31 @@ def cross_play(name: str, folder: Path) -> Iterator[results.Row]:
             yield {"map": name, "allies": allies, "enemies": enemies, "win_percent": median(rates), "each_seed": each}
 
 
-def script_costs(name: str, steps: int = 400) -> Iterator[results.Row]:
-    """The share of a step's time that goes into the script's orders, in 128 battles of random play."""
-    for script in SCRIPTS[1:]:
-        env, random = make_battles(name, 128, opponent=script, seed=0), np.random.default_rng(0)
-        assert env.opponent
-        seen = env.reset()
-        seconds = np.zeros((steps, 2))
-        for row in seconds:
-            actions = (random.random(seen.action_mask.shape) + seen.action_mask).argmax(axis=-1)
-            began = time.perf_counter()
+def script_costs(name: str, steps: int = 600) -> Iterator[results.Row]:
+    """In 128 battles of random play. The opponents take turns, step by step.
+
+    A script's battles take another course than the default's, so the time for its orders is also given alone.
+    """
+    envs = [make_battles(name, 128, opponent=script, seed=0) for script in SCRIPTS]
+    masks = [env.reset().action_mask for env in envs]
+    random = np.random.default_rng(0)
+    seconds = np.zeros((steps, len(envs), 2))
+    for step, (k, env) in itertools.product(range(steps), enumerate(envs)):
+        actions = (random.random(masks[k].shape) + masks[k]).argmax(axis=-1)
+        began = time.perf_counter()
+        masks[k] = env.step(actions).observation.action_mask
+        stepped = time.perf_counter()
+        if env.opponent:
             env.opponent.orders()
-            ordered = time.perf_counter()
-            seen = env.step(actions).observation
-            row[:] = ordered - began, time.perf_counter() - ordered
-        orders, whole = seconds[1:].sum(axis=0)  # the first may compile
-        yield {"map": name, "script": script, "percent_of_a_step": 100 * orders / whole}
+        seconds[step, k] = stepped - began, time.perf_counter() - stepped
+    (default, _), *others = seconds[1:].sum(axis=0)  # the first step may compile
+    for script, (whole, orders) in zip(SCRIPTS[1:], others, strict=True):
+        yield {
+            "map": name,
+            "script": script,
+            "time_over_default": whole / default,
+            "orders_percent": 100 * orders / whole,
+        }
 
 
 def main() -> None:

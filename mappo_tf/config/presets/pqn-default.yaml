@@ -18,11 +18,11 @@ lever:
   inputs: {agent_id: false}
 # The maximum over many targets overestimates. With a longer horizon that error feeds on itself, and Q can diverge.
 battle:
-  steps: 3M
+  steps: 6M
   envs: 96
-  td: {gamma: 0.92, lr: 1.5e-3, lr_decay_steps: 3M}
+  td: {gamma: 0.92, lr: 1.5e-3, lr_decay_steps: 6M}
   epsilon: {final: 0.1, steps: 450k}
-  eval: {interval: 150k, episodes: 128}
+  eval: {interval: 300k, episodes: 128}
 battle on 3m:
   steps: 400k
   envs: 32
