@@ -49,10 +49,16 @@ _scramble = njit_inline(streams.scramble)
 
 
 @njit_inline
-def random(battle: Record) -> float:
-    """The next number in [0, 1) from this battle's own stream."""
+def random_bits(battle: Record) -> Any:
+    """The next uint64 from this battle's own stream."""
     battle.stream += streams.INCREMENT
-    return np.int64(_scramble(battle.stream) >> np.uint64(11)) * 2.0**-53
+    return _scramble(battle.stream)
+
+
+@njit_inline
+def random(battle: Record) -> float:
+    """The same as a number in [0, 1)."""
+    return np.int64(random_bits(battle) >> np.uint64(11)) * 2.0**-53
 
 
 @njit_inline

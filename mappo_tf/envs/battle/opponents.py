@@ -13,8 +13,8 @@ from mappo_tf.envs.base import Observation
 from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.engine import Simulator
 from mappo_tf.envs.battle.mirror import MirroredUnits, mirrored, mirrored_actions
-from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP, draw_seeds
-from mappo_tf.envs.battle.scripts import DEFAULT, write_orders
+from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP
+from mappo_tf.envs.battle.scripts import DEFAULT, draw_scripts, write_orders
 from mappo_tf.envs.battle.threads import Threads
 from mappo_tf.envs.opponents import SCRIPTS, kind_of, scripts_of
 from mappo_tf.envs.smac.encoding import Encoder
@@ -47,8 +47,7 @@ class Scripts:
         """`[B]`: each battle's place in `SCRIPTS`."""
 
     def respawn(self, which: np.ndarray) -> None:
-        drawn = draw_seeds(self._simulator.battles, which) % np.uint64(len(self._choices))
-        self.playing[which] = self._choices[drawn]
+        draw_scripts(self._simulator.battles, which, self._choices, self.playing)
         self._simulator.respawn(which, commanded=self.playing != DEFAULT)
 
     def orders(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline
+from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline, random_bits
 from mappo_tf.envs.battle.geometry import distance, within
 from mappo_tf.envs.battle.heuristic import closest_target, is_candidate, move_along, persistent_target
 from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP, NOBODY
@@ -16,6 +16,14 @@ HURT = 0.4
 """The share of its health and shield below which a unit retreats."""
 UNDER_FIRE = 8
 """It does so for this many loops after each hit."""
+
+
+@kernel
+def draw_scripts(battles: np.ndarray, which: np.ndarray, choices: np.ndarray, scripts: np.ndarray) -> None:
+    """Give each battle where `which` is true one of the `choices`, from its own stream."""
+    for b in range(len(battles)):
+        if which[b]:
+            scripts[b] = choices[random_bits(battles[b]) % np.uint64(len(choices))]
 
 
 @kernel

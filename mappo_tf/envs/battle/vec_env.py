@@ -99,7 +99,7 @@ class BattleVecEnv:
         if self.opponent and enemy_orders is None:  # first, or it would see the agents' choices as their last actions
             enemy_orders = self.opponent.orders()
         actions = self._orders(self._accept(actions))
-        orders = actions if enemy_orders is None else np.hstack([actions, enemy_orders], dtype=np.int64)
+        orders = actions if enemy_orders is None else np.concatenate([actions, enemy_orders], axis=1)
         before = team_totals(units, n_agents)
         self.simulator.advance(orders, self.options.step_mul, self.options.move_amount)
         self.steps += 1
