@@ -61,7 +61,7 @@ with (
     mock.patch.object(NvidiaGPUAcceleratorManager, "get_current_node_num_accelerators", lambda: 2),
     contextlib.ExitStack() as stack,
 ):
-    launcher = RayLauncher(config, stack)
+    launcher = RayLauncher(config, None, stack)
     launcher._start_pool(LearnerWorker, "learner", range(2))
     seen = [sorted(pool.ask("__ray_call__", visible)) for pool in launcher._pools]
     without = ray.remote(num_cpus=0)(LearnerWorker).remote(launcher._worker_config, 0)
