@@ -43,8 +43,12 @@ class Contest:
         saved = folder.read(checkpoint)
 
         own = None if "opponent" in settings else folder.path
-        itself = as_opponent(saved, str(folder.path.absolute()))
-        matches = [Match(each, itself) if each[0].opponent == SELF else Match.read(each, own, trust) for each in asked]
+        matches = [
+            Match(each, as_opponent(saved, str(folder.path.absolute())))
+            if each[0].opponent == SELF
+            else Match.read(each, own, trust)
+            for each in asked
+        ]
         is_kept = "opponent" in settings and not settings.keys() & {"env", "map"} and not is_pretrained(run)
 
         def assess(*arguments: Any, **options: Any) -> Result:
@@ -61,7 +65,8 @@ class Contest:
             asked = [list(map(config.for_map, config.maps)) for config in configs]
         else:
             folder = RunFolder.existing(run)
-            asked = [eval_configs(folder.read_config(), each) for each in _for_each_opponent(settings)]
+            trained = folder.read_config()
+            asked = [eval_configs(trained, each) for each in _for_each_opponent(settings)]
             own = None if "opponent" in settings else folder.path
         if any(each[0].opponent == SELF for each in asked):
             raise UserError(

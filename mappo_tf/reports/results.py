@@ -112,8 +112,8 @@ class ConfigReader:
         return replace(self._parsed[rest], seed=int(seed[1]))
 
 
-def read_run(folder: Path, name: str, notes: list[str], configs: ConfigReader | None = None) -> Run:
-    config = (configs or ConfigReader()).read(folder / CONFIG)
+def read_run(folder: Path, name: str, notes: list[str], config: Config | None = None) -> Run:
+    config = config or ConfigReader().read(folder / CONFIG)
     if config.name is not None and config.name not in name:
         name = f"{config.name} ({name})"
     name = printable(name)
@@ -133,8 +133,8 @@ def read_run(folder: Path, name: str, notes: list[str], configs: ConfigReader | 
 
 def read_by_map(folder: Path, name: str, notes: list[str], configs: ConfigReader) -> list[Run]:
     """A run once for each map that it was evaluated on. Unless that is all it trained on, it has `TRAINED_ON`."""
-    run = read_run(folder, name, notes, configs)
     config = configs.read(folder / CONFIG)
+    run = read_run(folder, name, notes, config)
     runs = []
     for map_name in config.evaluated_maps:
         if config.maps == [map_name]:
