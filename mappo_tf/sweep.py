@@ -33,13 +33,15 @@ class SweepFlags:
     """Where a sweep's runs are trained."""
 
     jobs: int | None = setting(None, "The most runs at once; by default as many as fit.", least=1)
-    device: str | None = setting(None, "In place of the file's. With a list such as gpu:0,1 the runs share those GPUs.")
+    device: str | None = setting(
+        None, "Replaces the file's device. With a list such as gpu:0,1 the runs share those GPUs."
+    )
     address: str | None = setting(None, "A Ray cluster's HOST:PORT, or auto. Its nodes must share the folder out.")
     cpus: int | None = setting(None, "Cores to set aside for each run; by default as many as it uses.", least=1)
     gpus: float = setting(0.0, "GPUs that each run reserves in the cluster, such as 1 or 0.25.", least=0)
 
     def __post_init__(self) -> None:
-        RayConfig(self.address)
+        RayConfig(self.address)  # refuses a malformed address
         if self.device is not None:
             object.__setattr__(self, "device", proper_device(self.device))
         if self.gpus and not self.address:
@@ -72,7 +74,7 @@ def _sweep(argv: Sequence[str] | None) -> int:
     sweep = read_sweep(Path(file).expanduser())
     rows = plan(sweep._replace(out=sweep.out.absolute()), trust)
     check_rows(rows, on_this_machine=flags.address is None)
-    # Seed by seed, so that a first comparison of all the methods is there early.
+    # Seed by seed, so that all the methods can be compared early.
     jobs = [job for same_seed in zip(*(row.jobs for row in rows), strict=True) for job in same_seed]
     waiting = [job for job in jobs if not job.is_finished()]
     check_devices(waiting, flags.device, flags.address is not None, flags.gpus)
@@ -105,7 +107,7 @@ def _write_labels(jobs: "list[Job]") -> None:
 
 
 def _train(jobs: "list[Job]", flags: SweepFlags) -> list[int]:
-    """Returns the signals that stopped it, if any did."""
+    """Train the jobs, and return the signals that stopped the sweep, if any did."""
     from mappo_tf.sweeps import running
     from mappo_tf.sweeps.display import SweepDisplay
 

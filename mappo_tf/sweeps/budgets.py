@@ -1,7 +1,7 @@
 """One length and one evaluation schedule for all the methods on a map.
 
-A run stops, and is evaluated, only between rollouts, and methods differ in the size of those. So both figures are
-rounded to a whole number of every method's rollouts: then all are evaluated at the very same steps.
+A run stops, and is evaluated, only between rollouts, and methods differ in the size of their rollouts. So the length
+and the interval are rounded to a common multiple of those sizes, and all methods are evaluated at the same steps.
 """
 
 import math
@@ -9,32 +9,31 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from mappo_tf.sweeps.file import Settings
-from mappo_tf.sweeps.jobs import Experiment, flat
+from mappo_tf.sweeps.jobs import LENGTH, Experiment, flat
 
 EVALUATIONS = 20
-"""The fewest in a run whose sweep does not say. A score is the median of those in the last tenth."""
+"""The fewest evaluations in a run, unless the file sets an interval. A score needs some in the run's last tenth."""
 
-_LENGTH = ("steps", "episodes")
 _INTERVAL = ("eval.interval", "eval.interval_episodes")
-BUDGET = (*_LENGTH, *_INTERVAL, "eval.episodes")
+BUDGET = (*LENGTH, *_INTERVAL, "eval.episodes")
 
 
 def budgets(experiments: list[Experiment]) -> Iterator[tuple[Experiment, Settings]]:
-    """The settings of `BUDGET` for each experiment. One that the file gives a length of its own is left to that.
+    """The settings of `BUDGET` for each experiment. An experiment with its own length in the file keeps that length.
 
-    Where runs have begun, a method that joins them gets what they have.
+    A method that is added to a map whose runs have begun gets their budget.
     """
     compared = defaultdict(list)
     for each in experiments:
         compared[each.config.env, each.task, each.given.get("steps"), each.given.get("episodes")].append(each)
     for group in compared.values():
         rollouts = {each.config.rollout_steps for each in group}
-        length = _so_far(group, _LENGTH) or _longest(group, rollouts)
+        length = _of_begun_runs(group, LENGTH) or _common_length(group, rollouts)
         unit = _unit(rollouts, length["steps"] or 0)
-        unscheduled = [each for each in group if each.given.keys().isdisjoint(_INTERVAL)]
-        interval = _so_far(unscheduled, _INTERVAL) or _densest(unscheduled, length, unit)
-        unsized = [each for each in group if "eval.episodes" not in each.given]
-        size = _so_far(unsized, ("eval.episodes",)) or _largest_evaluation(unsized)
+        without_interval = [each for each in group if each.given.keys().isdisjoint(_INTERVAL)]
+        interval = _of_begun_runs(without_interval, _INTERVAL) or _common_interval(without_interval, length, unit)
+        without_size = [each for each in group if "eval.episodes" not in each.given]
+        size = _of_begun_runs(without_size, ("eval.episodes",)) or _largest_evaluation(without_size)
         for each in group:
             given = {name: value for name, value in each.given.items() if name in (*_INTERVAL, "eval.episodes")}
             if given.get("eval.interval") and len(rollouts) > 1:
@@ -42,8 +41,8 @@ def budgets(experiments: list[Experiment]) -> Iterator[tuple[Experiment, Setting
             yield each, length | interval | size | given
 
 
-def _so_far(group: list[Experiment], names: tuple[str, ...]) -> Settings:
-    """These settings of the longest run that has begun, if any has and is to stay as long as it is."""
+def _of_begun_runs(group: list[Experiment], names: tuple[str, ...]) -> Settings:
+    """These settings of the longest run that has begun and keeps its length, or nothing if there is no such run."""
     begun = [run.config for each in group for run in each.begun.values() if run.keeps_length]
     if not begun:
         return {}
@@ -51,7 +50,7 @@ def _so_far(group: list[Experiment], names: tuple[str, ...]) -> Settings:
     return {name: longest[name] for name in names}
 
 
-def _longest(group: list[Experiment], rollouts: set[int]) -> Settings:
+def _common_length(group: list[Experiment], rollouts: set[int]) -> Settings:
     """The file's length, or else the longest of the presets', in steps unless all count episodes."""
     steps = max(each.config.steps or 0 for each in group)
     if not steps:
@@ -61,7 +60,7 @@ def _longest(group: list[Experiment], rollouts: set[int]) -> Settings:
     return {"steps": steps, "episodes": group[0].given.get("episodes")}
 
 
-def _densest(group: list[Experiment], length: Settings, unit: int) -> Settings:
+def _common_interval(group: list[Experiment], length: Settings, unit: int) -> Settings:
     """The shortest of the presets' intervals, or less if a short run would then have too few evaluations."""
     presets = [each.config.eval for each in group]
     if not length["steps"]:
@@ -77,7 +76,7 @@ def _largest_evaluation(group: list[Experiment]) -> Settings:
 
 
 def _unit(rollouts: set[int], steps: int) -> int:
-    """The fewest steps that are whole rollouts for all. If that is too coarse for a curve, the largest rollout."""
+    """The least common multiple of the rollouts' sizes, or the largest size if that would leave too few evaluations."""
     common = math.lcm(*rollouts)
     return common if common * EVALUATIONS <= steps else max(rollouts)
 

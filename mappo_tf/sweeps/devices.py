@@ -21,7 +21,7 @@ class DeviceSharing:
 
     @contextlib.contextmanager
     def placed(self, job: Job) -> Iterator[Job]:
-        """The job with its device, whose GPUs count as in use until this ends."""
+        """Yield the job with its device set. Its GPUs count as in use until the block ends."""
         with self._lock:
             gpus = sorted(self._runs, key=self._runs.__getitem__)[: job.config.learners]
             self._runs.update(gpus)

@@ -14,7 +14,6 @@ from rich.table import Table
 from rich.text import Text
 from tabulate import tabulate
 
-from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.sweeps.jobs import Job
 from mappo_tf.sweeps.planning import PlanRow
 
@@ -45,7 +44,7 @@ def describe_plan(rows: list[PlanRow]) -> str:
 def _state(job: Job) -> str:
     if job.is_finished():
         return "finished"
-    return "to resume" if (job.folder / CONFIG).exists() else "to start"
+    return "to resume" if job.has_begun() else "to start"
 
 
 def _how_often(job: Job) -> str:
@@ -58,7 +57,7 @@ def _how_often(job: Job) -> str:
 class SweepDisplay:
     """Prints a line as each run ends. A terminal also gets a bar for each run under way, and one for them all.
 
-    It goes by the runs' files, and so needs no word from the machines that train them.
+    It reads the runs' files, and so needs no messages from the machines that train them.
     """
 
     def __init__(self, jobs: list[Job]) -> None:
@@ -76,19 +75,20 @@ class SweepDisplay:
 
     def on_end(self, job: Job, status: int | None, is_stopping: bool) -> None:
         if is_stopping and not job.is_finished():
-            if self._has_started(job) and (job.folder / CONFIG).exists():
+            if self._was_launched(job) and job.has_begun():
                 print(f"{job.folder.name}: stopped at step {job.counts()[0]:,}", flush=True)
             return
         del self._pending[job.folder]
         outcome = "finished" if job.is_finished() else f"failed. {_cause(job, status)} See {job.log}"
         print(f"[{self._total - len(self._pending)}/{self._total}] {job.folder.name}: {outcome}", flush=True)
 
-    def _has_started(self, job: Job) -> bool:
+    def _was_launched(self, job: Job) -> bool:
+        """Whether this sweep has started the job's process, which makes its log grow."""
         return _size(job.log) != self._log_sizes[job.folder]
 
     def _bars(self) -> RenderableType:
         pending = list(self._pending.values())
-        shares = {job.folder.name: _share_done(job) for job in pending if self._has_started(job)}
+        shares = {job.folder.name: _share_done(job) for job in pending if self._was_launched(job)}
         ended = self._total - len(pending)
         shares[f"{ended} of {self._total} runs"] = (ended + sum(shares.values())) / self._total
         table = Table.grid(padding=(0, 2))
@@ -98,7 +98,7 @@ class SweepDisplay:
 
 
 def _share_done(job: Job) -> float:
-    """By the last row of `train.csv`, which begins with the steps and the episodes."""
+    """The share of its length that a run has done, from the steps and episodes in the last row of `train.csv`."""
     try:
         steps, episodes = _last_lines(job.folder / "train.csv")[-1].split(",")[:2]
         return min(job.config.share_done(int(steps), int(episodes)), 1)

@@ -1,7 +1,8 @@
 """Telling an edit of the sweep file from a change of the presets.
 
 A run keeps the settings that it began with, whatever the presets have become. So each run records its *request*: which
-settings the file gave it, and which of them the sweep rounded. One without that record is judged by the file alone.
+settings the file gave it, and which of them the sweep rounded. For a run without that record, only the settings
+that the file gives now are compared.
 """
 
 import json
@@ -34,6 +35,7 @@ def write_request(run: Path, request: dict[str, Any]) -> None:
 
 
 def read_begun(experiment: Experiment, seed: int) -> BegunRun:
+    """Read a run's stored settings, and find those that the sweep file has changed since."""
     folder = experiment.folder(seed)
     try:
         config = RunFolder(folder).read_config()
@@ -48,14 +50,14 @@ def read_begun(experiment: Experiment, seed: int) -> BegunRun:
     scenarios = [name for name in now if name.startswith("scenarios.")]
     names = dict.fromkeys([*_ALWAYS_ASKED, *scenarios, "seed", *experiment.given, *given])
     changes = {name: now.get(name) for name in names if now.get(name) != before.get(name)}
-    if "steps" in given and "steps" not in experiment.given:  # its length is now the map's, whatever its own preset's
+    if "steps" in given and "steps" not in experiment.given:  # it now gets the length that its map's methods share
         changes["steps"] = now["steps"]
     changes.pop("name", None)
     return BegunRun(folder, config, changes)
 
 
 def conflict_of(run: BegunRun) -> str | None:
-    """The first change that would make it another run. Its schedules may change only with its length."""
+    """The name of the first changed setting that a resumed run cannot take. Schedules may change with the length."""
     fixed = {*fixed_settings(run.config), *_ALWAYS_ASKED}
     for name in run.changes:
         is_fixed = name in fixed or name.startswith(("env_args.", "algo_args.", "policies", "scenarios."))

@@ -65,7 +65,7 @@ class Combination:
 
     @functools.cached_property
     def settings(self) -> Settings:
-        """All that the file gives it."""
+        """All the settings that the file gives this combination."""
         return _merged({"threads": 1}, self.common, self.point, self.method.settings)
 
     @property
@@ -115,7 +115,7 @@ def _combinations(file: SweepFile) -> list[Combination]:
     grid = tuple(_axes(file.grid))
     methods = _labelled(_methods(file), file)
     combinations = [
-        Combination(method, _on_map_file(_merged(common, on_map)), _point(values, method))
+        Combination(method, _with_settings_of_map(_merged(common, on_map)), _point(values, method))
         for on_map in _maps(file.maps)
         for method in methods
         for values in itertools.product(*grid, *method.grid)
@@ -123,13 +123,13 @@ def _combinations(file: SweepFile) -> list[Combination]:
     return _without_unread_settings(combinations)
 
 
-def _on_map_file(settings: Settings) -> Settings:
-    """What the file of a map says counts as given by the sweep, so an edit of it is noticed. The sweep's own win."""
+def _with_settings_of_map(settings: Settings) -> Settings:
+    """Add the settings in the map's own file, so that an edit of that file is noticed. The sweep's override them."""
     return _merged(schema.flatten(settings_of_map(as_layer(settings))), settings)
 
 
 def _point(values: tuple[Settings, ...], method: Method) -> Settings:
-    """A method that sets something itself is not varied in it."""
+    """Join one value from each axis of the grid, leaving out the settings that the method sets itself."""
     return {name: value for each in values for name, value in each.items() if name not in method.settings}
 
 
@@ -143,7 +143,7 @@ def _without_unread_settings(combinations: list[Combination]) -> list[Combinatio
 
     fitted = []
     for each in combinations:
-        # A user's own algorithm may read any setting, but is varied only in those that it is known to.
+        # A user's own algorithm gets all common settings, but only the grid's settings that it is known to read.
         common = each.common if each.has_own_algorithm else kept(each.common, each)
         fitted.append(Combination(each.method, common, kept(each.point, each)))
     return fitted
@@ -187,7 +187,7 @@ def _algorithm(written: str) -> Method:
 
 
 def _variant(name: str, written: Any, baselines: list[Method]) -> Method:
-    """One that names no algorithm varies the sweep's only baseline."""
+    """A variant that names no algorithm takes that of the only baseline, and is refused if there are several."""
     name = _checked_name(name, "variants")
     entries = dict(_mapping(written, f"variants.{name}"))
     grid = tuple(_axes(entries.pop("grid", None)))
@@ -206,31 +206,31 @@ def _variant(name: str, written: Any, baselines: list[Method]) -> Method:
 
 
 def _labelled(methods: list[Method], file: SweepFile) -> list[Method]:
-    """`names` goes by a method's name in the file. `colours` goes by that, or by the name that `names` gives it."""
-    places = {method.name.casefold(): place for place, method in enumerate(methods)}
-    labels = [replace(method.label, position=place) for place, method in enumerate(methods)]
+    """Give each method its position, name and colour. A key of `colours` may also be a name that `names` gives."""
+    positions = {method.name.casefold(): position for position, method in enumerate(methods)}
+    labels = [replace(method.label, position=position) for position, method in enumerate(methods)]
 
-    def place_of(key: str, section: str) -> int:
-        if key.strip().casefold() not in places:
+    def position_of(key: str, section: str) -> int:
+        if key.strip().casefold() not in positions:
             advice = suggest(key, [method.name for method in methods])
             raise UserError(f"{section} has {key}, which is not in the sweep. {advice}", setting=f"{section}.{key}")
-        return places[key.strip().casefold()]
+        return positions[key.strip().casefold()]
 
     for key, name in file.names.items():
-        place = place_of(key, "names")
-        labels[place] = replace(labels[place], name=_checked_name(name, "names"))
+        position = position_of(key, "names")
+        labels[position] = replace(labels[position], name=_checked_name(name, "names"))
     shown = [(label.name or method.name).casefold() for label, method in zip(labels, methods, strict=True)]
     if repeated := [label.name for label in labels if label.name and shown.count(label.name.casefold()) > 1]:
         raise UserError(f"names calls two methods {repeated[0]}. Give each a name of its own.")
-    places = {name: place for place, name in enumerate(shown)} | places
+    positions = {name: position for position, name in enumerate(shown)} | positions
     for key, colour in file.colours.items():
-        place = place_of(key, "colours")
+        position = position_of(key, "colours")
         if colour is None or not is_color_like(colour):
             raise UserError(
                 f"{key} needs a colour, such as teal or '#0072B2' in quotes, not {colour or 'a comment'}.",
                 setting=f"colours.{key}",
             )
-        labels[place] = replace(labels[place], colour=colour)
+        labels[position] = replace(labels[position], colour=colour)
     return [method._replace(label=label) for method, label in zip(methods, labels, strict=True)]
 
 
@@ -276,7 +276,7 @@ def _mapping(written: Any, section: str) -> Mapping[Any, Any]:
 
 
 def _merged(*layers: Settings) -> Settings:
-    """A later one wins, as flags do over a file: its `steps` clear an earlier one's `episodes`."""
+    """A later layer overrides an earlier one, as flags override a file. So its `steps` clear earlier `episodes`."""
     merged: Settings = {}
     for layer in layers:
         implied = schema.flatten(with_implied_settings(as_layer(layer)))

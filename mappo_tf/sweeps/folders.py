@@ -29,7 +29,7 @@ def begun_seeds(experiment: Experiment, seeds: list[int]) -> list[int]:
 
 
 def separate_folders(experiments: list[Experiment], seeds: list[int]) -> None:
-    """Where several have one stem, add a digest to it. One whose runs are already under the plain stem keeps that."""
+    """Add a digest to a stem that experiments share. An experiment whose runs already have the plain stem keeps it."""
     counts = Counter(experiment.stem for experiment in experiments)
     taken = set()
     for experiment in experiments:
@@ -37,10 +37,10 @@ def separate_folders(experiments: list[Experiment], seeds: list[int]) -> None:
         combination = experiment.combination
         point = sorted(combination.point.items())
         identity = repr((experiment.config.env, experiment.config.map, combination.method.name, point))
-        other = stem.with_name(f"{stem.name}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}")
+        with_digest = stem.with_name(f"{stem.name}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}")
         keeps_stem = counts[stem] == 1 or (stem not in taken and _has_own_runs(experiment, seeds))
-        if begun_seeds(replace(experiment, stem=other), seeds) or not keeps_stem:
-            experiment.stem = other
+        if begun_seeds(replace(experiment, stem=with_digest), seeds) or not keeps_stem:
+            experiment.stem = with_digest
         taken.add(experiment.stem)
 
 
@@ -49,7 +49,7 @@ def _has_own_runs(experiment: Experiment, seeds: list[int]) -> bool:
 
 
 def with_scenarios_apart(combinations: list[Combination], out: Path) -> list[Combination]:
-    """A scenario is called by its file. Files of one name are called by their folders too, as in `easy-fight`."""
+    """A scenario is named after its file. Where files share a name, add their folders to it, as in `easy-fight`."""
     maps = {combination.common.get("map") or "" for combination in combinations if "scenario" not in combination.common}
     scenarios = {
         file: find_map(file)[1] for file in sorted(maps) if is_scenario_file(file) and split_maps(file) == [file]
@@ -59,18 +59,19 @@ def with_scenarios_apart(combinations: list[Combination], out: Path) -> list[Com
     renamed: dict[str | None, Settings] = {}
     for file, scenario in scenarios.items():
         names = _names_for(file)
-        rivals = {name for other in scenarios if contents[other] != contents[file] for name in _names_for(other)}
-        twins = [other for other in scenarios if scenarios[other] == scenario and contents[other] != contents[file]]
-        ambiguous = {name for other in twins for name in _names_for(other)}
+        others = [other for other in scenarios if contents[other] != contents[file]]
+        taken = {name for other in others for name in _names_for(other)}
+        # A run that has begun is recognised by its scenario, which cannot tell apart files that have the same one.
+        ambiguous = {name for other in others if scenarios[other] == scenario for name in _names_for(other)}
         begun = [name for name in names if name not in ambiguous and _is_begun(out, name, scenario)]
-        name = next(iter(begun + [name for name in names if name not in rivals]), Path(file).name)
+        name = next(iter(begun + [name for name in names if name not in taken]), Path(file).name)
         if name != names[0]:
             renamed[file] = {"map": name, "scenario": scenario}
     return [replace(each, common=each.common | renamed.get(each.common.get("map"), {})) for each in combinations]
 
 
 def _names_for(file: str) -> list[str]:
-    """From the shortest: `fight`, `easy-fight`, and so on."""
+    """The names that a scenario file could get, the shortest first: `fight`, `easy-fight`, and so on."""
     parts = [*Path(file).expanduser().resolve().parent.parts[1:], Path(file).stem]
     return ["-".join(parts[start:]) for start in reversed(range(len(parts)))]
 

@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.redaction import redact
+from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.labels import Label
 from mappo_tf.sweeps.file import Combination, Settings
+
+LENGTH = ("steps", "episodes")
+"""The settings that say how long a run is."""
 
 
 class BegunRun(NamedTuple):
@@ -19,11 +23,11 @@ class BegunRun(NamedTuple):
     folder: Path
     config: Config
     changes: Settings
-    """What the file now asks of it that it did not before."""
+    """The settings that the sweep file has changed since the run was last started, with their new values."""
 
     @property
     def keeps_length(self) -> bool:
-        return not self.changes.keys() & {"steps", "episodes"}
+        return self.changes.keys().isdisjoint(LENGTH)
 
 
 @dataclass
@@ -34,9 +38,9 @@ class Experiment:
     config: Config
     """What `train` would make of the file's settings today."""
     stem: Path
-    """Its runs' folders, but for the seed."""
+    """The path of its runs' folders, without the seed at the end."""
     begun: dict[int, BegunRun] = field(default_factory=dict)
-    """By seed."""
+    """Its runs that are already in the sweep's folder, by seed."""
 
     @property
     def given(self) -> Settings:
@@ -52,14 +56,24 @@ class Experiment:
 
     @property
     def method(self) -> str:
-        """With its point of the grid."""
+        """The method's name, with its values of the grid's settings, except those that `task` shows."""
         method = self.combination.method
         name = method.label.name or method.name
-        point = self.combination.point
+        point = {setting: value for setting, value in self.combination.point.items() if not self._is_in_task(setting)}
         return f"{name} ({in_words(point)})" if point else name
 
     def folder(self, seed: int) -> Path:
         return self.stem.with_name(f"{self.stem.name}-{seed}")
+
+    def _is_in_task(self, setting: str) -> bool:
+        """Whether `task` shows this setting's value. It leaves out the section, so `env_args.size` is `size` there."""
+        config = self.config
+        if setting == "env":
+            return not config.map
+        section, _, key = setting.partition(".")
+        settings = flat(config.redacted())
+        shown = config.backend.task_arguments(settings).items()
+        return section in config.backend.settings and (key or section, settings.get(setting)) in shown
 
 
 class Job(NamedTuple):
@@ -80,13 +94,16 @@ class Job(NamedTuple):
         summary = self._summary()
         return summary.get("env_steps", 0), summary.get("episodes", 0)
 
+    def has_begun(self) -> bool:
+        return (self.folder / CONFIG).exists()
+
     def is_finished(self) -> bool:
         return bool(self._summary().get("finished")) and self.config.share_done(*self.counts()) >= 1
 
     def _summary(self) -> dict[str, Any]:
         try:
             return RunFolder(self.folder).read_summary()
-        except (OSError, json.JSONDecodeError, KeyError, TypeError):  # resuming writes it anew
+        except (OSError, UnicodeDecodeError, json.JSONDecodeError, KeyError, TypeError):  # resuming writes it anew
             return {}
 
 

@@ -15,7 +15,7 @@ from mappo_tf.sweeps.budgets import BUDGET, budgets
 from mappo_tf.sweeps.edits import read_begun, refuse_conflict, request_of
 from mappo_tf.sweeps.file import Combination, Settings, Sweep
 from mappo_tf.sweeps.folders import begun_seeds, separate_folders, stem_of, with_scenarios_apart
-from mappo_tf.sweeps.jobs import BegunRun, Experiment, Job, flat
+from mappo_tf.sweeps.jobs import LENGTH, BegunRun, Experiment, Job, flat
 
 
 class PlanRow(NamedTuple):
@@ -44,7 +44,7 @@ def plan(sweep: Sweep, trust: bool = False) -> list[PlanRow]:
 
 
 @contextlib.contextmanager
-def naming(method: str, task: str | None) -> Iterator[None]:
+def naming_experiment(method: str, task: str | None) -> Iterator[None]:
     """Say which of the sweep's runs a `UserError` in this block is about."""
     try:
         yield
@@ -53,7 +53,7 @@ def naming(method: str, task: str | None) -> Iterator[None]:
 
 
 def _resolve(combination: Combination, out: Path, trust: bool) -> Experiment:
-    with naming(combination.method.name, combination.settings.get("map")):
+    with naming_experiment(combination.method.name, combination.settings.get("map")):
         config = load_layers(_layer(combination.settings), {}, trust)
         config.refuse_ignored(combination.method.settings | combination.point)
     return Experiment(combination, config, out / stem_of(combination, config.map or config.env))
@@ -70,18 +70,18 @@ def _is_repeat(one: Experiment, other: Experiment) -> bool:
 
 
 def _row(experiment: Experiment, budget: Settings, seeds: list[int], trust: bool) -> PlanRow:
-    """A run that has begun keeps its settings, and lends them to the seeds that have not, so that they stay one row."""
-    with naming(experiment.method, experiment.task):
+    """A run that has begun keeps its settings. New seeds get the same, so that the report pools them with it."""
+    with naming_experiment(experiment.method, experiment.task):
         fresh = load_layers(_layer(experiment.given | budget), {}, trust)
     configs = {
         seed: resume_config(run.config, as_layer(_changes(run, flat(fresh))), {})
         for seed, run in experiment.begun.items()
     }
-    model = next(iter(configs.values()), fresh)
+    template = next(iter(configs.values()), fresh)
     jobs = []
     for seed in seeds:
         # A run's stored device may be one that --device gave it in an earlier launch.
-        config = dataclasses.replace(configs.get(seed, model), seed=seed, device=fresh.device)
+        config = dataclasses.replace(configs.get(seed, template), seed=seed, device=fresh.device)
         request = request_of(experiment.given, flat(config))
         jobs.append(Job(experiment.folder(seed), config, experiment.combination.method.label, request))
         _refuse_shortening(jobs[-1], experiment.begun.get(seed))
@@ -90,13 +90,14 @@ def _row(experiment: Experiment, budget: Settings, seeds: list[int], trust: bool
 
 
 def _notes(experiment: Experiment, jobs: list[Job], fresh: Settings) -> Iterator[str]:
-    """How its runs depart from `fresh`, the settings that it would get if none had begun."""
+    """Say how its runs differ from `fresh`, the settings that the experiment would get if none had begun."""
     planned = {job.config.seed: job.config for job in jobs}
-    model = jobs[0].config
-    kept = flat(model)
-    unrelated = ("seed", "network.pool_units") if model.parts else ("seed",)  # a user's encoder turns that off
-    names = [name for name in fixed_settings(model) if name not in unrelated and kept.get(name) != fresh.get(name)]
-    if model.length != dataclasses.replace(model, steps=fresh["steps"], episodes=fresh["episodes"]).length:
+    template = jobs[0].config
+    kept = flat(template)
+    # A user's encoder turns network.pool_units off, so a difference in it does not come from the presets.
+    unrelated = ("seed", "network.pool_units") if template.parts else ("seed",)
+    names = [name for name in fixed_settings(template) if name not in unrelated and kept.get(name) != fresh.get(name)]
+    if template.length != dataclasses.replace(template, steps=fresh["steps"], episodes=fresh["episodes"]).length:
         names.insert(0, "length")
     if names:
         yield (
@@ -110,9 +111,12 @@ def _notes(experiment: Experiment, jobs: list[Job], fresh: Settings) -> Iterator
 
 
 def _changes(run: BegunRun, fresh: Settings) -> Settings:
-    """A new length brings its schedules: on those of a short trial, a long run would learn at their final rates."""
+    """The settings to change when the run is resumed.
+
+    A new length comes with new schedules. With those of a short trial, a long run would learn at their final rates.
+    """
     names = [name for name in run.changes if name not in (*BUDGET, *SCALED) or name.startswith("eval.")]
-    length = {name: fresh[name] for name in ("steps", "episodes")}
+    length = {name: fresh[name] for name in LENGTH}
     if not run.keeps_length and dataclasses.replace(run.config, **length).length != run.config.length:
         names += [*BUDGET, *SCALED]
     return {name: fresh[name] for name in names}

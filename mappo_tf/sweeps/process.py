@@ -23,7 +23,6 @@ from mappo_tf.command import run_command
 from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.schedules import SCALED
 from mappo_tf.core.output import forgiving_output
-from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runtime.callbacks import Callback, StartEvent
 from mappo_tf.runtime.trainer import Trainer
@@ -82,7 +81,7 @@ def _main() -> int:
 
 
 def _after_earlier_process(run: Path) -> contextlib.AbstractContextManager[object]:
-    """The process of a sweep that has just been killed may still be saving the run, and a trainer would not wait."""
+    """Lock the run, waiting if the process of a killed sweep is still saving it. A trainer itself would not wait."""
     lock = filelock.FileLock(run / ".sweep.lock")
     try:
         return lock.acquire(blocking=False)
@@ -92,16 +91,16 @@ def _after_earlier_process(run: Path) -> contextlib.AbstractContextManager[objec
 
 
 def _trainer(job: Job) -> Trainer:
-    if not (job.folder / CONFIG).exists():
+    if not job.has_begun():
         return Trainer(dataclasses.replace(job.config, out=str(job.folder)))
     stored = flat(RunFolder(job.folder).read_config())
     fixed = fixed_settings(job.config).keys() - SCALED
     changes = {
         name: value for name, value in flat(job.config).items() if name not in fixed and value != stored.get(name)
     }
-    if changes:  # either would otherwise clear the other
+    if changes:  # pass both limits, since setting one of them alone clears the other
         changes |= {"steps": job.config.steps, "episodes": job.config.episodes}
-    return Trainer.resume(job.folder, trust=True, **changes)  # the plan has checked what it names
+    return Trainer.resume(job.folder, trust=True, **changes)  # the plan has checked the code that it names
 
 
 def _stop_when_closed(pipe: int) -> None:

@@ -20,7 +20,7 @@ Ending = tuple[Job, int | None]
 
 
 def cores_for(jobs: list[Job]) -> int:
-    """The most that one of them keeps busy."""
+    """The most cores that any one of the jobs keeps busy."""
 
     def cores(job: Job) -> int:
         config = job.config
@@ -28,24 +28,24 @@ def cores_for(jobs: list[Job]) -> int:
         helpers = local_workers if config.workers else count_processes(config.environment, config.envs)
         return (config.threads or available_cores()) + helpers
 
-    return max(map(cores, jobs), default=1)
+    return max(map(cores, jobs))
 
 
 def jobs_at_once(jobs: list[Job], cpus: int) -> int:
-    """As many as this machine has memory and, at `cpus` each, cores for."""
+    """How many of the jobs fit into this machine's memory and cores, if each takes `cpus` cores."""
 
     def gigabytes(job: Job) -> float:
         config = job.config
         return TRAINER_GB + config.pool.process_gb * count_processes(config.environment, config.envs, config.eval.size)
 
-    by_memory = int(total_memory() / 1e9 / max(map(gigabytes, jobs), default=TRAINER_GB))
+    by_memory = int(total_memory() / 1e9 / max(map(gigabytes, jobs)))
     return max(min(available_cores() // cpus, by_memory, len(jobs)), 1)
 
 
 def train_here(
     jobs: list[Job], at_once: int, device: str | None, should_stop: Callable[[], bool]
 ) -> Generator[Ending, None, None]:
-    """Each job as it ends. However this ends, the runs under way are saved first."""
+    """Train the jobs, and yield each as it ends. If the generator is closed or fails, the runs under way save first."""
     is_over = False
     sharing = DeviceSharing(device)
 
@@ -71,7 +71,7 @@ def train_on_cluster(
     gpus: float,
     should_stop: Callable[[], bool],
 ) -> Generator[Ending, None, None]:
-    """The same. The nodes are sent the user's own modules, and must share the sweep's folder."""
+    """Like `train_here`. The nodes are sent the user's own modules, and must share the sweep's folder."""
     if importlib.util.find_spec("ray") is None:
         raise UserError("--address needs Ray, which is not installed. Run pip install '.[ray]', or leave it out.")
     from mappo_tf.runtime.cluster.connection import connected

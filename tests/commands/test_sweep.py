@@ -75,7 +75,7 @@ def test_a_grid_and_the_settings_go_to_the_methods_that_read_them(jobs):
     assert planned["3m-qmix-commnet-0"].config.td.lr == 0.01
 
 
-@pytest.mark.parametrize("settings", [{}, {"steps": "30k"}, {"steps": "100k", "eval.interval": "25k"}])
+@pytest.mark.parametrize("settings", [{}, {"steps": "50k"}, {"steps": "100k", "eval.interval": "25k"}])
 def test_all_methods_on_a_map_are_evaluated_at_the_same_steps(jobs, settings):
     algos = ["mappo", "qmix", "coma"]
     configs = [job.config for job in jobs(maps=["8m"], algos=algos, settings=settings).values()]
@@ -280,6 +280,38 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(jobs, tmp_path, capsys):
         "3 to train.",
     ]
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [
+        (
+            {"grid": {"opponent": ["default", "focus", "self"]}},
+            [
+                ("3m", "mappo (opponent=default)"),
+                ("3m (opponent=focus)", "mappo"),
+                ("3m (opponent=mixed)", "mappo (opponent=self)"),
+            ],
+        ),
+        ({"grid": {"env": ["lever"], "ppo.clip": [0.1]}}, [("lever", "mappo (ppo.clip=0.1)")]),
+        (
+            {"settings": {"env": "tests.own.examples:Crew"}, "grid": {"env_args.length": [7]}},
+            [("tests.own.examples:Crew (length=7)", "mappo")],
+        ),
+    ],
+)
+def test_the_plan_names_each_value_of_the_grid_once(jobs, tmp_path, keys, names):
+    jobs(**keys)
+    rows = plan(read_sweep(tmp_path / "sweep.yaml"))
+    assert [(row.experiment.task, row.experiment.method) for row in rows] == names
+
+
+@pytest.mark.parametrize("damaged", [b"{", b"[]", b'{"format": \xff\xfe'])
+def test_a_run_whose_summary_is_damaged_is_resumed(jobs, damaged):
+    (job,) = jobs().values()
+    begin(job, job.config.total_steps)
+    (job.folder / "summary.json").write_bytes(damaged)
+    assert not job.is_finished()
 
 
 def test_the_manuals_file_and_the_example_are_sweep_files(tmp_path, monkeypatch):
