@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mappo_tf.reports import statistics
-from mappo_tf.reports.budgets import TaskResults, differing_rewards
-from mappo_tf.reports.curves import METRICS
+from mappo_tf.reports.budgets import TaskResults, differing_rewards, metrics_of_all
 from mappo_tf.reports.groups import SeedGroup
 from mappo_tf.reports.naming import differing
 from mappo_tf.reports.results import LENGTH
@@ -35,7 +34,7 @@ class AcrossMaps:
 
     tasks: list[TaskResults]
     methods: dict[str, list[SeedGroup]]
-    """By name, with a group for each task."""
+    """Each method's groups, one for each task, by the method's name."""
 
     @property
     def environment(self) -> Environment:
@@ -47,20 +46,20 @@ class AcrossMaps:
 
     @functools.cached_property
     def metrics(self) -> list[str]:
-        """Those that all maps have, but not the return if the methods are rewarded differently."""
-        shared = [metric for metric in METRICS if all(metric in results.metrics for results in self.tasks)]
-        is_paid_alike = not any(map(differing_rewards, zip(*self.methods.values(), strict=True)))
-        return shared if is_paid_alike else shared[:1]
+        """The metrics that all maps have, but not the return if the methods are rewarded differently."""
+        shared = metrics_of_all(self.tasks)
+        has_same_rewards = not any(map(differing_rewards, zip(*self.methods.values(), strict=True)))
+        return shared if has_same_rewards else shared[:1]
 
     @functools.cached_property
     def shown(self) -> list[str]:
-        """The methods that get more than an interquartile mean: all, or the best of a large grid."""
+        """The methods that get all statistics and figures. In a large grid only the best do."""
         ranked = sorted(self.methods, key=lambda name: -float(self.interquartile_mean(name, self.metrics[0]).value))
         return [name for name in self.methods if name in ranked[:_MOST_SHOWN]]
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        """For tables and figures: all, or among many methods the first beside each of the others."""
+        """The pairs in tables and figures. With many methods, only the first is paired with the others."""
         first, *others = self.shown
         if len(self.shown) > _MOST_FOR_ALL_PAIRS:
             return [(first, other) for other in others]
@@ -81,7 +80,7 @@ class AcrossMaps:
         return statistics.probability_of_improvement(self._scores[method, metric], self._scores[other, metric])
 
     def profile(self, method: str, metric: str) -> Estimate:
-        """At each of `THRESHOLDS`."""
+        """The share of its runs that score above each of `THRESHOLDS`."""
         return statistics.performance_profile(self._scores[method, metric], THRESHOLDS)
 
     def efficiency(self, method: str, metric: str) -> Estimate:

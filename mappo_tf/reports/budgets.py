@@ -26,17 +26,17 @@ class TaskResults:
 
     task: Task
     groups: list[SeedGroup]
-    """All of them, each scored where its own training ends."""
+    """All its groups, each scored where its own training ends."""
     compared: list[SeedGroup]
-    """One for each method that was trained long enough, scored at the budget."""
+    """A group for each method that was trained long enough, scored at the budget."""
     budget: int
     axis: str
     """What the budget counts: `step` or `episodes`."""
 
     @property
     def metrics(self) -> list[str]:
-        """Those that all its runs have. The tables show the first."""
-        return shared_metrics([run.curve for group in self.groups for run in group.runs])
+        """The metrics that all its runs have. The tables show the first."""
+        return metrics_of_all([self])
 
     @property
     def unit(self) -> str:
@@ -44,7 +44,7 @@ class TaskResults:
 
     @property
     def others(self) -> list[SeedGroup]:
-        """The groups that end before or after the budget, or whose method is compared by another."""
+        """The groups that end before or after the budget, or whose method is compared at another of its lengths."""
         return [group for group in self.groups if group not in self.compared]
 
 
@@ -76,6 +76,11 @@ def at_common_budget(groups: Sequence[SeedGroup], notes: list[str]) -> TaskResul
     results = TaskResults(groups[0].task, labelled, compared, budget, axis)
     notes.extend(_notes(results, trials))
     return results
+
+
+def metrics_of_all(tasks: Sequence[TaskResults]) -> list[str]:
+    """The metrics that all runs on these tasks have."""
+    return shared_metrics([run.curve for results in tasks for group in results.groups for run in group.runs])
 
 
 def differing_rewards(groups: Sequence[SeedGroup]) -> list[str]:

@@ -31,7 +31,7 @@ class Comparison:
     across_maps: list[AcrossMaps]
     notes: list[str]
     left_out: list[str]
-    """Those of the notes that name a run which is in no group."""
+    """The notes on the runs that are in no group. They are in `notes` too."""
     tested: list[Tested]
     """The runs' results against other opponents."""
 

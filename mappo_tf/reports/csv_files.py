@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 
 def to_csv_files(comparison: Comparison) -> dict[str, bytes]:
-    """By file name. A table without rows has no file."""
+    """The content of each file, by its name. A table without rows has no file."""
     tables: dict[str, list[Record]] = defaultdict(list)
     for results in comparison.tasks:
         for group in results.compared:
@@ -79,7 +79,7 @@ def _opponent_record(tested: Tested) -> Record:
 
 
 def _across_maps_records(across: AcrossMaps, method: str, metric: str) -> Iterator[tuple[str, Record]]:
-    """Each with the name of its file. Returns have a file of their own, as their scores are normalised."""
+    """A method's records, each with the name of its file. The IQMs of returns are normalised, and so kept apart."""
     names = {"environment": str(across.environment), "algorithm": method, "maps": across.maps}
     mean = _estimate("interquartile_mean", across.interquartile_mean(method, metric))
     record = {**names, "runs": across.n_runs(method), **mean, "varying": ", ".join(across.varying(method))}
@@ -101,9 +101,9 @@ def _across_maps_records(across: AcrossMaps, method: str, metric: str) -> Iterat
 
 def _estimate(name: str, estimate: Estimate) -> Record:
     value, lower, upper = map(float, estimate)
-    return {name: value} | (
-        {"lower": lower, "upper": upper} if estimate.has_interval else {"lower": None, "upper": None}
-    )
+    if not estimate.has_interval:
+        return {name: value, "lower": None, "upper": None}
+    return {name: value, "lower": lower, "upper": upper}
 
 
 def _group_names(group: SeedGroup) -> Record:

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -63,61 +63,64 @@ def shared_metrics(curves: Collection[Curve]) -> list[str]:
 
 
 def read_curve(path: Path, gaps: Collection[str] = (), of_map: str | None = None) -> tuple[Curve, bool]:
-    """The curve, and whether a half-written last row was left out. Empty cells in the columns `gaps` are NaN.
-
-    `of_map` chooses the columns of one of several maps.
-    """
-    header, lines, has_line_end, delimiter = _read_lines(path)
-    headings = {name: _plain(f"{name}/{of_map}") if of_map and name in METRICS else name for name in _RANGES}
-    positions = {name: header.index(heading) for name, heading in headings.items() if heading in header}
-    if "return" not in positions:
-        raise _damaged(path, f"its first line is not a header with the column {headings['return']}")
-
-    # Without a line end the last cell may be cut short, so the row counts only if all that is needed comes before it.
-    unended = lines[-1] if lines and not has_line_end else None
-    is_torn = unended is not None and len(unended.cells) - 1 <= max(positions.values())
-    if is_torn:
-        lines.pop()
-
-    has_decimal_commas = _has_decimal_commas(lines, delimiter)
-    columns: dict[str, list[float]] = {name: [] for name in positions}
-    line_of_step: dict[float, int] = {}
-    for line in lines:
-        if len(line.cells) > len(header) or (len(line.cells) < len(header) and line is not unended):
-            raise _damaged(path, f"line {line.number} has {len(line.cells)} cells, and the header {len(header)}")
-        for name, position in positions.items():
-            cell = line.cells[position].strip()
-            value = _number(cell, name, has_decimal_commas)
-            is_gap = not cell and name in gaps
-            if math.isnan(value) and not is_gap:
-                raise _damaged(path, f"line {line.number} has {cell[:40]!r} as its {name}")
-            columns[name].append(value)
-        step = columns["step"][-1]
-        if step in line_of_step:
-            raise _damaged(path, f"line {line.number} has step {step:.0f}, as line {line_of_step[step]} does")
-        line_of_step[step] = line.number
-    curve = Curve({name: np.array(column) for name, column in columns.items()})
-    return curve.take(np.argsort(curve["step"])), is_torn  # a spreadsheet may have sorted it by another column
+    """Read a file for a single curve: see `CurveFile.curve`."""
+    return CurveFile(path).curve(gaps, of_map)
 
 
-def read_other_columns(path: Path) -> dict[float, dict[str, float]]:
-    """By step, the columns that a `Curve` lacks, such as `dead_allies`. A cell that holds no number is NaN."""
-    header, lines, _, delimiter = _read_lines(path)
-    has_decimal_commas = _has_decimal_commas(lines, delimiter)
-    rows = {}
-    for line in lines:
-        if len(line.cells) == len(header):
-            cells = dict(zip(header, line.cells, strict=True))
-            step = _number(cells["step"], "step", has_decimal_commas)
-            rows[step] = {
-                name: _number(x, name, has_decimal_commas) for name, x in cells.items() if name not in _RANGES
-            }
-    return rows
+class CurveFile:
+    """A run's `eval.csv` or `train.csv`. It is read once, and its curves are then taken from its columns."""
 
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._header, self._lines, self._has_line_end, delimiter = _read_lines(path)
+        # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+        self._has_decimal_commas = delimiter == ";" and any("," in cell for line in self._lines for cell in line.cells)
 
-def _has_decimal_commas(lines: Sequence[CsvLine], delimiter: str) -> bool:
-    """Spreadsheets separate cells by semicolons where the comma is the decimal mark."""
-    return delimiter == ";" and any("," in cell for line in lines for cell in line.cells)
+    def curve(self, gaps: Collection[str] = (), of_map: str | None = None) -> tuple[Curve, bool]:
+        """The curve, and whether a half-written last row was left out. Empty cells in the columns `gaps` are NaN.
+
+        `of_map` chooses the columns of one of several maps.
+        """
+        path, header, lines = self._path, self._header, self._lines
+        headings = {name: _plain(f"{name}/{of_map}") if of_map and name in METRICS else name for name in _RANGES}
+        positions = {name: header.index(heading) for name, heading in headings.items() if heading in header}
+        if "return" not in positions:
+            raise _damaged(path, f"its first line is not a header with the column {headings['return']}")
+
+        # Without a line end the last cell may be cut short, so the row counts only if all needed cells come before it.
+        unended = lines[-1] if lines and not self._has_line_end else None
+        is_torn = unended is not None and len(unended.cells) - 1 <= max(positions.values())
+        if is_torn:
+            lines = lines[:-1]
+
+        columns: dict[str, list[float]] = {name: [] for name in positions}
+        line_of_step: dict[float, int] = {}
+        for line in lines:
+            if len(line.cells) > len(header) or (len(line.cells) < len(header) and line is not unended):
+                raise _damaged(path, f"line {line.number} has {len(line.cells)} cells, and the header {len(header)}")
+            for name, position in positions.items():
+                cell = line.cells[position].strip()
+                value = _number(cell, name, self._has_decimal_commas)
+                is_gap = not cell and name in gaps
+                if math.isnan(value) and not is_gap:
+                    raise _damaged(path, f"line {line.number} has {cell[:40]!r} as its {name}")
+                columns[name].append(value)
+            step = columns["step"][-1]
+            if step in line_of_step:
+                raise _damaged(path, f"line {line.number} has step {step:.0f}, as line {line_of_step[step]} does")
+            line_of_step[step] = line.number
+        curve = Curve({name: np.array(column) for name, column in columns.items()})
+        return curve.take(np.argsort(curve["step"])), is_torn  # a spreadsheet may have sorted it by another column
+
+    def other_columns(self) -> dict[float, dict[str, float]]:
+        """By step, the columns that a `Curve` lacks, such as `dead_allies`. A cell that holds no number is NaN."""
+        rows = {}
+        for line in self._lines:
+            if len(line.cells) == len(self._header):
+                cells = zip(self._header, line.cells, strict=True)
+                numbers = {name: _number(cell, name, self._has_decimal_commas) for name, cell in cells}
+                rows[numbers["step"]] = {name: number for name, number in numbers.items() if name not in _RANGES}
+        return rows
 
 
 def _read_lines(path: Path) -> tuple[list[str], list[CsvLine], bool, str]:

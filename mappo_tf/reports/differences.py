@@ -33,7 +33,7 @@ class Differences(NamedTuple):
     """One method's values of the settings in which the methods on its task differ."""
 
     group: SeedGroup
-    """Up to the end of its own training."""
+    """The method's group, up to the end of its own training rather than the common budget."""
     network: dict[str, Any]
     inputs: dict[str, Any]
     rules: dict[str, Any]
@@ -58,6 +58,7 @@ def differences(results: TaskResults) -> list[Differences]:
         Differences(group, values(group, _NETWORK), values(group, _INPUTS), values(group, TASK_SETTINGS))
         for group in groups
     ]
+    # A group that was cut to the budget is in `compared` only as a copy.
     are_equally_long = all(group in results.compared for group in groups)
     return [] if are_equally_long and not any(row.network or row.inputs or row.rules for row in rows) else rows
 

@@ -12,7 +12,7 @@ CAUTIONS = Path(__file__).with_suffix(".json")
 
 
 def map_caution(env: str, map_name: str | None, versions: Sequence[str] = (str(RULES_VERSION),)) -> str | None:
-    """A sentence that says so, if this map is known to differ from the game under one of these rules' versions."""
+    """A warning if this map is known to differ from the game under any of these versions of the rules."""
     if env != SIMULATOR.name:
         return None
     by_version = json.loads(CAUTIONS.read_bytes())
@@ -23,7 +23,7 @@ def map_caution(env: str, map_name: str | None, versions: Sequence[str] = (str(R
 
 
 def rules_caution(env: str, versions: Sequence[str]) -> str | None:
-    """A sentence that says so, if results were not all obtained under today's rules."""
+    """A warning if the results were not all obtained under the installed rules."""
     if env != SIMULATOR.name or set(versions) <= {str(RULES_VERSION)}:
         return None
     return (

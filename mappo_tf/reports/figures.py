@@ -48,8 +48,8 @@ _PLOT_HEIGHT = 2.0
 _PANEL_ROW_HEIGHT = 1.3
 _LINE_HEIGHT = 0.12
 _MOST_MAPS_IN_A_COLUMN = 4
-_CHARACTERS_AN_INCH = 22
-"""The most that a legend could hold, which spares it the layouts that cannot fit."""
+_CHARACTERS_PER_INCH = 22
+"""An upper bound for a legend's text. Layouts that would need more are not tried."""
 _HANDLE_CHARACTERS = 6
 
 
@@ -151,12 +151,12 @@ class PaperFigures:
         axes.set(xlim=(0, 1.02 * x[-1]), ylim=(-0.03, 1.03))
 
     def _add_legend(self, figure: "Figure", shown: Sequence[str]) -> None:
-        """Below the plots, in as few rows as fit. The figure grows to make room."""
+        """Put the legend below the plots, in as few rows as fit. The figure grows to make room."""
         names = [name for name in self._styles if name in shown]
         handles = [plots.legend_handle(self._styles[name]) for name in names]
         labels = [textwrap.fill(name, 48) for name in names]
         characters = sum(len(label) + _HANDLE_CHARACTERS for label in labels)
-        fewest_rows = min(math.ceil(characters / _CHARACTERS_AN_INCH / figure.get_figwidth()), len(names))
+        fewest_rows = min(math.ceil(characters / _CHARACTERS_PER_INCH / figure.get_figwidth()), len(names))
         for columns in sorted({math.ceil(len(names) / n) for n in range(fewest_rows, len(names) + 1)}, reverse=True):
             legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
             extent = legend.get_window_extent()
@@ -166,7 +166,7 @@ class PaperFigures:
         figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
 
     def _saved(self, figure: "Figure") -> dict[str, bytes]:
-        """A paper's caption names the environment, so only the file's properties do here. They hold no date."""
+        """The figure in each format. Its metadata names the environment, and holds no date."""
         files = {}
         for format in self._formats:
             file = io.BytesIO()
@@ -188,7 +188,7 @@ def _draw_intervals(axes: "Axes", labels: Sequence[str], rows: Sequence[tuple[Es
 
 
 def _height_of(*columns: Sequence[str]) -> float:
-    """That of a plot of intervals, which has these columns of labels beside it."""
+    """The height of a plot of intervals that has these columns of labels beside it."""
     lines = max(label.count("\n") for labels in columns for label in labels) + 1
     return 0.6 + len(columns[0]) * (lines + 0.5) * _LINE_HEIGHT
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mappo_tf.reports import latex, marl_eval, references
 from mappo_tf.reports.aggregates import MEASURES, AcrossMaps
-from mappo_tf.reports.budgets import TaskResults
+from mappo_tf.reports.budgets import TaskResults, metrics_of_all
 from mappo_tf.reports.comparison import Comparison, compare
 from mappo_tf.reports.csv_files import to_csv_files
 from mappo_tf.reports.figures import PaperFigures
@@ -69,7 +69,7 @@ def render(comparison: Comparison, for_paper: bool = False) -> dict[str, bytes]:
 
 
 class _FigureFiles:
-    """Draws a report's figures, and gathers them under names of their own."""
+    """Draws a report's figures, and gathers them under distinct file names."""
 
     def __init__(self, styles: Mapping[str, LineStyle], for_paper: bool) -> None:
         self._styles = styles
@@ -77,17 +77,17 @@ class _FigureFiles:
         self.files: dict[str, bytes] = {}
 
     def add_task(self, results: TaskResults) -> PageFigure:
-        """Returns the picture for the page, which shows everything."""
+        """Draw a task's learning curves, with all its runs and references, and return the picture for the page."""
         task = results.task
         png = draw(task.name, task, results.metrics, list(_series(results, self._styles)), _DPI)
         self._add(_stem_of(task), {"png": png})
         return PageFigure(f"Learning curves on {task.name}", png)
 
     def add_paper_curves(self, tasks: Sequence[TaskResults]) -> None:
-        """A figure for each map of an environment, and one with them all."""
+        """Draw a figure for each map of an environment, and one with them all."""
         environment = tasks[0].task.environment
         paper = PaperFigures(environment, self._styles, ["pdf"])
-        metrics = [metric for metric in MEASURES if all(metric in results.metrics for results in tasks)]
+        metrics = metrics_of_all(tasks)
         alone = {}
         for results in tasks:
             for metric in results.metrics:
@@ -98,7 +98,7 @@ class _FigureFiles:
             self._add(_with_metric(f"{slug(environment.key)}-maps", metric, metrics), panels)
 
     def add_across_maps(self, across: AcrossMaps, number: int) -> list[PageFigure]:
-        """Returns the pictures for the page."""
+        """Draw the comparisons across maps, and return the pictures for the page."""
         paper = PaperFigures(across.environment, self._styles, ["png", "pdf"] if self._for_paper else ["png"])
         kinds = [
             ("iqm", "Interquartile mean", paper.interquartile_means),
@@ -127,12 +127,12 @@ def _stem_of(task: Task) -> str:
 
 
 def _with_metric(stem: str, metric: str, metrics: Sequence[str]) -> str:
-    """The first metric goes without saying."""
+    """Add the metric to a figure's name, unless it is the first."""
     return stem if metric == metrics[0] else f"{stem}-{metric}"
 
 
 def _series(results: TaskResults, styles: Mapping[str, LineStyle]) -> Iterator[Series]:
-    """A run that its group's line does not show in full is drawn thinly."""
+    """A line for each group and each reference, and a thin one for a run that its group's line cuts or omits."""
     for group in results.groups:
         style = styles[group.label]
         yield Series(group.aligned, "result", style, f"{group.label}, {counted(len(group.curves), 'seed')}")

@@ -62,7 +62,7 @@ def _one_for_each_seed(runs: Sequence[Run], left_out: list[str]) -> list[Run]:
 
 
 def _with_known_parts(runs: Sequence[Run]) -> list[Run]:
-    """Earlier releases kept no record of a builder's parts. Such a run takes those of one that is otherwise alike."""
+    """Earlier releases did not record a builder's parts. Such a run gets the parts of an otherwise equal run."""
 
     def key(run: Run) -> str:
         return json.dumps({name: x for name, x in run.settings.items() if not name.startswith("parts.")})

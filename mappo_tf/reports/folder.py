@@ -1,4 +1,4 @@
-"""A report's folder. It lists the files that are the report's own, and no other is ever replaced or removed."""
+"""A report's folder. A manifest lists the report's own files, and no other file is ever replaced or removed."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Fonts for users' names. matplotlib's own has no Chinese, for one, so this machine's fonts fill its gaps."""
+"""Fonts for users' names. This machine's fonts supply the characters that matplotlib's own lacks, such as Chinese."""
 
 import contextlib
 import functools
@@ -33,7 +33,7 @@ def _fonts_for(characters: frozenset[str]) -> tuple[list[str], str]:
 
 @functools.cache
 def _installed_fonts() -> list[str]:
-    """Their paths, with plain TrueType fonts first. matplotlib's own list is cached, and lacks any installed since."""
+    """The fonts' paths, with plain TrueType fonts first. matplotlib's own list is cached, and may lack new ones."""
     from matplotlib import font_manager
 
     ranks = {}

@@ -23,12 +23,12 @@ class SeedGroup:
 
     method: NamedMethod
     label: str
-    """The method's name, followed by the length if the task has the method at another that is compared instead."""
+    """The method's name. The group's length is added if the method is compared at another length."""
     runs: list[Run]
     curves: dict[Run, Curve]
-    """The runs that are scored, up to where they are."""
+    """The curves of the runs that are scored, up to the point at which they are scored."""
     finals: dict[Run, Curve]
-    """The same runs, with their evaluations in the last tenth of that."""
+    """The last tenth of each of those curves."""
 
     @property
     def task(self) -> Task:
@@ -57,7 +57,7 @@ class SeedGroup:
 
     @property
     def fewest_evaluations(self) -> int:
-        """The fewest that went into a seed's score."""
+        """The fewest evaluations that went into a seed's score."""
         return min(len(final) for final in self.finals.values())
 
     @functools.cached_property
@@ -79,7 +79,7 @@ class SeedGroup:
         return replace(self, curves=curves, finals=finals)
 
     def scores(self, metric: str) -> dict[Run, float]:
-        """Rounded, since ties count: the median of 0.1 and 0.2 would otherwise beat 0.15."""
+        """Each seed's score. It is rounded so that ties stay ties: the median of 0.1 and 0.2 would beat 0.15."""
         return {run: round(float(np.median(final[metric])), 12) for run, final in self.finals.items()}
 
     def spread(self, metric: str) -> statistics.Spread:

@@ -17,7 +17,7 @@ FILE = "table.tex"
 _HEADER = r"% Needs \usepackage{booktabs,graphicx}. \input it in a table or a table*. It shrinks if it is too wide."
 _GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"} | {"λ": "lambda"}
 _GREEK |= {letter: _GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΦΨΩ"}
-"""As in TD(λ). pdfLaTeX stops at these letters, and XeLaTeX's usual font leaves most of them out."""
+"""The commands for Greek letters, as in TD(λ). pdfLaTeX stops at the letters, and XeLaTeX's usual font lacks most."""
 _PUNCTUATION = "\N{EN DASH}\N{EM DASH}\u2018\u2019\u201c\u201d…"
 """What pdfLaTeX knows beyond the Latin letters with their accents."""
 _SPECIAL = {
@@ -59,7 +59,7 @@ def escaped(text: str) -> str:
 
 
 def _table(comparison: Comparison, environment: Environment) -> str:
-    """Its rows are the methods or the maps, whichever are more."""
+    """One environment's table. Its rows are the methods or the maps, whichever there are more of."""
     tasks = comparison.environments[environment]
     groups = [group for results in tasks for group in results.compared]
     methods = [name for name in comparison.styles if name in {group.label for group in groups}]

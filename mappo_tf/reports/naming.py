@@ -52,13 +52,13 @@ class NamedMethod:
     """Tables and legends are sorted by it."""
 
     def is_plain(self, algorithm: str) -> bool:
-        """Whether it is this algorithm as it comes, perhaps in capitals or under a name from the file of methods."""
+        """Whether it is this algorithm and no variant of it, whatever the file of methods calls it."""
         return self.default_name.lower() == algorithm
 
 
 def name_methods(experiments: Sequence[Run], chosen: Mapping[str, Label], notes: list[str]) -> dict[Run, NamedMethod]:
     """`experiments` has one run of each. Those that differ only in their length get the same method."""
-    settings = _telling_settings(experiments)
+    settings = _settings_in_names(experiments)
     numbers: dict[str, list[str]] = defaultdict(list)
     methods = {}
     for run in sorted(experiments, key=lambda run: (run.method, _sortable(settings[run]))):
@@ -72,7 +72,7 @@ def name_methods(experiments: Sequence[Run], chosen: Mapping[str, Label], notes:
             notes.append(f"{run.method}{suffix} has {text}.")
         methods[run] = _method(run, suffix, number, settings[run], chosen)
 
-    _refuse_namesakes(methods, settings)
+    _refuse_duplicate_names(methods, settings)
     known = {run.method for run in experiments} | {method.default_name for method in methods.values()}
     for name in chosen:
         if name not in known:
@@ -116,7 +116,7 @@ def _method(run: Run, suffix: str, number: int, settings: dict[str, Any], chosen
     return NamedMethod(name, own_name, settings, colour, order)
 
 
-def _refuse_namesakes(methods: Mapping[Run, NamedMethod], settings: Mapping[Run, Mapping[str, Any]]) -> None:
+def _refuse_duplicate_names(methods: Mapping[Run, NamedMethod], settings: Mapping[Run, Mapping[str, Any]]) -> None:
     """One name may join methods on different maps, but not on the same."""
     seen: dict[tuple[Task, str], Run] = {}
     for run, method in methods.items():
@@ -128,10 +128,11 @@ def _refuse_namesakes(methods: Mapping[Run, NamedMethod], settings: Mapping[Run,
             )
 
 
-def _telling_settings(experiments: Sequence[Run]) -> dict[Run, dict[str, Any]]:
+def _settings_in_names(experiments: Sequence[Run]) -> dict[Run, dict[str, Any]]:
     """For each experiment, the settings that its name includes.
 
-    Presets differ in many settings, so an algorithm is compared in full only with itself under the same preset.
+    Presets differ in many settings. So all settings are compared only within a family: the experiments with the same
+    algorithm and preset, or with the same name from a sweep.
     """
     on_task = defaultdict(list)
     families = defaultdict(list)
@@ -143,7 +144,7 @@ def _telling_settings(experiments: Sequence[Run]) -> dict[Run, dict[str, Any]]:
         for task, runs in on_task.items()
     }
 
-    telling: dict[Run, dict[str, Any]] = {}
+    in_names: dict[Run, dict[str, Any]] = {}
     for family in families.values():
         names = set(_varied(family))
         named: dict[Run, set[str]] = {run: set() for run in family}
@@ -157,12 +158,12 @@ def _telling_settings(experiments: Sequence[Run]) -> dict[Run, dict[str, Any]]:
             for run in _runs_that_name(name, family):
                 named[run].add(name)
         settings = {run: {name: x for name, x in run.settings.items() if name in named[run]} for run in family}
-        telling |= _completed(settings)
-    return telling
+        in_names |= _with_whole_ablations(settings)
+    return in_names
 
 
 def _varied(family: Sequence[Run]) -> list[str]:
-    """The settings that differ between these experiments on any one task, but for the length and what follows it."""
+    """The settings that differ between these experiments on any one task, except the length and its schedules."""
     on_task = defaultdict(list)
     for run in family:
         on_task[run.task].append(run.settings)
@@ -175,10 +176,10 @@ def _varied(family: Sequence[Run]) -> list[str]:
 
 
 def _runs_that_name(name: str, family: Sequence[Run]) -> list[Run]:
-    """Either all name their value of this setting, or only those that depart from the usual one for their map.
+    """The runs whose names include this setting: either all, or those that depart from the usual value for their map.
 
     A grid has the same values on all maps, whatever their presets, and is pooled by those values. An ablation stands
-    beside a baseline whose value may change from map to map. The right reading is the one that finds fewer methods.
+    beside a baseline whose value may change from map to map. The choice that gives fewer methods is taken.
     """
     values = {run: _written(run.settings, name) for run in family if name in run.settings}
     on_task = defaultdict(set)
@@ -192,18 +193,23 @@ def _runs_that_name(name: str, family: Sequence[Run]) -> list[Run]:
         return is_tuned_for_its_map or values[run] == _written(preset_settings(run), name)
 
     departing = [run for run in values if not is_usual(run)]
-    methods_if_departing = len({values[run] for run in departing}) + (len(departing) < len(values))
+    methods_if_departing = len({values[run] for run in departing})
+    if len(departing) < len(values):
+        methods_if_departing += 1  # the baseline
     is_from_a_sweep = all(run.label.position is not None for run in family)
     is_a_grid = is_from_a_sweep and all(len(each) == len(tasks_with) > 1 for each in on_task.values())
     return list(values) if is_a_grid or len(tasks_with) < methods_if_departing else departing
 
 
-def _completed(telling: Mapping[Run, dict[str, Any]]) -> dict[Run, dict[str, Any]]:
-    """An ablation of two settings departs in just one on a map whose preset has the other. It names both there too."""
-    completed = dict(telling)
-    for run, own in telling.items():
-        on_its_task = [settings for other, settings in telling.items() if other.task == run.task]
-        for settings in telling.values():
+def _with_whole_ablations(in_names: Mapping[Run, dict[str, Any]]) -> dict[Run, dict[str, Any]]:
+    """Give an ablation of two settings the same name on all maps.
+
+    Where a map's preset already has one of the two values, the name would otherwise include only the other setting.
+    """
+    completed = dict(in_names)
+    for run, own in in_names.items():
+        on_its_task = [settings for other, settings in in_names.items() if other.task == run.task]
+        for settings in in_names.values():
             is_its_own = all(name in run.settings and run.settings[name] == x for name, x in settings.items())
             if own and own.keys() < settings.keys() and is_its_own and settings not in on_its_task:
                 completed[run] = settings

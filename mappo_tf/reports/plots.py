@@ -40,7 +40,7 @@ _KINDS: dict[str, dict[str, Any]] = {
 }
 _MOST_MARKERS = 8
 _LEGEND_CHARACTERS = 140
-"""How many fit across the plot."""
+"""How many characters of the legend fit across the plot."""
 
 # Sizes in inches. They are fixed, because a layout engine would draw everything twice.
 _WIDTH = 10
@@ -119,7 +119,7 @@ def draw_curves(axes: "Axes", metric: str, series: Sequence[Series], ticks: int 
 
 
 def draw_line(axes: "Axes", x: np.ndarray, y: np.ndarray, style: LineStyle, kind: str = "result") -> None:
-    """A few of its points get markers, the last among them."""
+    """Draw a line with markers on a few of its points, including the last."""
     marked = np.arange(len(x))[::-1][:: len(x) // _MOST_MARKERS + 1]
     axes.plot(x, y, markevery=marked.tolist(), **_look(style, kind))
 

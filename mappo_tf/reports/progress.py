@@ -1,4 +1,4 @@
-"""The picture that a run keeps of itself."""
+"""A run's `progress.png`, which shows its learning curve while it trains."""
 
 import gc
 import warnings
@@ -29,11 +29,11 @@ def render_run(folder: Path) -> bytes:
     try:
         return _render(folder)
     finally:
-        gc.collect()  # a figure is megabytes that are held by cycles
+        gc.collect()  # a figure takes megabytes, and reference cycles keep it alive
 
 
 def draw_run(folder: Path, render: Callable[[Path], bytes] = render_run) -> None:
-    """Write or refresh a run's `progress.png`. A picture is not worth the run, so any fault only warns."""
+    """Write or refresh a run's `progress.png`. Any error becomes a warning, so that training goes on."""
     try:
         write_atomically(folder / PICTURE, render(folder))
     except Exception as error:

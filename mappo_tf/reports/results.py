@@ -18,7 +18,7 @@ from mappo_tf.config.resuming import fixed_settings
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
-from mappo_tf.reports.curves import METRICS, Curve, read_curve
+from mappo_tf.reports.curves import METRICS, Curve, CurveFile, read_curve
 from mappo_tf.reports.styles import to_colour
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import printable
@@ -30,6 +30,7 @@ EVALUATIONS = "eval.csv"
 LENGTH = ("steps", "episodes")
 """The settings that say how long a run was planned to be."""
 TRAINED_ON = "trained_on"
+"""The entry that a report adds to the settings of a run on several maps. It lists the maps of its training."""
 _LOGGING = ("episode_log", "wandb")
 
 
@@ -42,7 +43,7 @@ class Run:
     label: Label
     task: Task
     settings: dict[str, Any]
-    """Those that seeds of one experiment have in common."""
+    """The settings that the seeds of one experiment have in common."""
     seed: int
     curve: Curve
     finished: bool
@@ -58,7 +59,7 @@ class Run:
 
     @functools.cached_property
     def experiment(self) -> tuple[Task, str, str]:
-        """What the seeds of one experiment have in common."""
+        """A key that is equal for the seeds of one experiment."""
         return self.task, self.method, json.dumps(self.settings, sort_keys=True)
 
     @property
@@ -132,28 +133,31 @@ def read_run(folder: Path, name: str, notes: list[str], config: Config | None = 
 
 
 def read_by_map(folder: Path, name: str, notes: list[str], configs: ConfigReader) -> list[Run]:
-    """A run once for each map that it was evaluated on. Unless that is all it trained on, it has `TRAINED_ON`."""
+    """A `Run` for each map that the run was evaluated on. Each has `TRAINED_ON`, unless it trained on only that map."""
     config = configs.read(folder / CONFIG)
     run = read_run(folder, name, notes, config)
+    if len(config.evaluated_maps) == 1:
+        return [run]
+    evaluations = CurveFile(folder / EVALUATIONS)
+    digest = _digest_of_scenarios(run.settings)
     runs = []
     for map_name in config.evaluated_maps:
         if config.maps == [map_name]:
             runs.append(run)
             continue
-        curve, _ = read_curve(folder / EVALUATIONS, gaps=METRICS, of_map=map_name)
+        curve, _ = evaluations.curve(gaps=METRICS, of_map=map_name)
         curve = curve.take(~np.isnan(curve["return"]))  # eval.maps may have changed on resuming
         settings = {name: x for name, x in run.settings.items() if not name.startswith("scenario")}
         of_map = settings_of(config.for_map(map_name))
         settings |= {name: x for name, x in of_map.items() if name.startswith(("map", "scenario"))}
-        settings |= {TRAINED_ON: config.map, f"{TRAINED_ON}.digest": _digest_of_scenarios(run.settings)}
+        settings |= {TRAINED_ON: config.map, f"{TRAINED_ON}.digest": digest}
         task = Task.of(settings, run.task.environment.versions)
         if len(curve):
             runs.append(replace(run, name=f"{run.name} on {task.map}", task=task, settings=settings, curve=curve))
-    if len(config.evaluated_maps) > 1:
-        notes.append(
-            f"A method with {TRAINED_ON} plays all its maps with one network. Its steps count all the maps that it "
-            "trained on, and its scores across maps come from the same runs, so their intervals are too narrow."
-        )
+    notes.append(
+        f"A method with {TRAINED_ON} plays all its maps with one network. Its steps count all the maps that it "
+        "trained on, and its scores across maps come from the same runs, so their intervals are too narrow."
+    )
     return runs
 
 
@@ -188,7 +192,7 @@ def default_settings() -> dict[str, Any]:
 def preset_settings(run: Run) -> dict[str, Any]:
     """The settings that today's preset would give a run of this algorithm, task and length."""
     chosen = {name: run.settings[name] for name in ("env", "map", "algo", "algo_like", "comm", "preset", *LENGTH)}
-    chosen["scenario.race"] = run.settings.get("scenario.race")  # it tells a scenario of SMACv2
+    chosen["scenario.race"] = run.settings.get("scenario.race")  # only SMACv2's scenarios have a race
     return _preset_settings(tuple(chosen.items()))
 
 
@@ -201,7 +205,7 @@ def _preset_settings(chosen: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
 
 
 def read_evaluations(folder: Path, config: Config) -> tuple[Curve, bool]:
-    """As `read_curve`. A user's env may report its wins alone, which leaves the cell empty if there were none."""
+    """Like `read_curve`. A user's env may report only its wins, so there an empty win rate is read as 0."""
     gaps = ["win_rate"] if config.backend.runs_user_code else []
     curve, is_torn = read_curve(folder / EVALUATIONS, gaps)
     if not len(curve):

@@ -133,7 +133,7 @@ def _degrees_of_freedom(maps: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _wilson(share: np.ndarray, trials: Sequence[float]) -> Estimate:
-    """For the mean of the maps' shares, each from so many trials. It errs on the wide side if the maps differ."""
+    """Wilson's interval for the mean of the maps' shares, given their trials. It is too wide if the maps differ."""
     n = len(trials) * scipy.stats.hmean(trials)
     z = scipy.stats.norm.ppf(_UPPER_QUANTILE)
     centre = (n * share + z**2 / 2) / (n + z**2)

@@ -24,7 +24,7 @@ class LineStyle(NamedTuple):
 def assign_styles(colours: Mapping[str, str | None], algorithms: Mapping[str, str]) -> dict[str, LineStyle]:
     """A style for each method in `colours`, which has the user's choice or None.
 
-    `algorithms` names the methods that are a built-in algorithm as it comes. Each has its place in the palette, so
+    `algorithms` has the methods that are an unchanged built-in algorithm. Each has a fixed place in the palette, so
     that it looks the same in all reports; where two share a place, the earlier in `ALGORITHMS` keeps it. The others
     take what is left, from the end. Once the colours are used up, they come again with dashes.
     """

@@ -208,7 +208,7 @@ def _algorithms_behind_names(tasks: Sequence[TaskResults]) -> list[str]:
 
 
 def _estimate_cells(estimate: Estimate, metric: str) -> list[str]:
-    """All these lie between 0 and 1."""
+    """The cells for an estimate between 0 and 1 and for its interval."""
     value, lower, upper = (f"{x:.1%}" if metric == "win_rate" else f"{x:.2f}" for x in map(float, estimate))
     return [value, f"{lower} to {upper}" if estimate.has_interval else _TOO_FEW]
 

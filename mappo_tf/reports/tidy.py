@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mappo_tf.reports.comparison import compare
-from mappo_tf.reports.curves import METRICS, read_other_columns
+from mappo_tf.reports.curves import METRICS, CurveFile
 from mappo_tf.reports.groups import SeedGroup
 from mappo_tf.reports.results import EVALUATIONS, TRAINED_ON, Run
 
@@ -41,7 +41,7 @@ def _rows(run: Run, group: SeedGroup, colour: str) -> list[dict[str, Any]]:
         "finished": run.finished,
     }
     # With several maps, the other columns are means over them.
-    others = {} if TRAINED_ON in run.settings else read_other_columns(run.folder / EVALUATIONS)
+    others = {} if TRAINED_ON in run.settings else CurveFile(run.folder / EVALUATIONS).other_columns()
     rows = []
     for index, step in enumerate(run.curve["step"]):
         values = {name: (float if name in METRICS else int)(x[index]) for name, x in run.curve.columns.items()}

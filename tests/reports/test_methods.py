@@ -24,29 +24,33 @@ def lr(value):
     return {"ppo": {"lr": value}}
 
 
+def gae(value):
+    return {"ppo": {"gae_lambda": value}}
+
+
 def test_an_ablation_on_one_map_leaves_its_baseline_in_the_table_across_maps(tmp_path):
-    """The presets of these maps have different learning rates."""
+    """The presets of these maps differ in ppo.gae_lambda."""
     ippo = {"algo": "ippo"}
-    write_runs(tmp_path, ("3m", {}), ("MMM2", {}), ("3m", lr(0.01)), ("3m", ippo), ("MMM2", ippo))
+    write_runs(tmp_path, ("3m", {}), ("MMM2", {}), ("3m", gae(0.5)), ("3m", ippo), ("MMM2", ippo))
     comparison = compare([tmp_path])
     assert [list(across.methods) for across in comparison.across_maps] == [["ippo", "mappo"]]
     notes = "\n".join(comparison.notes)
-    assert "mappo (ppo.lr=0.01) is left out of the comparison across 3m, MMM2: it has no score on MMM2." in notes
-    assert "ppo.lr" in comparison.across_maps[0].varying("mappo")
+    assert "mappo (ppo.gae_lambda=0.5) is left out of the comparison across 3m, MMM2: it has no score on MMM2." in notes
+    assert "ppo.gae_lambda" in comparison.across_maps[0].varying("mappo")
 
 
 @pytest.mark.parametrize(
     ("variants", "names"),
     [
-        ([{}, lr(0.01)], ["mappo", "mappo (ppo.lr=0.01)"]),
-        ([lr(0.003), lr(0.01)], ["mappo (ppo.lr=0.003)", "mappo (ppo.lr=0.01)"]),
-        ([lr(0.003), lr(0.004)], ["mappo (ppo.lr=0.003)", "mappo (ppo.lr=0.004)"]),
+        ([{}, gae(0.5)], ["mappo", "mappo (ppo.gae_lambda=0.5)"]),
+        ([gae(0.5), gae(0.85)], ["mappo (ppo.gae_lambda=0.5)", "mappo (ppo.gae_lambda=0.85)"]),
+        ([gae(0.85), gae(0.9)], ["mappo (ppo.gae_lambda=0.85)", "mappo (ppo.gae_lambda=0.9)"]),
         ([{}, {"inputs": {"frames": 2}}], ["mappo", "mappo (network.unit_width=0, inputs.frames=2)"]),
         ([{"network": {"width": x}} for x in (128, 32)], ["mappo (network.width=32)", "mappo (network.width=128)"]),
     ],
 )
 def test_a_method_has_one_name_on_maps_with_different_presets(tmp_path, variants, names):
-    """3m has ppo.lr=0.004 and no layers for units, and MMM2 has 0.003 and such layers."""
+    """3m has ppo.gae_lambda=0.9 and no layers for units, and MMM2 has 0.85 and such layers."""
     write_runs(tmp_path, *((map_name, settings) for map_name in ("3m", "MMM2") for settings in variants))
     assert names_on_each_map(tmp_path) == {"3m": names, "MMM2": names}
 
@@ -57,13 +61,13 @@ def test_a_setting_that_was_changed_on_all_maps_is_named_on_all_once_it_is_ablat
 
 
 def test_a_sweeps_grid_names_the_presets_value_too(tmp_path):
-    write_runs(tmp_path, ("3m", lr(0.003)), ("3m", lr(0.01)), label=Label(position=0))
-    assert names_on_each_map(tmp_path) == {"3m": ["mappo (ppo.lr=0.003)", "mappo (ppo.lr=0.01)"]}
+    write_runs(tmp_path, ("3m", lr(0.004)), ("3m", lr(0.01)), label=Label(position=0))
+    assert names_on_each_map(tmp_path) == {"3m": ["mappo (ppo.lr=0.004)", "mappo (ppo.lr=0.01)"]}
 
 
 def test_a_sweeps_variant_has_its_name_colour_and_place_even_where_it_equals_the_baseline(tmp_path):
     write_runs(tmp_path / "plain", ("3m", {}), ("8m", {}), label=Label(position=1))
-    write_runs(tmp_path / "variant", ("3m", lr(0.003)), ("8m", lr(0.003)), label=Label("slow", "red", 0))
+    write_runs(tmp_path / "variant", ("3m", lr(0.004)), ("8m", lr(0.004)), label=Label("slow", "red", 0))
     assert names_on_each_map(tmp_path) == {"3m": ["slow", "mappo"], "8m": ["slow", "mappo"]}
     assert [style.colour for style in compare([tmp_path]).styles.values()] == ["#ff0000", PALETTE[0]]
 

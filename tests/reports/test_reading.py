@@ -4,7 +4,7 @@ import pytest
 
 from mappo_tf import UserError, load_config
 from mappo_tf.reports.comparison import compare
-from mappo_tf.reports.curves import read_curve
+from mappo_tf.reports.curves import CurveFile, read_curve
 from mappo_tf.runs.config_files import to_stored
 from tests.reports.folders import OWN, edit, scores_in, write_run
 
@@ -35,6 +35,13 @@ def test_other_delimiters_read_the_same(tmp_path, delimiter, decimal_mark):
 def test_a_last_row_without_a_line_end_counts_only_if_its_scores_are_whole(tmp_path, ending, whole):
     win_rates = [0.5, 0.75] if whole else [0.5]
     assert read(tmp_path, f"{HEADER}10,1,0.5,3\n{ending}") == (win_rates, not whole)
+
+
+def test_a_half_written_row_is_left_out_only_for_the_maps_whose_cells_it_lacks(tmp_path):
+    (tmp_path / "eval.csv").write_text("step,return/3m,return/MMM,x\n10,1,2,0\n20,3,4")
+    file = CurveFile(tmp_path / "eval.csv")
+    curves = [file.curve(of_map=name) for name in ("MMM", "3m")]
+    assert [(curve["return"].tolist(), is_torn) for curve, is_torn in curves] == [([2], True), ([1, 3], False)]
 
 
 @pytest.mark.parametrize(
@@ -127,3 +134,9 @@ def test_an_env_that_reports_only_its_wins_has_none_where_the_cell_is_empty(tmp_
     run = write_run(tmp_path / "run", [0, 0], env=OWN)
     (run / "eval.csv").write_text("step,return,win_rate\n1900,7,\n2000,7,0.5\n")
     assert scores_in(run)[0] == [("mappo", [0.25])]
+
+
+def test_a_run_on_several_maps_has_a_curve_for_each(tmp_path):
+    run = write_run(tmp_path / "run", [0.5], map="3m,8m")
+    (run / "eval.csv").write_text("step,return,return/3m,return/8m\n1000,2,1,3\n")
+    assert [scores for _, scores in scores_in(run)[0]] == [[1], [3]]
