@@ -8,15 +8,15 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from mappo_tf.envs.battle.records import LOOPS_PER_SECOND
 from mappo_tf.viewer.recording import COLOURS, LOOPS_PER_FRAME, Frame, Recording
-from mappo_tf.viewer.video import Mp4Writer
+from mappo_tf.viewer.video import MAX_GIF_FRAMES, Mp4Writer
 
 CELL = 20
-"""Pixels in the result."""
+"""The side of one cell of the map, in pixels of the finished image."""
 OVERSAMPLING = 2
 CAPTION = 1.2
 """The height of the caption, in cells."""
 MIN_WIDTH = 22
-MAX_FRAMES = 400
+"""The least width in cells, which leaves room for the caption."""
 SPEED = 1.4
 """The game's "faster" setting, at which people play it."""
 END_SECONDS = 2
@@ -26,7 +26,7 @@ _SCALE = CELL * OVERSAMPLING
 
 
 def to_gif(recording: Recording) -> bytes:
-    stride = math.ceil(len(recording.frames) / MAX_FRAMES)
+    stride = math.ceil(len(recording.frames) / MAX_GIF_FRAMES)
     frames = [*recording.frames[:-1:stride], recording.frames[-1]]
     painter = Painter(recording)
     palette = _palette()
@@ -48,7 +48,7 @@ def to_mp4(recording: Recording) -> bytes:
 
 
 def _frame_seconds(recording: Recording) -> float:
-    """A long simulated battle has lost frames, and so plays faster."""
+    """How long each frame is shown. A long simulated battle has been thinned out, and so plays faster."""
     return (LOOPS_PER_FRAME / LOOPS_PER_SECOND if recording.simulated else recording.frames[1].seconds) / SPEED
 
 

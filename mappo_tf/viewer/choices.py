@@ -1,4 +1,4 @@
-"""What a battle's agents could do at each step, what they made of that, and what they did."""
+"""Each agent's legal actions at each step of a battle, their probabilities or Q-values, and the action taken."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +9,7 @@ _MOVES = ("no-op", "stop", "move north", "move south", "move east", "move west")
 
 
 class StepChoices(NamedTuple):
-    """One step's. Each list has an item for each agent."""
+    """The choices at one step. Each list has an item for each agent."""
 
     legal: list[list[int]]
     values: list[list[float | None]] | None
@@ -20,13 +20,13 @@ class StepChoices(NamedTuple):
 
 @dataclass
 class Choices:
-    """Those of a whole battle."""
+    """The choices at every step of a battle."""
 
     step_seconds: float
     sight: dict[str, float]
-    """How far an agent sees, by the letter of its type. Empty if what it sees is not simply what is within that."""
+    """How far an agent sees, by the letter of its type. Empty if distance alone does not decide what it sees."""
     turns: int = 0
-    """The actions that turn SMACv2's cone of sight, which come between the moves and the targets."""
+    """The number of actions that turn SMACv2's cone of sight. They come between the moves and the targets."""
     kind: str | None = None
     """What the `values` are: `probabilities` or `q_values`."""
     steps: list[StepChoices] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Choices:
         self.untargeted = [*_MOVES, *(f"look in direction {k}" for k in range(self.turns))]
 
     def add(self, action_mask: np.ndarray, preferences: dict[str, np.ndarray], action: np.ndarray | None) -> None:
-        """One team's step: `[N, A]` arrays, and an `[N]` action."""
+        """Add one step of one team. The mask and the preferences are `[N, A]`, and the action is `[N]`."""
         legal = [np.flatnonzero(row).tolist() for row in action_mask]
         values = None
         if preferences:

@@ -57,7 +57,7 @@ class RecordRequest:
             check_mp4_package()
 
     def choose(self, episodes: Sequence[Episode]) -> list[int]:
-        """The indices of those to record."""
+        """The indices of the episodes to record."""
         if not self.losses:
             return list(range(self.count))
         lost = [k for k, episode in enumerate(episodes) if not episode.get("win_rate")]
@@ -72,7 +72,7 @@ class RecordRequest:
         warnings.warn(f"{self.file} was not written, as {reason}.", stacklevel=1)
 
     def write(self, data: bytes, numbers: Sequence[int] = ()) -> None:
-        """`numbers` are the episodes that the data shows. Where each has a file of its own, that is named for it."""
+        """`numbers` are the episodes that the data shows. A file for one of several gets its number in its name."""
         path = Path(self.file).expanduser()
         if self.count > 1 and self.format != ".html":
             path = path.with_stem(f"{path.stem}-{numbers[0]}")
@@ -81,7 +81,7 @@ class RecordRequest:
             print(f"Recorded episode{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers))} in {path}")
 
     def write_battles(self, recordings: Sequence[Recording]) -> None:
-        """As one page, or as an animation or a video of each."""
+        """Write one page with all the battles, or an animation or a video for each."""
         if self.format == ".html":
             self.write(to_html(recordings), [recording.number for recording in recordings])
             return

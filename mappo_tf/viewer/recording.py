@@ -54,7 +54,7 @@ class Frame(NamedTuple):
 
     seconds: float
     units: list[tuple[Any, ...]]
-    """The living, flyers last: index, x, y, health, shield."""
+    """The living units, with flyers last: index, x, y, health, shield."""
     lines: list[tuple[Any, ...]]
     """Who attacks or heals whom, and beams: colour, x, y, x, y, and whether a shot left in this frame."""
     circles: list[tuple[Any, ...]]
@@ -99,7 +99,8 @@ class Recorder:
         return _recording(title, episode, cells, self._in_last_frame, self._frames, simulated=True)
 
     def _watch(self, new_battle: bool) -> None:
-        self._starts_to_come -= new_battle
+        if new_battle:
+            self._starts_to_come -= 1
         if self._starts_to_come > 0:
             return
         if new_battle and self._frames:
@@ -107,11 +108,11 @@ class Recorder:
             if self._latest is not self._in_last_frame:
                 self._add_frame(_NO_HITS)
             return
-        if not new_battle:
-            self._loops += 1
         self._latest = self._simulator.units[0].copy()
         if new_battle:
             self._in_last_frame = self._latest
+        else:
+            self._loops += 1
         if self._loops % self._stride == 0:
             self._add_frame(self._simulator.hits[0, : self._simulator.battles["hits"][0]])
         if len(self._frames) > MAX_FRAMES:
@@ -207,7 +208,7 @@ def _style(unit: np.void) -> UnitStyle:
         name=name.replace("_", " "),
         side=_side(unit),
         radius=unit_type.radius,
-        max_health=unit_type.health if unit["max_health"] else 0,
+        max_health=unit_type.health if unit["max_health"] else 0,  # 0 marks a slot without a unit
         max_shield=unit_type.shield,
         aloft=bool(unit["movement"] != WALK),
         heals=bool(unit["heal_rate"]),

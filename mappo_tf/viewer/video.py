@@ -20,7 +20,7 @@ class GifWriter:
     """An animation that repeats."""
 
     def __init__(self, rate: float) -> None:
-        """`rate` is the frames a second."""
+        """`rate` is in frames a second."""
         self._rate = rate
         self._stride = int(np.ceil(rate / MAX_GIF_RATE))
         self._count = 0
@@ -36,7 +36,7 @@ class GifWriter:
         self._last = image
 
     def finish(self) -> bytes:
-        """It ends on the last picture, whichever others were left out."""
+        """The GIF's bytes. It always ends on the last picture, whichever others were left out."""
         first, *rest = self._images
         if (self._count - 1) % self._stride:
             rest.append(self._last)
@@ -81,7 +81,7 @@ def check_mp4_package() -> None:
 
 
 def as_image(rendered: Any) -> Image.Image:
-    """What an environment's `render` returned: grey, RGB or RGBA, as bytes or from 0 to 1. Of a list, the last."""
+    """Convert the result of `render`: grey, RGB or RGBA, as bytes or from 0 to 1. Of a list, take the last picture."""
     if isinstance(rendered, list | tuple) and rendered and np.ndim(rendered[-1]) >= 2:
         rendered = rendered[-1]
     if isinstance(rendered, Image.Image):
