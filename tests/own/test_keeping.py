@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 import warnings
 
@@ -68,6 +69,11 @@ class Timed(Game):
 
     def pay(self):
         return float(self.began > 0)
+
+
+class Echoing(Game):
+    def echo(self, value):
+        return value
 
 
 class Broken(Game):
@@ -253,3 +259,9 @@ def test_a_fault_of_a_vec_env_names_the_agent_the_row_and_the_step(monkeypatch):
     monkeypatch.setattr(Cues, "reward", lambda self, actions: np.array([0, 0, np.nan]))
     with pytest.raises(UserError, match=r"agent_0 holds NaN.*row 2.*step 2 after the VecEnv's reset with seed \d+"):
         play(env, seen, 1)
+
+
+def test_a_call_in_a_worker_takes_and_returns_whatever_pickle_can():
+    pattern = re.compile("level-[0-9]+")  # pickled through copyreg's table
+    with made(Echoing, size=1, pool={"processes": 1}) as env:
+        assert env.call("echo", pattern) == [pattern]

@@ -4,6 +4,7 @@ It is a fresh interpreter: a fork would inherit TensorFlow, and `multiprocessing
 """
 
 import contextlib
+import copyreg
 import io
 import os
 import pickle
@@ -29,7 +30,9 @@ LOG_LINES = 10
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from mappo_tf.envs.vector.worker import serve; serve(int(sys.argv[1]))"
 )
+"""The worker's program. Its arguments are the connection's file descriptor, and then the parent's `sys.path`."""
 _GUARD = 'exec 3<&0; { read -r _ <&3; kill -s KILL -- "-$1"; rm -rf -- "$2" || { sleep 1; rm -rf -- "$2"; }; } &'
+"""The guard's shell script. Once its standard input closes, it kills process group $1 and removes folder $2."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -50,10 +53,10 @@ def announce_launch() -> None:
 class WorkerProcess:
     """The parent's handle on one child process that hosts a batch of environments.
 
-    The child leads a process group of its own, which holds all that it starts and which Ctrl-C does not reach.
-    Beside it a shell waits on a pipe from this process. When that closes, be it by `end` or because this process was
-    killed, the shell kills the group and removes its temporary folder. That shell is no child of this process, since
-    Ray kills an actor's children along with it.
+    The child and everything that it starts are in a process group of their own, which Ctrl-C does not reach.
+    A guard shell waits on a pipe from this process. When the pipe closes, in `end` or because this process was killed,
+    the guard kills the group and removes its temporary folder. The guard is not a child of this process, since Ray
+    kills an actor's children along with it.
     """
 
     def __init__(self, quiet: bool) -> None:
@@ -79,20 +82,20 @@ class WorkerProcess:
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, "guard", str(self._process.pid), folder],
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,  # which closes when it has done its work
+            stdout=subprocess.PIPE,  # this pipe closes when the guard has finished
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
 
     def send(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
         """Have it call a method of its batch, `build` one from `(build, indices)`, or `run` a function."""
-        with contextlib.suppress(OSError):  # it has died, as `receive` will tell
+        with contextlib.suppress(OSError):  # the worker has died, which `receive` reports
             self._connection.send_bytes(_dumps((method, arguments, keywords)))
 
     def receive(self, seconds: float) -> Any:
         """The result of the call, or its error. Raises `Crash` if the process has died or does not answer in time.
 
-        `Launching` is no answer: call this again for that.
+        If it raises `Launching`, the result is still to come, so call it again.
         """
         error, result = self._next_message(seconds)
         while error is UserWarning:
@@ -123,7 +126,7 @@ class WorkerProcess:
         return ""
 
     def wait(self, seconds: float) -> None:
-        """Give it time to exit after `send("close")`. It is not reaped, so that its number cannot be reused yet."""
+        """Give it time to exit after `send("close")`. It is not reaped, so that its process id cannot be reused yet."""
         with contextlib.suppress(EOFError, OSError):
             while self._connection.poll(seconds):
                 self._connection.recv_bytes()
@@ -138,7 +141,7 @@ class WorkerProcess:
 
 
 def _reduce_array(array: np.ndarray) -> Any:
-    """NumPy's own pickling spends most of a small array's time on its dtype."""
+    """Pickle a numeric array as raw bytes. NumPy's own pickling spends most of a small array's time on its dtype."""
     if array.dtype.kind not in "biuf":
         return array.__reduce__()
     return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()) or None)
@@ -147,13 +150,13 @@ def _reduce_array(array: np.ndarray) -> Any:
 def _dumps(value: Any) -> bytes:
     data = io.BytesIO()
     pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {np.ndarray: _reduce_array}
+    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: _reduce_array}  # it replaces copyreg's table
     pickler.dump(value)
     return data.getvalue()
 
 
 class _Terminated(BaseException):
-    """Raised in the child on SIGTERM. It is no `SystemExit`, since that would be blamed on the environment."""
+    """Raised in the child on SIGTERM. It is not a `SystemExit`, since that would be blamed on the environment."""
 
 
 def _terminate(number: int, frame: object) -> NoReturn:
