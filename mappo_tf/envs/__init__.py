@@ -1,4 +1,4 @@
-"""Environments. They speak NumPy and never import TensorFlow."""
+"""Environments. They take and return NumPy arrays, and never import TensorFlow."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Noticing what an environment keeps between episodes, if it does not hand that over."""
+"""Detecting state that an environment keeps between episodes, if it has no `get_persistent_state`."""
 
 import ast
 import contextlib
@@ -14,10 +14,13 @@ import numpy as np
 
 from mappo_tf.envs.wrappers import layers
 
-_BOOKKEEPERS = ("gym.wrappers", "gymnasium.wrappers", "pettingzoo.utils", "mappo_tf.")
-"""Their classes count episodes only for statistics. What they do to observations or rewards shows in a replay."""
+_SKIPPED_MODULES = ("gym.wrappers", "gymnasium.wrappers", "pettingzoo.utils", "mappo_tf.")
+"""The classes in these modules count episodes only for statistics, so their attributes are skipped.
+
+Any change that they make to observations or rewards is noticed when the saved episode is played again.
+"""
 _LIBRARIES = {"gym", "gymnasium", "pettingzoo", *sys.stdlib_module_names}
-"""They know nothing of a user's attributes, whatever names they use for their own."""
+"""Their source is not searched, since an attribute of the same name there is not the user's."""
 _MOST_ITEMS = 1000
 
 
@@ -30,14 +33,14 @@ class AttributeWatch:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self._at_first = self._read()
+        self._initial = self._read()
 
     def changes(self) -> dict[str, str]:
         """The values that differ from those of the new environment, as text, by name."""
-        return {name: value for name, value in self._read().items() if value != self._at_first.get(name)}
+        return {name: value for name, value in self._read().items() if value != self._initial.get(name)}
 
     def missing(self, changes: Mapping[str, str]) -> list[str]:
-        """The names of those `changes` of another environment that this one does not have, and has a use for."""
+        """The attributes in another environment's `changes` that have other values here, and that the source reads."""
         values = self._read()
         return [name for name, value in changes.items() if values.get(name) != value and not self._is_unread(name)]
 
@@ -59,15 +62,15 @@ class AttributeWatch:
 
 
 def _numbers_in(holder: Any, prefix: str) -> Iterator[tuple[str, str]]:
-    """Each number with its name. A collection of numbers stands for their sum."""
-    if type(holder).__module__.startswith(_BOOKKEEPERS):
+    """The name and value of each numeric attribute. An array or list of numbers is reduced to its sum."""
+    if type(holder).__module__.startswith(_SKIPPED_MODULES):
         return
     attributes = holder if isinstance(holder, dict) else {**vars(type(holder)), **getattr(holder, "__dict__", {})}
     for key, value in attributes.items():
         if not isinstance(key, str) or key.startswith("__"):
             continue
         if isinstance(value, int | float | np.number):
-            if not _is_a_time(value):
+            if not _is_timestamp(value):
                 yield prefix + key, str(value)
         elif isinstance(value, np.ndarray):
             if value.dtype.kind in "iuf" and value.size <= _MOST_ITEMS:
@@ -91,6 +94,6 @@ def _sources_around(objects: list[Any]) -> Iterator[str]:
                 yield file.read_text("utf-8-sig")
 
 
-def _is_a_time(value: Any) -> bool:
+def _is_timestamp(value: Any) -> bool:
     """Whether it seems to be what `time.time()` gave within the last day."""
     return isinstance(value, float) and 0 <= time.time() - value < 86_400

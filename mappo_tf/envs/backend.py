@@ -65,7 +65,7 @@ class Backend:
         return setting.partition(".")[0] in self.settings and setting not in self.ignores
 
     def settings_of_map(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        """Any settings that the file of the chosen map holds, as it has them. The user's own beat these."""
+        """The settings in the chosen map's file, if it has any, unconverted. The user's own override them."""
         return {}
 
     def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Backend:
 
     def resolve_maps(self, listed: str, known: Mapping[str, AnyScenario]) -> dict[str, AnyScenario | None]:
         """The proper names of the `listed` maps, each with its scenario if that must be stored."""
-        raise UserError(f"Only SMAC has several maps in one run, and {self.label} has not. Leave eval.maps out.")
+        raise UserError(f"Only SMAC has several maps in one run, and this is {self.label}. Leave eval.maps out.")
 
     def preset_names(self, chosen: Mapping[str, Any]) -> set[str]:
         """The headings in a preset that apply to the resolved environment.
@@ -87,11 +87,11 @@ class Backend:
         """Refuse values that it cannot take."""
 
     def install_checks(self, config: EnvConfig) -> dict[str, InstallCheck]:
-        """What it needs that `pip install` does not bring, by name."""
+        """A check, by name, for each requirement that `pip install` does not provide."""
         return {}
 
     def check_install(self, config: EnvConfig) -> None:
-        """Raise one error for all that is missing, so that it can be put right in one go."""
+        """Raise one error that lists everything that is missing."""
         problems = []
         for check in self.install_checks(config).values():
             try:

@@ -41,15 +41,15 @@ class EnvSpec:
     turn_based: bool = False
     """Whether the agents take turns. Each then needs a critic input of its own, `agent_state`."""
     no_op_if_dead: bool = False
-    """Whether action 0 is legal just for the dead, as in SMAC. A loaded policy can then tell them by their masks."""
+    """Whether only dead agents may take action 0, as in SMAC. A loaded policy then reads death from the masks."""
     units: UnitLayout | None = None
-    """SMAC's own: where its inputs list units. Leave it out."""
+    """For SMAC only: which columns of its inputs describe units. Other environments leave it out."""
     state_space: Space[Any] | None = None
     """The structure of `Observation.state`, whose rows are Gymnasium's `flatten` of it. None for a plain vector."""
     agent_state_space: Space[Any] | None = None
     """The same for each agent's row of `Observation.agent_state`."""
     unit_features: UnitFeatures | None = None
-    """SMAC's own: what the columns of `units` hold, if none of them depends on the team's size. Leave it out."""
+    """For SMAC only: what the columns of `units` hold, if none of them depends on the team's size."""
 
     def __post_init__(self) -> None:
         for name, space, size in (
@@ -79,10 +79,10 @@ class EnvSpec:
 
     @cached_property
     def action_shape(self) -> tuple[int, ...]:
-        """Of one agent's action: a bare index if all are `Discrete`, and else a row, padded with zeros to the longest.
+        """The shape of one agent's action: `()` if all spaces are `Discrete`, and otherwise that of the longest row.
 
-        Options count from 0, whatever the space's `start`. Continuous actions are within their box's bounds. In the
-        row of a `Tuple` or `Dict`, the discrete parts come first.
+        Shorter rows are padded with zeros. Options count from 0, whatever the space's `start`. Continuous actions are
+        within their box's bounds. In the row of a `Tuple` or `Dict`, the discrete parts come first.
         """
         if all(isinstance(space, Discrete) for space in self.action_spaces):
             return ()
@@ -177,7 +177,7 @@ class Step(NamedTuple):
     reward: np.ndarray
     """[B, N] float32."""
     terminated: np.ndarray
-    """[B] bool: a true end; nothing more is to be earned."""
+    """[B] bool: a terminal state, so values do not bootstrap."""
     truncated: np.ndarray
     """[B] bool: cut short; values bootstrap from `final`."""
     aborted: np.ndarray
@@ -187,7 +187,7 @@ class Step(NamedTuple):
     episodes: dict[int, Episode]
     """The statistics of each episode that terminated or was truncated, by environment."""
     agent_terminated: np.ndarray | None = None
-    """[B, N] bool: an agent's own return ends here, whatever becomes of the episode. From then on it is not `acting`.
+    """[B, N] bool: an agent's own return ends here, even if the episode goes on. From then on it is not `acting`.
 
     An agent that dies but goes on sharing its team's rewards is not terminated: it is only no longer `alive`.
     """
@@ -196,10 +196,10 @@ class Step(NamedTuple):
 
     @property
     def agent_ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """`agent_terminated` and `agent_truncated`, also where they were left out."""
-        return self._or_nobody(self.agent_terminated), self._or_nobody(self.agent_truncated)
+        """`agent_terminated` and `agent_truncated`, each all false if it was left out."""
+        return self._or_all_false(self.agent_terminated), self._or_all_false(self.agent_truncated)
 
-    def _or_nobody(self, flags: np.ndarray | None) -> np.ndarray:
+    def _or_all_false(self, flags: np.ndarray | None) -> np.ndarray:
         return np.zeros(self.reward.shape, bool) if flags is None else flags
 
     @classmethod
@@ -220,8 +220,8 @@ class Step(NamedTuple):
             aborted=np.concatenate([part.aborted for part in parts]),
             final=Observation.join([part.final for part in parts], np.concatenate),
             episodes=episodes,
-            agent_terminated=np.concatenate([part._or_nobody(part.agent_terminated) for part in parts]),
-            agent_truncated=np.concatenate([part._or_nobody(part.agent_truncated) for part in parts]),
+            agent_terminated=np.concatenate([part._or_all_false(part.agent_terminated) for part in parts]),
+            agent_truncated=np.concatenate([part._or_all_false(part.agent_truncated) for part in parts]),
         )
 
     @property
@@ -230,7 +230,7 @@ class Step(NamedTuple):
 
 
 class VecEnv(Protocol):
-    """A batch of environments that start their next episodes by themselves. Returned arrays are the caller's."""
+    """A batch of environments that start their next episodes by themselves. It never reuses a returned array."""
 
     spec: EnvSpec
     size: int
@@ -239,7 +239,7 @@ class VecEnv(Protocol):
         """Start afresh. From here on environment i depends only on `seed`, i and its own actions."""
 
     def step(self, actions: np.ndarray) -> Step:
-        """Take `[B, N, *spec.action_shape]` actions. Those of agents that are dead or not acting mean nothing."""
+        """Take `[B, N, *spec.action_shape]` actions. Those of agents that are dead or not acting are ignored."""
 
     def get_state(self) -> State:
         """Everything needed to carry on exactly from here, as copies."""

@@ -14,15 +14,15 @@ _WRAPPER_FILES = (str(Path(__file__).parent), contextlib.__file__)
 
 
 class EnvError(RunError):
-    """The environment has failed for good. The weights are unharmed."""
+    """The environment has failed, and a restart will not help. The weights are unharmed."""
 
 
 class Crash(Exception):
-    """A fault that a new process may well not have. The message is a clause: "the game crashed"."""
+    """A fault that restarting the process may cure. The message is a clause, such as "the game crashed"."""
 
 
 class Hang(Crash):
-    """A process that lives, but does not answer in time."""
+    """A process is still running, but does not answer in time."""
 
 
 class MatchOver(Crash):
@@ -35,9 +35,9 @@ class CannotResume(Exception):
 
 @contextlib.contextmanager
 def blaming_the_env(place: Callable[[], str | None] = lambda: None) -> Iterator[None]:
-    """Turn any other exception into an `EnvError` that has the traceback in its text, and so can leave a worker.
+    """Turn any other exception into an `EnvError` whose text has the traceback, so that a worker can send it.
 
-    After a fault, `place` is asked where the environment was. That is added to the message, also to a `UserError`'s.
+    After a fault, `place()` gives the episode and step. That is added to the message, even of a `UserError`.
     """
     try:
         yield

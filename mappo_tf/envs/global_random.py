@@ -10,7 +10,8 @@ from numpy.random import mtrand
 class GlobalRandom:
     """Within `with`, the functions of `random` and `np.random` draw from this object's streams.
 
-    Many environments use them. Left to share, they would depend on each other, on evaluation, and on the user's script.
+    Many environments use those functions. If they shared the global streams, their episodes would depend on each other,
+    on evaluation, and on the user's script.
     """
 
     def __init__(self) -> None:
@@ -19,7 +20,7 @@ class GlobalRandom:
         self._seed: int | None = None
 
     def seeded(self, seed: int) -> Self:
-        """The streams start afresh when they are next entered."""
+        """Seed the streams at the start of the next `with` block."""
         self._seed = seed
         return self
 

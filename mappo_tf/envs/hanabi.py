@@ -102,7 +102,7 @@ class Hanabi(SingleEnv):
 
     def _observe(self) -> Observation:
         spec = self.spec
-        players = self.spec.n_agents
+        players = spec.n_agents
         obs = np.zeros((players, spec.obs_size), np.float32)
         agent_state = np.zeros((players, spec.state_size), np.float32)
         mask = self._only_first_action.copy()
@@ -120,7 +120,7 @@ class Hanabi(SingleEnv):
         players = self.spec.n_agents
         if self._critic == "all":
             return [self._view(mover + offset) for offset in range(1, players)]
-        # A view opens with the others' hands in order of play, so the next player's has the mover's last.
+        # A view starts with the others' hands in order of play. In the next player's, the mover's hand is the last.
         start = (players - 2) * self._hand_width
         return [self._view(mover + 1)[start : start + self._hand_width]]
 

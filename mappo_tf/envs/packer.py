@@ -13,13 +13,18 @@ from mappo_tf.envs.base import EnvSpec
 MASK = "action_mask"
 
 
+def all_legal_mask(spec: EnvSpec) -> np.ndarray:
+    """`[N, A]` bool: the mask that allows every action. It is false only in the padding."""
+    widths = np.array([spaces.mask_size(space) for space in spec.action_spaces])
+    return np.arange(spec.mask_size) < widths[:, None]
+
+
 class ObsPacker:
     """Flattens and checks the agents' observations and action masks, and pads them to the widest agent's."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
-        widths = [spaces.mask_size(space) for space in spec.action_spaces]
-        self._all_legal = np.arange(spec.mask_size) < np.array(widths)[:, None]
+        self._all_legal = all_legal_mask(spec)
 
     def pack(
         self, observations: Mapping[int, Any], masks: Mapping[int, Any], moving: np.ndarray

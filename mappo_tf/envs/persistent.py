@@ -1,6 +1,6 @@
 """What a user's environment keeps from one episode to the next, such as the level of a curriculum.
 
-It hands that over through two optional methods, `get_persistent_state()` and `set_persistent_state(state)`.
+It is saved and restored through two optional methods, `get_persistent_state()` and `set_persistent_state(state)`.
 """
 
 import json
@@ -19,7 +19,7 @@ ADVICE = f"give it the methods {GETTER}() and {SETTER}(state)"
 
 
 class PersistentState:
-    """Calls an environment's two methods, and converts their value to and from a `State`. It is false without them."""
+    """Calls an environment's two methods, and converts their value to and from a `State`. It is falsy without them."""
 
     def __init__(self, env: Any) -> None:
         self._getter = find_method(env, GETTER)
@@ -41,7 +41,7 @@ class PersistentState:
 
 
 def to_state(value: Any, source: str) -> State:
-    """A user's value as a checkpoint holds it. `source` is what returned it, for the error if it cannot be held."""
+    """Convert a user's value for a checkpoint. `source` names the method that returned it, for error messages."""
     arrays: State = {}
     try:
         return {"value": json.dumps(_encode(value, arrays)), **arrays}

@@ -29,7 +29,7 @@ class Picture(NamedTuple):
 
 
 def pictures_in(space: Space[Any] | None, start: int = 0) -> tuple[Picture, ...]:
-    """In the order of their columns. A picture is a `Box` with three or more axes, or a uint8 one with two."""
+    """The pictures in a space, in column order. A picture is a `Box` with three or more axes, or two if it is uint8."""
     if isinstance(space, Dict | Tuple):
         pictures: list[Picture] = []
         for part in space.values() if isinstance(space, Dict) else space:

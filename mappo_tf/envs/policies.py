@@ -12,11 +12,11 @@ from mappo_tf.envs.base import EnvSpec
 Grouping = Literal["auto", "shared", "agent", "type"]
 
 Policies = dict[str, list[int]]
-"""A policy's name is part of the names of its weights."""
+"""The indices of each policy's agents. A policy's name is part of the names of its weights."""
 
 
 def assign(setting: Grouping | Mapping[str, Any], spec: EnvSpec) -> Policies:
-    """Partition the agents, or raise a `UserError` if the setting does not, or joins agents of unequal spaces."""
+    """Divide the agents among policies. Each agent must be in exactly one, with agents of equal spaces."""
     shapes = spaces_of(spec)
     if not isinstance(setting, str):
         policies = _explicit(setting, spec)
@@ -41,7 +41,7 @@ def assign(setting: Grouping | Mapping[str, Any], spec: EnvSpec) -> Policies:
 
 
 def spaces_of(spec: EnvSpec) -> list[str]:
-    """Text for each agent, which is equal if one network could serve both."""
+    """Each agent's spaces as text. Two agents have equal text if one network could serve both."""
     return [
         repr((spaces.describe(observed, bounds=False), spaces.describe(actions, bounds=True)))
         for observed, actions in zip(spec.observation_spaces, spec.action_spaces, strict=True)

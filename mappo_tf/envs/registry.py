@@ -111,7 +111,7 @@ class UserBackend(Backend):
         return _here_or_in_workers(partial(factory.build, seed), config, indices)
 
     def make_rendering(self, config: EnvConfig, index: int, seed: int, watcher: Watcher) -> VecEnv:
-        """That one of `make`'s environments, in this process and set to render pictures.
+        """The run's environment with this index, made in this process and set to render pictures.
 
         `watcher` sees every reset and step, unless the factory makes a whole batch.
         """
@@ -179,7 +179,7 @@ def resolve_env(chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def make_env(config: EnvConfig, which: int | range, seed: int = 0) -> VecEnv:
-    """That many of a run's environments, or those with these indices."""
+    """Make some of a run's environments. `which` is their number, or their indices."""
     indices = range(which) if isinstance(which, int) else which
     return backend_of(config.env).make(config, indices, seed)
 
@@ -212,7 +212,7 @@ def check_importable(config: EnvConfig) -> None:
 
 
 def version_change(trained: Identity, now: Identity) -> str | None:
-    """A sentence that says so, if the environment has moved on to another version since a run was trained on it."""
+    """A warning if the environment's version has changed since the run was trained, or else None."""
     for key, subject in (("rules_version", "the simulator's rules"), ("game_version", "the game")):
         if key in trained and key in now and trained[key] != now[key]:
             return (
@@ -223,7 +223,7 @@ def version_change(trained: Identity, now: Identity) -> str | None:
 
 
 def _here_or_in_workers(build: Build, config: EnvConfig, indices: range) -> VecEnv:
-    """Build the environments in this process or, if they are to have any, spread over worker processes."""
+    """Build the environments in worker processes if they are to have any, and otherwise in this process."""
     if processes := count_processes(config, len(indices)):
         return SubprocVecEnv(build, indices, processes, config.pool)
     return build(indices)

@@ -29,4 +29,4 @@ class EnvConfig:
     hanabi: HanabiOptions
     pool: PoolOptions
     algorithm_uses_state: bool
-    """No setting: whether the run's algorithm has any use for a global state."""
+    """Whether the run's algorithm uses a global state. This field alone is not a setting."""

@@ -56,7 +56,7 @@ class SmacBackend(Backend):
         return {"smac": file.options, **file.protocol} if file else {}
 
     def resolve(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        """A battle that is no named one of SMAC or SMACv2 is stored whole: as `scenario`, or among `scenarios`."""
+        """A battle that is not a named map of SMAC or SMACv2 is stored in full, in `scenario` or `scenarios`."""
         if scenario := chosen.get("scenario"):
             name = chosen.get("map") or "scenario"
             if _names_another_battle(name, scenario):
@@ -71,11 +71,11 @@ class SmacBackend(Backend):
         if len(maps) == 1:
             ((name, scenario),) = maps.items()
             return {"env": self.name, "map": name, "scenario": scenario, "scenarios": {}}
-        maps = _as_one_of_several(maps)
+        maps = _with_distinct_names(maps)
         return {"env": self.name, "map": ",".join(maps), "scenario": None, "scenarios": stored_scenarios(maps)}
 
     def resolve_maps(self, listed: str, known: Mapping[str, AnyScenario]) -> dict[str, AnyScenario | None]:
-        return _as_one_of_several(self._resolve_each(split_maps(listed), known, is_further=True))
+        return _with_distinct_names(self._resolve_each(split_maps(listed), known, is_for_evaluation=True))
 
     def preset_names(self, chosen: Mapping[str, Any]) -> set[str]:
         """Every scenario of SMACv2 also goes by `smacv2`."""
@@ -85,7 +85,7 @@ class SmacBackend(Backend):
         config.smac.check_for(self.name, version_of(config.map, config.scenario))
 
     def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
-        """In SMACv2 it always says whether the agents saw the enemies as intended, or with the package's bug."""
+        """For SMACv2, the identity always records whether the package's bug that hides enemies was on."""
         version = version_of(config.map, config.scenario)
         identity: Identity = {"env": config.env, "map": config.map}
         if version == 2:
@@ -93,16 +93,16 @@ class SmacBackend(Backend):
         return identity | _changed_view(vars(config.smac), version)
 
     def task_arguments(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """What the agents can see and reach, where that was changed. It makes another task of the same map."""
+        """Any changes to the ranges and the visibility, since these make a different task of the same map."""
         options = {name.removeprefix("smac."): value for name, value in settings.items() if name.startswith("smac.")}
         return _changed_view(options, version_in(settings))
 
     def _resolve_each(
-        self, names: Sequence[str], known: Mapping[str, AnyScenario], is_further: bool = False
+        self, names: Sequence[str], known: Mapping[str, AnyScenario], is_for_evaluation: bool = False
     ) -> dict[str, AnyScenario | None]:
         maps: dict[str, AnyScenario | None] = {}
         for name in names:
-            if (is_further or len(names) > 1) and v2_file(name):
+            if (is_for_evaluation or len(names) > 1) and v2_file(name):
                 raise UserError(
                     f"{name} holds settings of its own, and the maps of a run share theirs. "
                     "Name its scenario instead, as in protoss_5_vs_5."
@@ -114,14 +114,15 @@ class SmacBackend(Backend):
         return maps
 
     def _find(self, name: str) -> dict[str, AnyScenario | None]:
-        """What one name stands for. That is several maps if it is a wide range."""
+        """The map that a name stands for, or several maps if it is a wide range of line-ups."""
         return self._as_stored(*find_map(name))
 
     def _playable(self, name: str, scenario: AnyScenario) -> AnyScenario:
-        """The scenario, unless it has to be refused."""
+        """Return the scenario, or raise a `UserError` if this back end cannot play it."""
         return scenario
 
     def _as_stored(self, name: str, scenario: AnyScenario) -> dict[str, AnyScenario | None]:
+        """The maps by the names that a run stores. A built-in map has None, since its name is enough."""
         scenario = self._playable(name, scenario)
         if scenario == built_in_maps().get(name) or (name, scenario) == named_scenario(name):
             return {name: None}
@@ -154,8 +155,10 @@ class SimulatorBackend(SmacBackend):
         )
 
     def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
-        opponent = {} if config.opponent == DEFAULT else {"opponent": config.opponent}
-        return super().identity(config, env) | opponent | {"rules_version": battle.RULES_VERSION}
+        identity = super().identity(config, env)
+        if config.opponent != DEFAULT:
+            identity["opponent"] = config.opponent
+        return identity | {"rules_version": battle.RULES_VERSION}
 
     def check_settings(self, config: EnvConfig) -> None:
         super().check_settings(config)
@@ -190,7 +193,9 @@ class StarCraftBackend(SmacBackend):
 
     def __init__(self, package: str, title: str, default_map: str) -> None:
         self.name = package
-        self.settings = ("map", "smac", "pool", *(("scenario", "scenarios") if package == "smacv2" else ()))
+        self.settings = ("map", "smac", "pool")
+        if package == "smacv2":
+            self.settings += ("scenario", "scenarios")
         self._title = title
         self.default_map = default_map
 
@@ -243,8 +248,8 @@ def stored_scenarios(maps: Mapping[str, AnyScenario | None]) -> dict[str, AnySce
     return {name: scenario for name, scenario in maps.items() if scenario}
 
 
-def _as_one_of_several(maps: Mapping[str, AnyScenario | None]) -> dict[str, AnyScenario | None]:
-    """Commas separate the names, and columns and folders are named after them, in whatever case."""
+def _with_distinct_names(maps: Mapping[str, AnyScenario | None]) -> dict[str, AnyScenario | None]:
+    """Refuse names that have a comma, which separates maps, or that differ only in case, since they name folders."""
     names = [name.lower() for name in maps]
     for name in maps:
         if "," in name or names.count(name.lower()) > 1:
@@ -265,11 +270,12 @@ def version_of(map_name: str | None, scenario: AnyScenario | None) -> int:
 
 
 def version_in(settings: Mapping[str, Any]) -> int:
-    """The same from settings in which the scenario may be flattened too."""
+    """`version_of`, from a run's settings. The scenario may be flattened in them."""
     return 2 if settings.get("scenario.race") else version_of(settings["map"], settings.get("scenario"))
 
 
 def _is_even(scenario: AnyScenario) -> bool:
+    """Whether both sides can have the same number of units of each type."""
     counts = [[scenario.most_of(name, enemy) for name in unit_types()] for enemy in (False, True)]
     return counts[0] == counts[1]
 

@@ -24,7 +24,7 @@ def observation_space(space: Any, subject: str) -> Space[Any]:
         return space if type(space) is Discrete else Discrete(int(space.n), start=int(getattr(space, "start", 0)))
     if "MultiDiscrete" in kinds and hasattr(space, "nvec"):
         return MultiDiscrete(space.nvec, space.dtype, start=getattr(space, "start", None))
-    if "MultiDiscrete" in kinds:  # the particle environments' own, which has bounds
+    if "MultiDiscrete" in kinds:  # the particle environments' class of that name has bounds instead
         return MultiDiscrete(space.high - space.low + 1, start=space.low)
     if isinstance(space, list) and space and isinstance(space[0], int):
         return vector(space[0])  # the MAPPO paper's code gives a size, then its parts
@@ -101,7 +101,10 @@ def is_bounded(space: Box) -> bool:
 
 
 def centre_and_reach(space: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The middle and half the width of each dimension. One without two real bounds gets the point nearest 0, and 1."""
+    """The middle and half the width of each dimension.
+
+    A dimension that is unbounded or has no width gets the point nearest to 0 as its middle, and a half-width of 1.
+    """
     low, high = (np.clip(bound.ravel().astype(float), -_BOUNDLESS, _BOUNDLESS) for bound in (space.low, space.high))
     bounded = (low > -_BOUNDLESS) & (high < _BOUNDLESS) & (low < high)
     centre = np.where(bounded, (low + high) / 2, np.clip(0, low, high))
@@ -112,7 +115,7 @@ def centre_and_reach(space: Box) -> tuple[np.ndarray, np.ndarray]:
 def flat_observation(space: Space[Any], value: Any, subject: str) -> np.ndarray:
     """A new `[flatdim(space)]` float32 row, laid out as Gymnasium's `flatten` does, with discrete parts one-hot.
 
-    That function checks nothing: it takes a transposed array, and wraps a negative option round.
+    `flatten` is not used since it checks nothing: it accepts a transposed array, and a negative option.
     """
     try:
         if isinstance(space, Box | MultiBinary):
@@ -173,7 +176,7 @@ def native_action(space: Space[Any], row: np.ndarray) -> Any:
 def describe(space: Space[Any], bounds: bool, dtypes: bool = False) -> dict[str, Any]:
     """The space as plain values for JSON. `bounds` keeps a box's limits, as text since JSON has no infinity.
 
-    Only actions need them, and those of a picture would be large. That a box holds bytes, as a picture does, is kept.
+    Only actions need limits, and those of a picture would be large. Without them, a box's dtype is kept if it is uint8.
     `dtypes` keeps any unusual dtype of a discrete part, which matters to the environment and not to a network.
     """
     if isinstance(space, Box):

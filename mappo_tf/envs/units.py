@@ -19,7 +19,7 @@ class Block(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """That a column of an agent's observation has this value."""
+    """The condition that a column of an agent's observation has this value."""
 
     column: int
     value: int
@@ -29,9 +29,9 @@ class UnitLayout(NamedTuple):
     """Which columns of an observation and of the state describe units, and which actions target them."""
 
     enemies: Block
-    """In an observation."""
+    """The enemies' columns in an observation."""
     allies: Block
-    """In an observation, which leaves out its own agent."""
+    """The allies' columns in an observation. They leave out the observing agent."""
     in_state: tuple[Block, ...]
     first_target: int
     """The action that aims at unit 0."""
@@ -57,7 +57,7 @@ class UnitLayout(NamedTuple):
 
     @property
     def conditions(self) -> dict[Block, Condition]:
-        """For the blocks that an agent aims at only in some battles, what its observation shows in those."""
+        """If agents are healers only in some battles, the condition under which an agent aims at each block."""
         if self.healer_column is None:
             return {}
         return {self.enemies: Condition(self.healer_column, 0), self.allies: Condition(self.healer_column, 1)}
@@ -78,9 +78,9 @@ class UnitColumns(NamedTuple):
     """What the columns of one unit in a block hold."""
 
     names: tuple[str, ...]
-    """Such as `health`, or `stalker` for a bit of the type. An unused column has an empty name."""
+    """Such as `health`, or `stalker` for a column of the one-hot type. An unused column has an empty name."""
     only_type: str
-    """SMAC leaves out the bits where each side has one type. This is then that type, and otherwise empty."""
+    """If each side has one type, SMAC leaves out the one-hot. This is then that type, and otherwise empty."""
 
 
 class UnitFeatures(NamedTuple):

@@ -1,6 +1,6 @@
 """Whether the layers for units still fit a simulator that a user has wrapped.
 
-Equal sizes do not tell: a wrapper may shuffle an observation, rescale it, or give the actions other meanings. So one
+Equal sizes prove nothing: a wrapper may shuffle an observation, rescale it, or give the actions other meanings. So one
 episode is played through the wrapper, and compared with what the simulator inside it shows and does.
 """
 
@@ -37,7 +37,7 @@ def with_unit_layout(env: VecEnv, make_spare: Callable[[], VecEnv]) -> EnvSpec:
 
 
 def _simulator_in(env: object) -> "BattleVecEnv | None":
-    """The nearest one among the objects that `env` holds, under whatever names."""
+    """The nearest simulator among the objects that `env` holds, or None."""
     module = sys.modules.get("mappo_tf.envs.battle.vec_env")  # not loaded here: numba takes a while
     if module is None:
         return None
@@ -55,20 +55,21 @@ def _has_same_team(env: VecEnv, battles: "BattleVecEnv") -> bool:
 
 
 def _surviving_layout(env: VecEnv, battles: "BattleVecEnv") -> UnitLayout | None:
-    """The units' columns and the attacks must be the simulator's. Other columns, and further ones, are free."""
+    """The layout, or None if the wrappers change the units' columns or the attacks. Other columns may differ."""
     layout = battles.spec.units
     assert layout is not None
-    read_by_the_head = [Block(condition.column, 1, 1) for condition in layout.conditions.values()]
+    healer_flags = [Block(condition.column, 1, 1) for condition in layout.conditions.values()]
     random = np.random.default_rng(0)
     seen = env.reset(0)
     for _ in range(MOST_STEPS):
         true = battles.observe()
-        if not _same_columns(seen.obs, true.obs, [*layout.in_obs, *read_by_the_head]):
+        if not _same_columns(seen.obs, true.obs, [*layout.in_obs, *healer_flags]):
             return None
         if not _same_columns(seen.state, true.state, layout.in_state):
             layout = layout._replace(in_state=())
         # Units that are out of sight or out of range would hide any change, so the team is led into the fight.
-        actions = (random.random(seen.action_mask.shape) + seen.action_mask * _eagerness(battles)).argmax(axis=-1)
+        scores = random.random(seen.action_mask.shape) + seen.action_mask * _action_preferences(battles)
+        actions = scores.argmax(axis=-1)
         step = env.step(actions.astype(np.int32))
         if step.done[0]:
             break
@@ -79,16 +80,17 @@ def _surviving_layout(env: VecEnv, battles: "BattleVecEnv") -> UnitLayout | None
     return layout
 
 
-def _eagerness(battles: "BattleVecEnv") -> np.ndarray:
-    """`[A]`, at least 1: highest for attacks, and then for the move that leads most directly to the enemy."""
+def _action_preferences(battles: "BattleVecEnv") -> np.ndarray:
+    """`[A]` scores of at least 1: highest for attacks, and then for the move that leads most directly to the enemy."""
     from mappo_tf.envs.battle.records import EAST, FIRST_TARGET, NORTH, SOUTH, WEST
 
     units = battles.simulator.units[0]
     dx, dy = (units[axis][units["enemy"]].mean() - units[axis][~units["enemy"]].mean() for axis in "xy")
-    eagerness = np.ones(battles.spec.mask_size)
-    eagerness[max({EAST: dx, WEST: -dx, NORTH: dy, SOUTH: -dy}.items(), key=lambda move: move[1])[0]] = 1.5
-    eagerness[FIRST_TARGET:] = 2
-    return eagerness
+    preferences = np.ones(battles.spec.mask_size)
+    progress = {EAST: dx, WEST: -dx, NORTH: dy, SOUTH: -dy}
+    preferences[max(progress, key=lambda move: progress[move])] = 1.5
+    preferences[FIRST_TARGET:] = 2
+    return preferences
 
 
 def _same_columns(seen: np.ndarray, true: np.ndarray, blocks: Iterable[Block]) -> bool:

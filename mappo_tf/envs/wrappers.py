@@ -10,7 +10,7 @@ from mappo_tf.core.errors import UserError, suggest
 Method = Callable[..., Any]
 
 MOST_OBJECTS = 50_000
-"""How far a search of an environment goes. It may hold any amount of data."""
+"""The limit on the objects that `held_objects` visits, since an environment may hold any amount of data."""
 
 
 def layers(env: Any) -> list[Any]:

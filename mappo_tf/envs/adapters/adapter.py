@@ -27,8 +27,8 @@ EVERYBODY = "__all__"
 class Adapter(SingleEnv):
     """Makes a `SingleEnv` of an environment that has another library's interface.
 
-    A subclass's constructor calls `_declare` and then `_declare_state`. Its `reset` calls `_begin_episode`, and
-    converts what the environment returns with `_observation`; so does `step`, and with `_reward` and `_flags`.
+    A subclass's constructor calls `_declare` and then `_declare_state`. Its `reset` calls `_begin_episode`.
+    Its `reset` and `step` convert what the environment returns with `_observation`, `_reward` and `_flags`.
 
     An environment may fill the same array again at any call. So whatever it returns is converted, or put through
     `snapshot`, before it is asked for anything else.
@@ -72,7 +72,7 @@ class Adapter(SingleEnv):
     def _declare(
         self, observed: Sequence[Any], actions: Sequence[Any], names: Sequence[str] = (), **traits: Any
     ) -> None:
-        """Take each agent's observation and action space. The state is the joined observations, until declared."""
+        """Build the spec from each agent's spaces. Until `_declare_state`, the state is the joined observations."""
         names = names or [f"agent_{i}" for i in range(len(actions))]
         if not actions:
             raise UserError("The environment has no agents. List them all before its first reset.")
@@ -92,7 +92,7 @@ class Adapter(SingleEnv):
         self._real_columns = np.arange(self.spec.obs_size) < np.array([[flatdim(x)] for x in observation_spaces])
 
     def _declare_state(self, reader: StateReader | None, for_each_agent: bool = False) -> None:
-        """Take the reader of the global state. Without one, the state stays the joined observations."""
+        """Add the global state to the spec. Without a `reader`, the state stays the joined observations."""
         self._state_reader = reader
         space = reader.space if reader else Tuple(self.spec.observation_spaces)
         agent_space = space if for_each_agent else None
@@ -121,11 +121,11 @@ class Adapter(SingleEnv):
         masks: Mapping[int, Any],
         alive: np.ndarray,
         acting: np.ndarray,
-        finished: bool = False,
+        terminated: bool = False,
     ) -> Observation:
         """Check and pack what the agents see, by their indices, and read the state.
 
-        Once the episode has `finished` for good its state is of no use, and some environments no longer have one.
+        The state is not read if the episode has `terminated`: it is not needed, and some environments then have none.
         """
         obs, mask = self._packer.pack(observations, masks, moving=alive & acting)
         self._has_played |= alive
@@ -133,7 +133,7 @@ class Adapter(SingleEnv):
             alive = alive & mask[:, 1:].any(axis=1)
         if self._state_reader is None:
             self._state = obs[self._real_columns]
-        elif not finished:
+        elif not terminated:
             self._state = self._state_reader.read()
         state = self._state
         agent_state = None
@@ -161,7 +161,7 @@ class Adapter(SingleEnv):
         return reward
 
     def _own_rewards(self, values: Sequence[Any]) -> np.ndarray:
-        """`[N]` float64. Only if they do not pass together are they checked one by one, to name the agent."""
+        """`[N]` float64. If the rewards fail the check as one array, each is checked alone so as to name the agent."""
         try:
             return finite_array(values, len(values), "The reward", np.float64)
         except UserError:
@@ -215,8 +215,8 @@ def _first_with_mode(renders: Sequence[Method]) -> Method | None:
     for render, named in zip(renders, parameters, strict=True):
         if "mode" in named:
             return render
-    are_hidden = all("kwargs" in named for named in parameters)  # as by a decorator in gym 0.25
-    return renders[0] if are_hidden else None
+    all_take_kwargs = all("kwargs" in named for named in parameters)  # in gym 0.25, a decorator hides the signature
+    return renders[0] if all_take_kwargs else None
 
 
 def _observation_space(space: Any, name: str) -> Space[Any]:

@@ -24,7 +24,7 @@ def with_battle_traits(spec: EnvSpec, env: Any) -> EnvSpec:
 
 
 def _layers_and_held(env: Any) -> list[Any]:
-    """PyMARL's wrappers have no `unwrapped`, and keep their environment under any name."""
+    """`layers`, continued through PyMARL's wrappers. They have no `unwrapped`, and hold the environment by any name."""
     found = layers(env)
     while True:
         held = getattr(found[-1], "__dict__", {}).values()

@@ -31,7 +31,7 @@ def check_env(env: Any, /, **arguments: Any) -> EnvSpec:
     """Play a few episodes at random, and return the spaces and sizes that the trainer will see.
 
     `env` is an environment, its factory, or a name that `--env` would take for it; `arguments` go to the factory.
-    What would stop training raises a `UserError` with the fix. What would merely harm it is a warning.
+    A fault that would stop training raises a `UserError` with the fix. One that would only harm it gives a warning.
     """
     is_factory = isinstance(env, str | type) or (callable(env) and not hasattr(env, "step"))
     if arguments and not is_factory:
@@ -57,12 +57,12 @@ def check_batch(env: SyncVecEnv | SubprocVecEnv | CheckedVecEnv) -> EnvSpec:
     """`check_env`'s trials: that episodes end, stay within their spaces, repeat under a seed, and can be resumed."""
     if not isinstance(env, CheckedVecEnv):
         _check_state_size(env.spec)
-    at_first = env.get_persistent_state()
+    initial_state = env.get_persistent_state()
     steps = _play(env)
     if not any(step.done.any() for step in steps):
         _warn(f"No episode ended in {STEPS:,} random steps. Evaluation needs them to: end or truncate them.")
     _check_bounds(env.spec, Observation.join([step.observation for step in steps], np.concatenate))
-    env.set_persistent_state(at_first)
+    env.set_persistent_state(initial_state)
     if not _same(steps, _play(env)):
         _warn(
             "The same seed and actions gave different episodes, so runs will not repeat and --resume will start its "
@@ -71,18 +71,18 @@ def check_batch(env: SyncVecEnv | SubprocVecEnv | CheckedVecEnv) -> EnvSpec:
         )
         return env.spec
     state = env.get_state()
-    ahead = _play(env, steps[-1].observation)
+    continuation = _play(env, steps[-1].observation)
     try:
         env.set_state(state)
     except CannotResume as reason:
         _warn(f"On --resume the episodes in progress will start again, since {reason}.")
         return env.spec
-    if not _same(ahead, _play(env, steps[-1].observation)):
+    if not _same(continuation, _play(env, steps[-1].observation)):
         if isinstance(env, CheckedVecEnv):
             raise UserError("After set_state the VecEnv went on differently. Save all in get_state, randomness too.")
         _warn(
             "After --resume later episodes would go differently, so the environment keeps something between them. "
-            + (f"Add that to {persistent.GETTER}()." if at_first else f"To have it saved, {persistent.ADVICE}.")
+            + (f"Add that to {persistent.GETTER}()." if initial_state else f"To have it saved, {persistent.ADVICE}.")
         )
     return env.spec
 

@@ -1,7 +1,7 @@
 """Trying two copies of a user's environment side by side, before a run makes its own.
 
 A batch is of use only if its copies leave each other alone and play different episodes. Neither fault raises an error,
-so both are looked for in what the copies return. A constructor may be slow, so further copies are made only in doubt.
+so both are looked for in what the copies return. A constructor may be slow, so more copies are made only if needed.
 """
 
 import contextlib
@@ -35,44 +35,47 @@ class Findings(NamedTuple):
 
     share_a_simulator: bool = False
     is_batch: bool = False
-    """Whether one call of the factory makes a whole batch, whose members are then its own concern."""
+    """Whether one call of the factory makes a whole batch. The trial then compares two batches."""
     fixed_seed: FixedSeed | None = None
     """The seed that makes all copies play the same episodes, and so must differ between them."""
     notes: tuple[str, ...] = ()
-    """What the user is to be told."""
+    """Warnings for the user."""
 
 
 @dataclass
 class Trial:
-    """What two copies did that were made alike."""
+    """The traces of two copies that were made with the same arguments."""
 
     user_env: Any
     is_batch: bool
     alone: Trace
-    """The first copy's, before there was a second."""
-    in_company: Trace = field(default_factory=list)
-    """The second copy's under the same seeds, while the first played beside it."""
+    """The first copy's trace, before the second was made."""
+    side_by_side: Trace = field(default_factory=list)
+    """The second copy's trace under the same seeds, while the first played beside it."""
     under_other_seeds: Trace = field(default_factory=list)
-    """The first copy's during that time."""
+    """The first copy's trace during that time, under other seeds."""
     follows_seed: bool = False
     """Whether the seed that `reset` is given evidently decides the episode."""
     interfere: bool = False
-    """Whether they do so in a way that no trace need show."""
+    """Whether the copies disturb each other in a way that the traces may miss: in episodes' lengths, or on closing."""
 
 
-_found: dict[tuple[str, Any], Findings] = {}
+_cache: dict[tuple[str, Any], Findings] = {}
 
 
 def findings_of(factory: EnvFactory, worker_timeout: float | None = None) -> Findings:
-    """`try_copies`, once for each factory. With a timeout in seconds it runs in a worker, and nothing is imported."""
+    """`try_copies`, cached for each factory.
+
+    With a timeout in seconds it runs in a worker process, so this process does not import the factory.
+    """
     try:
         with blaming_the_env():
             key = repr(factory), Path.cwd() if worker_timeout else _identity(factory)
-        if key not in _found:
-            _found[key] = _try_in_worker(factory, worker_timeout) if worker_timeout else try_copies(factory)
+        if key not in _cache:
+            _cache[key] = _try_in_worker(factory, worker_timeout) if worker_timeout else try_copies(factory)
     except FAULTS:
         return Findings()
-    return _found[key]
+    return _cache[key]
 
 
 def try_copies(factory: EnvFactory) -> Findings:
@@ -82,7 +85,7 @@ def try_copies(factory: EnvFactory) -> Findings:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the run's own copies will give them
         trial = _play_two(factory)
-        repeats = same(trial.alone, trial.in_company)
+        repeats = same(trial.alone, trial.side_by_side)
         is_shared = trial.interfere or (not repeats and _was_disturbed(factory, trial))
         if is_shared:
             notes.append(
@@ -90,25 +93,26 @@ def try_copies(factory: EnvFactory) -> Findings:
                 f"so each {'batch' if trial.is_batch else 'copy'} runs in a process of its own."
             )
         if (repeats or is_shared) and not (trial.follows_seed or factory.same_episodes):
-            fixed_seed, note = _tell_apart(factory, trial)
-            notes += [note] if note else []
+            fixed_seed, note = _find_fixed_seed(factory, trial)
+            if note:
+                notes.append(note)
     return Findings(is_shared, trial.is_batch, fixed_seed, tuple(notes))
 
 
 def _play_two(factory: EnvFactory) -> Trial:
-    with contextlib.ExitStack() as closing_first:
-        first = closing_first.enter_context(contextlib.closing(factory.build(0, range(1))))
+    with contextlib.ExitStack() as first_stack:
+        first = first_stack.enter_context(contextlib.closing(factory.build(0, range(1))))
         alone = list(traces.timed(traces.rows(first)))
         trial = Trial(first.first_user_env, isinstance(first, CheckedVecEnv), alone)
         with contextlib.suppress(*FAULTS), contextlib.closing(factory.build(0, range(1))) as second:
-            trial.in_company, trial.under_other_seeds = _step_in_turn(second, first, len(alone))
-            if not same(alone, trial.in_company):
-                trial.interfere = _share_a_clock(second, first) or _is_broken_by(closing_first.close, second)
+            trial.side_by_side, trial.under_other_seeds = _step_in_turn(second, first, len(alone))
+            if not same(alone, trial.side_by_side):
+                trial.interfere = _share_a_step_counter(second, first) or _is_broken_by(first_stack.close, second)
                 return trial
             if not same(alone, trial.under_other_seeds):
                 trial.follows_seed = same(alone, list(itertools.islice(traces.rows(first), len(alone))))
             if len(alone) < traces.ROWS:
-                trial.interfere = _is_broken_by(closing_first.close, second)
+                trial.interfere = _is_broken_by(first_stack.close, second)
     return trial
 
 
@@ -125,25 +129,26 @@ def _step_in_turn(leader: VecEnv, follower: VecEnv, length: int) -> tuple[Trace,
 
 
 def _was_disturbed(factory: EnvFactory, trial: Trial) -> bool:
-    """Whether company explains why the second copy's trace is not the first's. A third copy plays alone to tell.
+    """Whether the second copy's trace differs from the first's because they played side by side.
 
-    If the environment does not repeat itself even then, only what is regular in it can tell, such as a clock.
+    To find out, a third copy plays alone. If that does not repeat the first's trace either, the comparison uses only
+    the columns that do repeat and that change often, such as a step counter.
     """
-    alone, in_company = trial.alone, trial.in_company
+    alone, side_by_side = trial.alone, trial.side_by_side
     again = traces.of_new_copy(factory, 0, len(alone))
-    if len(in_company) < len(alone):
+    if len(side_by_side) < len(alone):
         return len(again) in (0, len(alone))  # some simulators cannot be started twice even one after the other
-    if len(again) < len(alone) or len({row.size for row in (*alone, *in_company, *again)}) > 1:
+    if len(again) < len(alone) or len({row.size for row in (*alone, *side_by_side, *again)}) > 1:
         return False
-    expected, seen, repeated = np.array(alone), np.array(in_company), np.array(again)
+    expected, seen, repeated = np.array(alone), np.array(side_by_side), np.array(again)
     repeats = (expected == repeated).all(axis=0)
     if repeats.all():
         return True
-    moves = (np.diff(expected, axis=0) != 0).sum(axis=0) >= 4  # a rare event could be absent twice by chance
-    return bool((expected != seen)[:, repeats & moves].any())
+    changes_often = (np.diff(expected, axis=0) != 0).sum(axis=0) >= 4  # a rare event may repeat by chance
+    return bool((expected != seen)[:, repeats & changes_often].any())
 
 
-def _share_a_clock(one: VecEnv, other: VecEnv) -> bool:
+def _share_a_step_counter(one: VecEnv, other: VecEnv) -> bool:
     """Whether episodes that always last equally long no longer do so while another copy steps."""
     ends = (t for t, step in enumerate(traces.timed(traces.steps(one, one.reset(0))), 1) if step.done[0])
     lengths = np.diff([0, *itertools.islice(ends, 6)])
@@ -162,12 +167,12 @@ def _is_broken_by(close_other: Callable[[], None], env: VecEnv) -> bool:
     try:
         next(steps)
     except EnvError as error:
-        return "pygame" not in str(error)  # its copies draw apart, but quit together
+        return "pygame" not in str(error)  # closing one copy quits pygame for all, but they are independent
     return False
 
 
-def _tell_apart(factory: EnvFactory, trial: Trial) -> tuple[FixedSeed | None, str | None]:
-    """If a run's copies would all play the same episodes, the seed to vary so that they do not, and what to say."""
+def _find_fixed_seed(factory: EnvFactory, trial: Trial) -> tuple[FixedSeed | None, str | None]:
+    """If a run's copies would all play the same episodes, the seed to vary so that they do not, and a warning."""
     trace = trial.alone
     arguments = seed_arguments(find_factory(factory.factory), factory.arguments, type(layers(trial.user_env)[-1]))
     has_no_randomness = not arguments and same(trace, trial.under_other_seeds)
@@ -177,7 +182,9 @@ def _tell_apart(factory: EnvFactory, trial: Trial) -> tuple[FixedSeed | None, st
         trace = traces.of_new_copy(factory, 0, traces.ROWS)
         if not same(trace, traces.of_new_copy(factory, 1, traces.ROWS)):
             return None, None
-    seeds: list[FixedSeed] = [*arguments, HardCodedSeed()] if generators_in(trial.user_env) else [*arguments]
+    seeds: list[FixedSeed] = list(arguments)
+    if generators_in(trial.user_env):
+        seeds.append(HardCodedSeed())
     for seed in seeds:
         reseeded = traces.of_new_copy(replace(factory, fixed_seed=seed), 0, len(trace))
         if len(reseeded) == len(trace) and not same(trace, reseeded):
@@ -194,7 +201,7 @@ def _tell_apart(factory: EnvFactory, trial: Trial) -> tuple[FixedSeed | None, st
 
 
 def _identity(factory: EnvFactory) -> Any:
-    """What tells a factory from an earlier one of the same name, as in a notebook."""
+    """The function itself, which tells a factory from an earlier one of the same name, as in a notebook."""
     function = find_factory(factory.factory)
     return getattr(function, "func", function)
 
@@ -204,7 +211,7 @@ def _try_in_worker(factory: EnvFactory, seconds: float) -> Findings:
     try:
         worker.send("run", try_copies, factory)
         return worker.receive(seconds)
-    except Crash:  # this is kept like any finding, since another trial could hang as long again
+    except Crash:  # this result is cached too, since another trial could hang as long again
         return Findings()
     finally:
         worker.end()

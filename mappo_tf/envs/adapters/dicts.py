@@ -1,6 +1,6 @@
 """RLlib's, MARLlib's and XuanCe's environments, shown as PettingZoo's parallel ones.
 
-All three speak in dicts by agent, as PettingZoo does. They differ in where the agents, spaces, masks and ends are.
+All three use dicts by agent, as PettingZoo does. They differ in where the agents, spaces, masks and ends are.
 """
 
 from collections.abc import Mapping
@@ -90,7 +90,7 @@ class XuanCeView(ParallelView):
         return *snapshot(result), self._infos(info or {})
 
     def _infos(self, info: Mapping[Any, Any]) -> ByAgent:
-        """Each agent's `info` with its mask, and the team's. A dead agent with no legal action gets the first."""
+        """Each agent's `info` with its mask, and the team's. A dead agent with no legal action is allowed action 0."""
         by_agent = info.get("infos") or info
         infos = {agent: dict(by_agent.get(agent) or {}) for agent in self.agents}
         if all(hasattr(self.action_space(agent), "n") for agent in self.agents):
@@ -107,8 +107,8 @@ class XuanCeView(ParallelView):
 class RllibView(ParallelView):
     """RLlib's `MultiAgentEnv`, with five values from `step` or the older four, as in MARLlib.
 
-    Those act that were given an observation. If some agents have none at the start, they take turns. Of an observation
-    with the keys `obs` and `state`, an agent sees only the first; the second is the critic's.
+    The agents that get an observation act. If some have none at the start, the agents take turns. If an observation
+    has the keys `obs` and `state`, the agent sees only `obs`, and `state` goes to the critic.
     """
 
     def __init__(self, env: Any, seed: int, limit: int | None = None) -> None:
@@ -215,5 +215,5 @@ def _keys_of(space: Any, observations: ByAgent) -> list[Any]:
 
 
 def _in_order(agents: Any) -> list[Any]:
-    """A set's own order would differ from process to process."""
+    """The agents as a list. A set is sorted, since its own order would differ from process to process."""
     return sorted(agents, key=lambda agent: (len(str(agent)), str(agent))) if isinstance(agents, set) else list(agents)

@@ -49,7 +49,7 @@ def call_factory(factory: Factory, given: Mapping[str, Any], seed: int) -> Any:
 
 
 def named_parameters(factory: Factory) -> dict[str, inspect.Parameter]:
-    """All but `*args` and `**kwargs`."""
+    """The factory's parameters, without `*args` and `**kwargs`."""
     return {x.name: x for x in _parameters(factory) if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
 
 

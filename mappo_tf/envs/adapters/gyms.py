@@ -32,7 +32,7 @@ class RawStep(NamedTuple):
 
 
 class _Column(np.ndarray):
-    """`[N, 1]` actions whose rows pass for numbers. The MAPPO paper's environments count on it, as NumPy 1 let them."""
+    """`[N, 1]` actions whose rows convert to numbers, as in NumPy 1. The MAPPO paper's environments rely on that."""
 
     def __int__(self) -> int:
         return int(self.item())
@@ -49,11 +49,11 @@ class GymAdapter(Adapter):
     An agent that is done before the others is dead, as in SMAC: it no longer learns, but is still paid.
     """
 
-    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool = True) -> None:
+    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool) -> None:
         super().__init__(env, team_reward)
         self._one_hot = not getattr(layers(env)[-1], "discrete_action_input", True)  # as the particle environments ask
         self._masks = find_method(env, "action_masks", "get_avail_actions")
-        team = team_spaces(env, lambda team: self._answers_each_agent(team, seed))
+        team = team_spaces(env, lambda team: self._steps_as_a_team(team, seed))
         self._declare_team(team)
         self._shared = self._start(seed).shared
         reader = None
@@ -81,18 +81,20 @@ class GymAdapter(Adapter):
             return Transition(self._observe(raw, alive), reward, terminated=False, truncated=False)
         if any(each.get(key) for each in infos_of(raw.info) for key in TIME_OUTS):
             return Transition(self._observe(raw, alive), reward, terminated=False, truncated=True)
-        finished = bool(done.all())
-        observation = self._observe(raw, alive, finished)
+        terminated = bool(done.all())
+        observation = self._observe(raw, alive, terminated)
         agent_terminated = None if self._team_reward else done
-        return Transition(observation, reward, finished, truncated=not finished, agent_terminated=agent_terminated)
+        return Transition(observation, reward, terminated, truncated=not terminated, agent_terminated=agent_terminated)
 
     def _declare_team(self, team: Team | None) -> None:
         self._is_multi_agent = team is not None
-        self._declare(*(team or ([self.env.observation_space], [self.env.action_space])))
-        if not team:
+        if team:
+            self._declare(team.observation_spaces, team.action_spaces)
+        else:
+            self._declare([self.env.observation_space], [self.env.action_space])
             self._count_advice = "For several agents, give a Tuple of observation spaces and one of action spaces."
 
-    def _answers_each_agent(self, team: Team, seed: int) -> bool:
+    def _steps_as_a_team(self, team: Team, seed: int) -> bool:
         """Try one step as this team, and see whether a reward, a flag or an `info` comes back for each agent."""
         try:
             self._declare_team(team)
@@ -104,7 +106,7 @@ class GymAdapter(Adapter):
         return any(np.shape(x)[:1] == (self.spec.n_agents,) for x in (*outcome, raw.info))
 
     def _raw_step(self, actions: np.ndarray) -> tuple[RawStep, Any, Any, Any]:
-        """What `step` returned: what is seen, the reward, and the flags for an end and for a truncation."""
+        """Step the environment. Returns the observations, the reward, and the termination and truncation flags."""
         match self.env.step(self._joint_action(actions)):
             case obs, reward, done, truncated, info:
                 return RawStep(obs, info), reward, done, truncated
@@ -139,13 +141,13 @@ class GymAdapter(Adapter):
                 return RawStep(obs, None, shared, masks)
         return RawStep(result)
 
-    def _observe(self, raw: RawStep, alive: np.ndarray, finished: bool = False) -> Observation:
+    def _observe(self, raw: RawStep, alive: np.ndarray, terminated: bool = False) -> Observation:
         self._infos.record(raw.info)
         self._shared = raw.shared
         observations = self._by_agent(snapshot(raw.obs) if self._masks else raw.obs, "observation")
         masks = self._find_masks(raw)
         agent_masks = {} if masks is None else self._by_agent(masks, "action mask")
-        observation = self._observation(observations, agent_masks, alive, np.ones_like(alive), finished)
+        observation = self._observation(observations, agent_masks, alive, np.ones_like(alive), terminated)
         if not self.spec.agent_state_size:
             return observation
         assert self.spec.agent_state_space is not None

@@ -14,8 +14,8 @@ TIME_OUTS = ("TimeLimit.truncated", "bad_transition", "episode_limit")
 """The keys of `info` by which older interfaces mark an end as a truncation."""
 
 _SUCCESS = ("is_success", "won")
-_OF_THE_BATTLE = {"battle_won": "win_rate", "dead_allies": "dead_allies", "dead_enemies": "dead_enemies"}
-"""SMAC's keys describe the whole team, so an agent that has left no longer has a say in them."""
+_BATTLE_COLUMNS = {"battle_won": "win_rate", "dead_allies": "dead_allies", "dead_enemies": "dead_enemies"}
+"""SMAC's keys, with their columns. They describe the whole team, so the values of agents that have left are dropped."""
 
 
 class InfoLog:
@@ -37,21 +37,24 @@ class InfoLog:
             self.record_by_agent({}, team=list(info))
 
     def record_by_agent(self, infos: Mapping[int, Any], team: Sequence[Any] = ()) -> None:
-        """`infos` has an entry, if only None, for each agent that took part in the step."""
+        """`infos` has an entry, which may be None, for each agent that took part in the step."""
         battle = defaultdict(list)
         for agent, info in (*infos.items(), *((None, info) for info in team)):
             for key, value in _numbers_in(info):
-                if key not in _OF_THE_BATTLE:
+                if key not in _BATTLE_COLUMNS:
                     self._numbers["win_rate" if key in _SUCCESS else f"info/{key}"][agent] = value
                 elif agent is None:
-                    self._battle[_OF_THE_BATTLE[key]] = value
+                    self._battle[_BATTLE_COLUMNS[key]] = value
                 else:
                     battle[key].append(value)
         for key, values in battle.items():
-            self._battle[_OF_THE_BATTLE[key]] = sum(values) / len(infos if key == "battle_won" else values)
+            self._battle[_BATTLE_COLUMNS[key]] = sum(values) / len(infos if key == "battle_won" else values)
 
     def statistics(self, players: int) -> dict[str, float]:
-        """Each number's mean over the agents that gave it. But of the `players`, one that reports no success failed."""
+        """Each number's mean over the agents that gave it.
+
+        The win rate is over all `players`, the agents that took part: one that reports nothing counts as a failure.
+        """
         means = {name: fmean(values.values()) for name, values in self._numbers.items()}
         if successes := self._numbers.get("win_rate"):
             means["win_rate"] = successes.get(None, sum(successes.values()) / max(players, len(successes)))
@@ -78,10 +81,10 @@ def _numbers_in(info: Any, prefix: str = "") -> Iterator[tuple[str, float]]:
             value = value.item()
         if isinstance(value, Mapping) and not prefix:
             yield from _numbers_in(value, f"{key}/")
-        elif isinstance(value, numbers.Real | np.bool_) and _fits(value):
+        elif isinstance(value, numbers.Real | np.bool_) and _fits_float32(value):
             yield f"{prefix}{key}", float(value)
 
 
-def _fits(value: Any) -> bool:
+def _fits_float32(value: Any) -> bool:
     """Whether it is finite in single precision, as TensorBoard stores it."""
     return bool(-1e38 < value < 1e38)

@@ -1,4 +1,4 @@
-"""The rewards of a turn-based PettingZoo environment, which has two accounts of them."""
+"""The rewards of a turn-based PettingZoo environment, which reports them twice: in `rewards` and through `last()`."""
 
 import math
 import warnings
@@ -14,7 +14,7 @@ class LastRewards:
     """Makes one episode's rewards add up to what `last()` reports, as they do in PettingZoo's usual loop.
 
     `env.rewards` tells after which move a reward came, so it is paid at once. When an agent is about to move or to
-    leave, `last()` tells what it has earned since its previous move, and any difference is made good. In an
+    leave, `last()` tells what it has earned since its previous move, and any difference is added. In an
     environment that keeps PettingZoo's rules there is none. While `last()` has reported nothing but zeros, it is taken
     to be unused.
     """
@@ -23,7 +23,10 @@ class LastRewards:
         self._env = env
         self._paid: dict[Any, float] = defaultdict(float)
         self._reported: dict[Any, float] = defaultdict(float)
-        self._has_listed = self._has_reported = False
+        self._has_listed = False
+        """Whether `env.rewards` has held anything but zeros."""
+        self._has_reported = False
+        """Whether `last()` has reported anything but zeros."""
 
     def listed(self) -> dict[Any, Any]:
         """The rewards in `env.rewards` for the move just made."""

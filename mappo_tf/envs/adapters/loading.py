@@ -42,9 +42,9 @@ class EnvFactory:
     use_state: bool = True
     """Whether an adapter reads the environment's global state. A `VecEnv` always gives its own."""
     same_episodes: bool = False
-    """Whether the user means the environments to play the same episodes, if they do."""
+    """Whether the user intends all copies to play the same episodes, so that a fixed seed is left as it is."""
     fixed_seed: FixedSeed | None = None
-    """A seed that would make them do so, in place of which each gets its own."""
+    """A seed that would make all copies play the same episodes. Each copy gets one derived from it instead."""
 
     @blaming_the_env()
     def build(self, seed: int, indices: range, watcher: Watcher | None = None) -> SyncVecEnv | CheckedVecEnv:
@@ -66,8 +66,8 @@ class EnvFactory:
             env = VmasBatch(env, self.limit, self.team_reward)
         if not is_batched(env):
             raise UserError(
-                f"The factory takes num_envs, but its {type(env).__name__} is no mappo_tf.envs.VecEnv. If it can make "
-                "one ordinary environment, add --env-args num_envs=1, and the trainer makes as many as it needs."
+                f"The factory takes num_envs, but its {type(env).__name__} is not a mappo_tf.envs.VecEnv. If it can "
+                "make one ordinary environment, add --env-args num_envs=1, and the trainer makes as many as it needs."
             )
         return CheckedVecEnv(env, indices, self.team_reward, self.limit)
 
@@ -102,13 +102,13 @@ def is_batched(env: Any) -> bool:
 
 
 def adapt(env: Any, team_reward: bool, seed: int, use_state: bool = True) -> Adapter:
-    """Wrap an environment in the adapter for its interface. That is told by its methods, not by its base class."""
+    """Wrap an environment in the adapter for its interface. That is recognised mainly by its methods."""
     adapter = _adapter_for(env, team_reward, seed, use_state)
     adapter.user_env = env
     return adapter
 
 
-def _adapter_for(env: Any, team_reward: bool, seed: int, use_state: bool = True) -> Adapter:
+def _adapter_for(env: Any, team_reward: bool, seed: int, use_state: bool) -> Adapter:
     kinds = {cls.__name__ for cls in type(env).__mro__}
     if is_batched(env) or is_vmas(env):
         raise UserError(
@@ -125,7 +125,7 @@ def _adapter_for(env: Any, team_reward: bool, seed: int, use_state: bool = True)
         if "ParallelEnv" in kinds or hasattr(env, "possible_agents"):
             return ParallelAdapter(env, team_reward, seed, use_state)
         if hasattr(env, "get_env_info") and not hasattr(env, "share_observation_space"):
-            return PymarlAdapter(env, team_reward, seed, use_state)
+            return PymarlAdapter(env, team_reward, use_state)
         if hasattr(env, "observation_space") and hasattr(env, "action_space"):
             return GymAdapter(env, team_reward, seed, use_state)
     raise UserError(

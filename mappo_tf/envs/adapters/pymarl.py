@@ -19,12 +19,12 @@ from mappo_tf.envs.vector.single import Transition
 class PymarlAdapter(Adapter):
     """Adapts a PyMARL environment. An episode that outlasts its own `episode_limit` is truncated there.
 
-    The interface has no word for death. As in SMAC, an agent is dead when action 0 is all that it has left, provided
+    The interface does not report deaths. As in SMAC, an agent is dead when action 0 is its only legal action, provided
     that this action was illegal as the episode began.
     """
 
-    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool = True) -> None:
-        """It is not reset here, since that would launch StarCraft II, so `seed` goes unused."""
+    def __init__(self, env: Any, team_reward: bool, use_state: bool) -> None:
+        """The environment is not reset here, since that would launch StarCraft II."""
         super().__init__(env, team_reward)
         sizes = env.get_env_info()
         for key in ("n_agents", "n_actions", "obs_shape", "state_shape"):
@@ -43,7 +43,7 @@ class PymarlAdapter(Adapter):
         self._begin_episode()
         self._steps = 0
         seeded_reset(self.env, seed)
-        observation = self._observe(over=False, finished=False)
+        observation = self._observe(is_over=False, terminated=False)
         self._no_op_means_dead = ~observation.action_mask[:, 0]
         return observation
 
@@ -62,11 +62,11 @@ class PymarlAdapter(Adapter):
         terminated = bool(self._flags(done, "done").all()) and not timed_out
         cut = timed_out or bool(self._flags(cut, "truncated").all()) or self._steps == self._limit
         truncated = cut and not terminated
-        observation = self._observe(over=terminated or truncated, finished=terminated)
+        observation = self._observe(is_over=terminated or truncated, terminated=terminated)
         is_dead = self._no_op_means_dead & ~observation.action_mask[:, 1:].any(axis=1)
         return Transition(observation._replace(alive=observation.alive & ~is_dead), reward, terminated, truncated)
 
-    def _observe(self, over: bool, finished: bool) -> Observation:
+    def _observe(self, is_over: bool, terminated: bool) -> Observation:
         n_agents = self.spec.n_agents
         obs = snapshot(list(self.env.get_obs()))
         masks = list(self.env.get_avail_actions())
@@ -75,8 +75,9 @@ class PymarlAdapter(Adapter):
         if len(self._obs_box.shape) > 1:
             named = zip(obs, self.spec.names, strict=True)
             obs = [flat_observation(self._obs_box, row, f"The observation of {name}") for row, name in named]
-        alive = np.full(n_agents, not over)
-        return self._observation(dict(enumerate(obs)), dict(enumerate(masks)), alive, np.ones(n_agents, bool), finished)
+        alive = np.full(n_agents, not is_over)
+        acting = np.ones(n_agents, bool)
+        return self._observation(dict(enumerate(obs)), dict(enumerate(masks)), alive, acting, terminated)
 
 
 def _box(shape: Any) -> Box:

@@ -17,7 +17,7 @@ _NAME = r"([\w.-]+/)?[\w.-]+"
 
 
 def is_registered_name(text: str) -> bool:
-    """Whether it ends in a version or, after a module, is no name that Python could have. Nothing is imported."""
+    """Whether it looks like `Name-v1`, or like `module:name` where `name` is not valid Python. Nothing is imported."""
     return bool(re.fullmatch(rf"{_MODULE}:{_NAME}|{_NAME}-v\d+", text)) and not is_import_path(text)
 
 
@@ -32,7 +32,7 @@ def make_registered(id: Any, **arguments: Any) -> gymnasium.Env[Any, Any]:
     try:
         return gymnasium.make(name, **{"disable_env_checker": True, **arguments})
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv):
-        if name in gymnasium.registry:  # then it was another that its constructor asked for
+        if name in gymnasium.registry:  # the unknown name is one that its constructor asked for
             raise
         raise UserError(f"No environment is registered with Gymnasium as {name}. {_advice(module, name)}") from None
     except gymnasium.error.DependencyNotInstalled as error:

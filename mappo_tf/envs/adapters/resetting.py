@@ -16,7 +16,7 @@ def seeded_reset(env: Any, seed: int) -> Any:
         if all(_takes_seed(wrapper, any_keyword=True) for wrapper in wrappers):
             return env.reset(seed=seed)
         core.reset(seed=seed)  # the next reset draws from the generator that this one seeds
-    elif callable(getattr(core, "seed", None)) and inspect.signature(core.seed).parameters:  # SMAC's only reads
+    elif callable(getattr(core, "seed", None)) and inspect.signature(core.seed).parameters:  # SMAC's is a getter
         with contextlib.suppress(NotImplementedError):
             core.seed(seed)
     return env.reset()

@@ -14,7 +14,7 @@ from mappo_tf.envs.faults import Crash
 from mappo_tf.envs.wrappers import layers
 
 WITHOUT_STATE = "--env-state false"
-_WAY_OUT = f"Or train with {WITHOUT_STATE}, which gives the critic the agents' observations instead."
+_ALTERNATIVE = f"Or train with {WITHOUT_STATE}, which gives the critic the agents' observations instead."
 
 
 class StateReader:
@@ -68,7 +68,7 @@ class StateReader:
                 return self._joined(value)
             return spaces.flat_observation(self.space, value, "The state")
         except UserError as error:
-            raise UserError(f"{error} {_WAY_OUT}") from None
+            raise UserError(f"{error} {_ALTERNATIVE}") from None
 
     def _joined(self, by_agent: Mapping[Any, Any]) -> np.ndarray:
         assert isinstance(self.space, Dict)
@@ -87,8 +87,8 @@ class StateReader:
 def _own_method(env: Any, names: Collection[str]) -> Callable[[], Any] | None:
     """The outermost method of one of these names that the environment or a wrapper defines.
 
-    Some use such a name for their data. PettingZoo's own are skipped: they only pass the call on, and the stub at
-    their end fails oddly in an environment that has no metadata.
+    An attribute of that name that holds data is skipped. So are PettingZoo's own methods: they only pass the call on,
+    to a stub that raises the wrong error if the environment has no metadata.
     """
     for name in names:
         for layer in (*layers(env), getattr(env, "unwrapped", env)):
@@ -147,5 +147,5 @@ def _failure(error: Exception) -> UserError:
     place = traceback.extract_tb(error.__traceback__)[-1]
     return UserError(
         f"Reading the environment's state raised {error!r:.200} at {place.filename}:{place.lineno}. "
-        f"Have it give a state at every step, also when agents have left. {_WAY_OUT}"
+        f"Have it give a state at every step, also when agents have left. {_ALTERNATIVE}"
     )

@@ -22,12 +22,12 @@ class Team(NamedTuple):
     action_spaces: list[Any]
 
 
-def team_spaces(env: Any, answers_each_agent: Callable[[Team], bool]) -> Team | None:
+def team_spaces(env: Any, steps_as_a_team: Callable[[Team], bool]) -> Team | None:
     """The team's spaces, or None if there is just one agent.
 
-    A list of spaces is a team. A `Tuple` is one if the environment counts that many agents, or `answers_each_agent`
-    when it is stepped. Failing that, a global state speaks for a team, and parts of different kinds in both the
-    observation and the action for one agent.
+    A list of spaces is a team. A `Tuple` is a team if the environment declares that many agents, or if
+    `steps_as_a_team` finds that a step returns a value for each. Failing that, a global state suggests a team, and
+    parts of different kinds in both the observation and the action suggest one agent.
     """
     actions = _parts(env.action_space)
     observations = _parts(env.observation_space) or _rows(env.observation_space, len(actions))
@@ -45,7 +45,7 @@ def team_spaces(env: Any, answers_each_agent: Callable[[Team], bool]) -> Team | 
         )
     has_state = find_method(env, "state", "get_state") is not None
     is_mixed = all(len({type(part) for part in parts}) > 1 for parts in team)
-    if is_declared or len(actions) == 1 or (has_state and not is_mixed) or answers_each_agent(team):
+    if is_declared or len(actions) == 1 or (has_state and not is_mixed) or steps_as_a_team(team):
         return team
     if is_mixed and not has_state:
         return None
@@ -54,7 +54,7 @@ def team_spaces(env: Any, answers_each_agent: Callable[[Team], bool]) -> Team | 
 
 
 def _refuse_unless_alike(team: Team) -> None:
-    """With nothing else to go by, equal parts are taken for agents. Any others could as well be one agent's."""
+    """With no other evidence, equal parts are taken for agents, with a warning. Unequal parts are refused."""
     count = len(team.action_spaces)
     doubt = (
         f"The environment has a Tuple of {count} action spaces, an observation of {count} parts, and one reward. "

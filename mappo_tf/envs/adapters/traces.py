@@ -24,7 +24,7 @@ SECONDS = 0.15
 MOST_COLUMNS = 2000
 
 FAULTS = (UserError, EnvError, Crash)
-"""These merely end a trace. The run will meet and report them."""
+"""These errors only end a trace. The run's own environments will raise them again, and report them."""
 
 Item = TypeVar("Item")
 Trace = list[np.ndarray]
@@ -51,7 +51,7 @@ def steps(env: VecEnv, observation: Observation) -> Iterator[Step]:
 
 
 def timed(items: Iterator[Item]) -> Iterator[Item]:
-    """The first few, and then as many as there is time for."""
+    """The first `FEWEST_ROWS` items, and then as many more as come within `SECONDS`."""
     yield from itertools.islice(items, FEWEST_ROWS)
     deadline = time.monotonic() + SECONDS
     while time.monotonic() < deadline and (item := next(items, None)) is not None:
@@ -77,6 +77,6 @@ def count_changes(trace: Trace) -> int:
 
 
 def _row(observation: Observation, reward: np.ndarray, done: bool) -> np.ndarray:
-    """Of a large observation, such as a picture, it has evenly spaced numbers and the sum of all."""
+    """One row of a trace. A large observation, such as a picture, is reduced to evenly spaced numbers and its sum."""
     seen = np.concatenate([observation.obs.ravel(), observation.state.ravel(), observation.action_mask.ravel()])
     return np.concatenate([seen[:: 1 + seen.size // MOST_COLUMNS], reward.ravel(), [seen.sum(dtype=float), done]])

@@ -11,6 +11,7 @@ from mappo_tf.core.errors import UserError
 from mappo_tf.envs import spaces
 from mappo_tf.envs.adapters.infos import InfoLog
 from mappo_tf.envs.base import EnvSpec, Episode, Observation, Step, summarise
+from mappo_tf.envs.packer import all_legal_mask
 
 
 def is_vmas(env: Any) -> bool:
@@ -42,15 +43,14 @@ class VmasBatch:
         )
         self.size = env.num_envs
         self.unwrapped = env.scenario
-        """The part that a user writes, whose methods `call` is to reach."""
+        """The scenario is the part that a user writes, so `call` looks for methods there."""
         env.dict_spaces = False
         env.terminated_truncated = True
         env.max_steps = min(filter(None, (env.max_steps, limit)), default=None)
         self._env = env
         self._logs_each_return = self.spec.n_agents > 1 and not team_reward
         self._generators = list(env.vmas_random_state)
-        widths = np.array([spaces.mask_size(space) for space in self.spec.action_spaces])
-        self._all_legal = np.arange(self.spec.mask_size) < widths[:, None]
+        self._all_legal = all_legal_mask(self.spec)
 
     def reset(self, seed: int) -> Observation:
         self._returns = np.zeros((self.size, self.spec.n_agents))
@@ -86,7 +86,7 @@ class VmasBatch:
         return self._env.render(mode="rgb_array")
 
     def _finish(self, b: int, infos: list[Mapping[str, Any]]) -> Episode:
-        """Environment b's statistics."""
+        """Return the statistics of environment b's finished episode, and clear its totals."""
         episode = summarise(self._returns[b], self._lengths[b], self.spec.names if self._logs_each_return else None)
         if self.spec.n_agents > 1:
             episode["team_return"] = float(self._returns[b].sum())

@@ -72,16 +72,17 @@ class _PettingZooAdapter(Adapter):
         return [rewards.get(agent, 0.0) for agent in self._index]
 
     def _departures(self, playing: list[Any], terminations: ByAgent, truncations: ByAgent) -> Departures:
-        """What has become of the agents that were playing. An agent's own flags go before those for everybody.
+        """Which of the agents that were playing have left. An agent's own flags override those for everybody.
 
-        One that vanishes without a word is terminated.
+        An agent that disappears from `env.agents` without a flag counts as terminated.
         """
         terminated, truncated = np.zeros((2, len(self._index)), bool)
         is_over = terminations.get(EVERYBODY) or truncations.get(EVERYBODY)
         for agent in playing:
-            whose = agent if terminations.get(agent) or truncations.get(agent) else EVERYBODY
-            if whose != EVERYBODY or is_over or agent not in self.env.agents:
-                ends = truncated if truncations.get(whose) and not terminations.get(whose) else terminated
+            has_own_flag = terminations.get(agent) or truncations.get(agent)
+            if has_own_flag or is_over or agent not in self.env.agents:
+                key = agent if has_own_flag else EVERYBODY
+                ends = truncated if truncations.get(key) and not terminations.get(key) else terminated
                 ends[self._index[agent]] = True
                 self._departed.add(agent)
         if is_over:
@@ -89,13 +90,15 @@ class _PettingZooAdapter(Adapter):
         return terminated, truncated
 
     def _record(self, infos: ByAgent, playing: list[Any]) -> None:
-        """What is under any other key than an agent's is the team's."""
+        """Log a step's `infos`. An entry whose key is not an agent belongs to the team."""
         by_agent = {i: infos.get(agent) for agent, i in self._index.items() if agent in playing or infos.get(agent)}
         others = {key: value for key, value in infos.items() if key not in self._index}
         team = [value if isinstance(value, Mapping) else {key: value} for key, value in others.items()]
         self._infos.record_by_agent(by_agent, team)
 
-    def _observe(self, observations: ByAgent, infos: ByAgent, movers: list[Any], finished: bool = False) -> Observation:
+    def _observe(
+        self, observations: ByAgent, infos: ByAgent, movers: list[Any], terminated: bool = False
+    ) -> Observation:
         for agent in movers:
             if agent not in observations:
                 raise UserError(f"{agent} is to act, but has no observation. Give one to every agent in env.agents.")
@@ -107,7 +110,7 @@ class _PettingZooAdapter(Adapter):
             {i: infos[agent].get(MASK) for agent, i in self._index.items() if isinstance(infos.get(agent), Mapping)},
             alive,
             acting,
-            finished,
+            terminated,
         )
 
     def _transition(
@@ -126,7 +129,7 @@ class _PettingZooAdapter(Adapter):
         agent_terminated, agent_truncated = ends
         truncated = not movers and bool(agent_truncated.any())
         terminated = not movers and not truncated
-        observation = self._observe(observations, infos, movers, finished=terminated)
+        observation = self._observe(observations, infos, movers, terminated)
         self._departed &= set(self.env.agents)  # one that has been removed may come back
         if self._departed_stay_in_team:
             return Transition(observation, reward, terminated, truncated)
@@ -136,10 +139,10 @@ class _PettingZooAdapter(Adapter):
 class ParallelAdapter(_PettingZooAdapter):
     """Adapts a PettingZoo `ParallelEnv`, in which all agents act at once.
 
-    If it sets `turn_based`, then as in RLlib just those act that were given an observation, and the others wait.
+    If it sets `turn_based`, then as in RLlib only the agents that got an observation act, and the others wait.
     """
 
-    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool = True) -> None:
+    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool) -> None:
         super().__init__(env, team_reward, seed, use_state, turn_based=getattr(env, "turn_based", False) is True)
 
     def reset(self, seed: int) -> Observation:
@@ -148,7 +151,7 @@ class ParallelAdapter(_PettingZooAdapter):
         _check_dicts("reset must return (observations, infos)", (observations, infos), 2)
         self._last_seen: dict[Any, Any] = {}
         self._record(infos, self._playing_agents())
-        return self._observe(self._take_in(observations), infos, self._movers)
+        return self._observe(self._note_movers(observations), infos, self._movers)
 
     def step(self, actions: np.ndarray) -> Transition:
         playing = self._playing_agents()
@@ -158,9 +161,9 @@ class ParallelAdapter(_PettingZooAdapter):
         _check_dicts("step must return (observations, rewards, terminations, truncations, infos)", result, 5)
         observations, rewards, terminations, truncations, infos = result
         ends = self._departures(playing, terminations, truncations)
-        return self._transition(playing, rewards, ends, self._take_in(observations), infos, self._movers)
+        return self._transition(playing, rewards, ends, self._note_movers(observations), infos, self._movers)
 
-    def _take_in(self, observations: ByAgent) -> ByAgent:
+    def _note_movers(self, observations: ByAgent) -> ByAgent:
         """Note who acts next, and return what each agent sees. One that waits goes on seeing what it last saw."""
         playing = self._movers = self._playing_agents()
         if not self.spec.turn_based:
@@ -179,7 +182,7 @@ class AECAdapter(_PettingZooAdapter):
     A step is one agent's move. The empty moves by which PettingZoo removes an agent are not steps.
     """
 
-    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool = True) -> None:
+    def __init__(self, env: Any, team_reward: bool, seed: int, use_state: bool) -> None:
         super().__init__(env, team_reward, seed, use_state, turn_based=True)
 
     def reset(self, seed: int) -> Observation:
@@ -187,7 +190,7 @@ class AECAdapter(_PettingZooAdapter):
         self._rewards = LastRewards(self.env)
         self._owed: dict[Any, Any] = {}
         self._rewards.settle([self.env.agent_selection], self._owed)
-        observations, infos = self._look(self._playing_agents())
+        observations, infos = self._read_observations(self._playing_agents())
         self._record(infos, self._playing_agents())
         return self._observe(observations, infos, [self.env.agent_selection])
 
@@ -202,7 +205,7 @@ class AECAdapter(_PettingZooAdapter):
         ends = self._departures(playing, env.terminations, env.truncations)
         leaving = [agent for agent in playing if agent in self._departed and agent in env.agents]
         self._rewards.settle(leaving, rewards)
-        observations, infos = self._look(leaving)
+        observations, infos = self._read_observations(leaving)
         staying = self._playing_agents()
         if not staying:
             return self._transition(playing, rewards, ends, observations, infos, [])
@@ -212,14 +215,14 @@ class AECAdapter(_PettingZooAdapter):
         if env.agent_selection in self._departed:
             raise UserError(f"{env.agent_selection} has left but is still to move. Begin step with _was_dead_step.")
         self._rewards.settle([env.agent_selection], rewards)
-        new_observations, new_infos = self._look(staying)
+        new_observations, new_infos = self._read_observations(staying)
         played = [*playing, *staying]  # last() also reports what an agent is paid as it joins
         return self._transition(
             played, rewards, ends, observations | new_observations, infos | new_infos, [env.agent_selection]
         )
 
-    def _look(self, agents: list[Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        """These agents' observations, and everybody's `info`. `observe` may fill one array for all, or one mask."""
+    def _read_observations(self, agents: list[Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """These agents' observations, and everybody's `info`. They are copied, since `observe` may reuse its arrays."""
         observations, infos = {}, dict(self.env.infos)
         for agent in agents:
             observations[agent] = snapshot(self.env.observe(agent))

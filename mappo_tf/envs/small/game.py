@@ -54,7 +54,8 @@ class SmallGame:
         self.arrays["time"] += 1
         self.arrays["returns"] += reward
         observation = self._observe()
-        final, episodes = observation.take(done), {b: self._episode(b) for b in np.flatnonzero(done).tolist()}
+        final = observation.take(done)
+        episodes = {b: self._episode(b) for b in np.flatnonzero(done).tolist()}
         if episodes:
             streams = Streams(self._streams.states[done])
             for name, array in self._new_episodes(streams).items():

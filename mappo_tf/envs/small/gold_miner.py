@@ -1,4 +1,4 @@
-"""Patient Gold Miner (Ba et al., 2024): stones pay a little at once, and gold pays much, but only after it has cost."""
+"""Patient Gold Miner (Ba et al., 2024): stones pay a little at once, and gold pays much after costly digging."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ class MinerRules:
 class GoldMiner(SmallGame):
     """A batch of Patient Gold Miner grids.
 
-    A site is a mine or a pile. `worked[b, i, s]` counts agent i's steps at site s, until that has nothing more for i.
+    A site is a mine or a pile. `worked[b, i, s]` counts agent i's steps at site s, until i has exhausted it.
     """
 
     Rules = MinerRules
@@ -87,7 +87,10 @@ class GoldMiner(SmallGame):
         return STEP_REWARD + (working * pay).sum(axis=-1), all_paid | (arrays["time"] + 1 >= rules.steps)
 
     def features(self) -> tuple[np.ndarray, np.ndarray]:
-        """Row, column and time as shares, then for each cell in view the share of the agents, a mine and a pile."""
+        """An agent sees its row, column and the time, scaled to [0, 1], and three numbers for each cell in view.
+
+        Those are the share of the agents in the cell, whether it has a mine, and whether it has a pile.
+        """
         agents = self.arrays["agents"]
         rules = self._rules
         objects = np.concatenate([agents, self.arrays["sites"]], axis=1)
@@ -111,5 +114,5 @@ class GoldMiner(SmallGame):
         }
 
     def _standing(self) -> np.ndarray:
-        """`[B, sites]`: a site vanishes once it has nothing more for anyone."""
+        """`[B, sites]` bool: the sites that are still there. One vanishes once every agent has exhausted it."""
         return self.arrays["worked"].min(axis=1) < self._work

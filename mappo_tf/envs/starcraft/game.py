@@ -32,10 +32,10 @@ MATCH_LOOPS = 2**19
 """The game ends its match after this many game loops, however many episodes that has been."""
 
 _RESET_LOOPS = 4096
-"""Room for a reset. SMACv2 waits 1,000 loops for each spawn that fails."""
+"""The game loops to allow for a reset. SMACv2 waits 1,000 loops for each spawn that fails."""
 _MACHINE = "It needs a 64-bit Intel or AMD machine."
-_NEVER = 10**6
-"""pysc2's time-out in seconds. The pool's own comes first, and also catches SMAC waiting for units for ever."""
+_PYSC2_TIMEOUT = 10**6
+"""pysc2's time-out in seconds, set so high that the pool's comes first. That one also catches a hang in SMAC."""
 
 
 class StarCraftGame(SingleEnv):
@@ -48,11 +48,12 @@ class StarCraftGame(SingleEnv):
         self._map_name = map_name
         self._scenario = scenario
         self._options = options.for_version(scenario.version)
+        # The simulator's encoder gives all the inputs where the package's will not do: SMACv2's has a bug that hides
+        # enemies, and SMAC's lacks the MAPPO paper's observation.
         if scenario.version == 2:
             self._encodes_all = not options.needs_the_packages_encoding
         else:
             self._encodes_all = options.observation == "paper"
-        """Whether the simulator's encoder gives all the inputs. It has the MAPPO paper's, and lacks SMACv2's bug."""
         self._uses_encoder = self._encodes_all or options.state != "smac"
         self._trace: Trace | None = None
         self._is_tracing = False
@@ -66,7 +67,7 @@ class StarCraftGame(SingleEnv):
         self.spec = self._spec()
 
     def reset(self, seed: int) -> Observation:
-        """The game takes a seed only when it is launched. SMACv2's teams and positions follow each episode's."""
+        """The game takes a seed only at its launch. SMACv2's teams and positions are drawn from each episode's seed."""
         if self._is_launched and not self._steps and (self._package == "smac" or seed == self._seed):
             return self._observe()  # no step has been taken, so this episode is as good as a new one
         if self._has_finished_episode and not self._has_time_for_an_episode:
@@ -161,7 +162,7 @@ class StarCraftGame(SingleEnv):
 
     @property
     def _has_time_for_an_episode(self) -> bool:
-        """Whether the longest possible one would be over before the game ends its match."""
+        """Whether the longest possible episode would be over before the game ends its match."""
         env = self._inner
         longest = env.episode_limit * self._options.step_mul + _RESET_LOOPS
         return not env._controller.status_ended and env._obs.observation.game_loop + longest < MATCH_LOOPS
@@ -207,7 +208,7 @@ class StarCraftGame(SingleEnv):
         n_agents = sizes["n_agents"]
         width = sizes["obs_shape"]
         if self._package == "smac" and options.obs_timestep_number:
-            width += 1  # SMAC counts one short
+            width += 1  # SMAC's obs_shape leaves out the time step
         return EnvSpec(
             observation_spaces=(vector(width),) * n_agents,
             action_spaces=(Discrete(sizes["n_actions"]),) * n_agents,
@@ -242,7 +243,7 @@ class StarCraftGame(SingleEnv):
     def _detecting_crashes(self) -> Iterator[None]:
         """Raise `Crash` if the game crashes within the block.
 
-        SMAC relaunches a crashed game in silence, and is then left with stale units and a wrong reward scale.
+        SMAC silently relaunches a crashed game, and is then left with stale units and a wrong reward scale.
         """
         from pysc2.lib import protocol, remote_controller
 
@@ -272,7 +273,7 @@ def _launching() -> Iterator[None]:
             f"that; otherwise unpack the game again from {install.GAME_ARCHIVE}. {_MACHINE}"
         )
 
-    flags.FLAGS.sc2_timeout = _NEVER
+    flags.FLAGS.sc2_timeout = _PYSC2_TIMEOUT
     try:
         with mock.patch.object(sc_process.StarcraftProcess, "running", property(running)):
             yield
@@ -289,7 +290,7 @@ def _launching() -> Iterator[None]:
 
 
 def _seed_generators(distribution: Any, seed: int, *path: str) -> None:
-    """SMACv2's distributions, which nest, each draw from an unseeded generator of their own."""
+    """Seed a distribution of SMACv2 and those within it. Each has its own generator, which SMACv2 does not seed."""
     for name, part in vars(distribution).items():
         if isinstance(part, np.random.Generator):
             setattr(distribution, name, generator(seed, *path))

@@ -30,7 +30,7 @@ _MAC = sys.platform == "darwin"
 
 
 def game_folder() -> Path:
-    """Where pysc2 looks."""
+    """The folder in which pysc2 looks for the game."""
     if not _MAC:
         return Path(os.environ.get("SC2PATH", "~/StarCraftII")).expanduser()
     return Path(os.environ.get("SC2PATH") or _last_run_on_mac() or "/Applications/StarCraft II").expanduser()
@@ -103,7 +103,7 @@ def check_package(package: str) -> str:
     folders = [Path(folder) for folder in (spec.submodule_search_locations or ())] if spec else []
     if any((folder / "env" / "__init__.py").is_file() or (folder / "env.py").is_file() for folder in folders):
         return str(folders[0])
-    if spec is None or spec.origin is None:  # a mere folder of that name, such as a clone, is no package
+    if spec is None or spec.origin is None:  # a plain folder of that name, such as a clone, is not a package
         raise UserError(f"The package {package} is not installed. Run: {install}")
     raise UserError(
         f"The {package} at {spec.origin} is not StarCraft's: the one on PyPI is an unrelated AutoML tool. "

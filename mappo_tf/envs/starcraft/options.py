@@ -10,22 +10,33 @@ from mappo_tf.envs.smac.options import SmacOptions
 
 Difficulty = Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"]
 
+_GAME_ONLY = ("difficulty", "game_version", "obs_terrain_height", "save_replay")
+_SMACV2_GAME_ONLY = ("conic_fov", "num_fov_actions")
+_NOT_IN_SMAC = (
+    "obs_own_pos",
+    "obs_starcraft",
+    "use_unit_ranges",
+    "min_attack_range",
+    "fully_observable",
+    "prob_obs_enemy",
+    "action_mask",
+    "hidden_enemies_bug",
+)
 _ENVS_OF = {
-    **dict.fromkeys(("difficulty", "game_version", "obs_terrain_height", "save_replay"), ("smac", "smacv2")),
-    **dict.fromkeys(("conic_fov", "num_fov_actions"), ("smacv2",)),
-    **dict.fromkeys(
-        (
-            *("obs_own_pos", "obs_starcraft", "use_unit_ranges", "min_attack_range", "fully_observable"),
-            *("prob_obs_enemy", "action_mask", "hidden_enemies_bug"),
-        ),
-        ("battle", "smacv2"),
-    ),
+    **dict.fromkeys(_GAME_ONLY, ("smac", "smacv2")),
+    **dict.fromkeys(_SMACV2_GAME_ONLY, ("smacv2",)),
+    **dict.fromkeys(_NOT_IN_SMAC, ("battle", "smacv2")),
 }
-"""The settings that only some back ends take."""
+"""For each setting that only some back ends take, those back ends."""
 
 _NOT_KEYWORDS = (
-    *("observation", "state", "death_masking", "save_replay"),
-    *("sight_range", "shoot_range", "hidden_enemies_bug"),
+    "observation",
+    "state",
+    "death_masking",
+    "save_replay",
+    "sight_range",
+    "shoot_range",
+    "hidden_enemies_bug",
 )
 """These, and those that begin with `add_`, are handled here. `StarCraft2Env` does not take them."""
 

@@ -19,9 +19,12 @@ GAME_IDS = {
     "zergling": 105,
     "hydralisk": 107,
 }
-"""The enemy's types. The agents are copies that never act on their own, which each map numbers alphabetically."""
+"""The game's ids of the enemy's unit types.
 
-_CONDITION = ["x", "y", "health", "shield", "energy", "cooldown"]
+The agents have custom types that never act on their own. Each map numbers those in alphabetical order.
+"""
+
+_CHANGING_FIELDS = ["x", "y", "health", "shield", "energy", "cooldown"]
 
 
 class Trace(NamedTuple):
@@ -53,7 +56,7 @@ class UnitTracker:
     def update(self, actions: np.ndarray | None = None) -> None:
         """Read the units again, after a step with these actions."""
         n_agents = self._env.n_agents
-        self.records[_CONDITION] = [
+        self.records[_CHANGING_FIELDS] = [
             (unit.pos.x, unit.pos.y, unit.health, unit.shield, unit.energy, unit.weapon_cooldown)
             for unit in self._units()
         ]

@@ -1,4 +1,4 @@
-"""A user's own `VecEnv`, held to its spec."""
+"""A user's own `VecEnv`, checked against its spec."""
 
 import dataclasses
 from typing import Any
@@ -17,9 +17,9 @@ from mappo_tf.envs.wrappers import call_method
 
 
 class CheckedVecEnv:
-    """Wraps a user's `VecEnv`. It checks and copies every array, and keeps the global random generators apart.
+    """Wraps a user's `VecEnv`. It checks and copies every array, and gives it private global generators.
 
-    `indices` are its environments' places in the whole run. It is seeded as one, by the first of them.
+    `indices` are its environments' indices in the whole run. The batch has one seed, derived from the first index.
     """
 
     def __init__(self, env: Any, indices: range, team_reward: bool = False, limit: int | None = None) -> None:
@@ -108,12 +108,12 @@ class CheckedVecEnv:
 
     @blaming_the_env()
     def get_persistent_state(self) -> State:
-        """What it keeps between episodes. That is empty if it hands nothing over."""
+        """What it keeps between episodes. That is empty if it has no `get_persistent_state`."""
         return nest(f"{self._start}/persistent", self._persistent.get_state())
 
     @blaming_the_env()
     def set_persistent_state(self, state: State) -> None:
-        """Takes the state of either getter. A batch that is not in it takes after the run's first."""
+        """Restore from `get_persistent_state` or `get_state`. A batch that is not in `state` gets the first batch's."""
         self._persistent.set_state(unnest(f"{self._start}/persistent", state) or unnest("0/persistent", state))
 
     @blaming_the_env()
@@ -145,8 +145,9 @@ class CheckedVecEnv:
         return hasattr(self._env, "get_state") and hasattr(self._env, "set_state")
 
     def _place(self) -> str:
-        """Where the batch is. It seeds its own episodes, so only the seed of its reset is known."""
-        return f"{f'step {self._steps:,} after ' if self._steps else ''}the VecEnv's reset with seed {self._seed}"
+        """The step and seed, for an error message. The seeds of the batch's own episodes are not known here."""
+        reset = f"the VecEnv's reset with seed {self._seed}"
+        return f"step {self._steps:,} after {reset}" if self._steps else reset
 
     def _checked(self, observation: Any, size: int, subject: str) -> Observation:
         """A copy of an observation of `size` environments, or a `UserError` if it does not fit the spec."""

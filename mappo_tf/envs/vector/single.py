@@ -18,7 +18,7 @@ class Transition(NamedTuple):
     truncated: bool
     agent_terminated: np.ndarray | None = None
     agent_truncated: np.ndarray | None = None
-    """[N] bool, like the one above: see `Step`."""
+    """Both are `[N]` bool, with the same meaning as in `Step`."""
 
 
 class SingleEnv:
@@ -30,7 +30,7 @@ class SingleEnv:
     individual_rewards = False
     """Whether each agent's own return is worth logging."""
     may_draw_globally = True
-    """Whether it might use `random` or `np.random`. Keeping those apart costs more than a quick step does."""
+    """Whether it might use `random` or `np.random`. Swapping in private ones takes longer than a quick step does."""
     user_env: Any = None
     """The user's own object, wrappers and all, if this adapts one."""
 

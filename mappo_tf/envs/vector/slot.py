@@ -20,15 +20,18 @@ from mappo_tf.envs.vector.single import SingleEnv, Transition
 from mappo_tf.envs.wrappers import call_method
 
 Watcher = Callable[[SingleEnv, bool], None]
-"""Is shown an environment after each reset and each step, and told whether that was a reset."""
+"""Called after each reset and each step, with the environment and whether that was a reset."""
+
+_MOST_NAMED = 5
+"""How many lost attributes a warning names."""
 
 
 class EnvSlot:
-    """An environment and its episode in progress. `index` is its place in the whole run.
+    """An environment and its episode in progress. `index` is its index in the whole run.
 
-    Each episode has a seed of its own, so that its seed and its actions are all the state there is to save: playing
-    them again brings back an environment of which nothing else is known. One that keeps something between episodes
-    hands that over as it was before the episode's reset, and again after any `call`.
+    Each episode has a seed of its own, so a checkpoint needs only that seed and the actions so far. Playing them again
+    restores the environment. If it has a persistent state, that is saved too: as it was before the episode's reset,
+    and as it was after each `call`.
     """
 
     def __init__(
@@ -77,7 +80,7 @@ class EnvSlot:
         return step
 
     def finish(self) -> Episode:
-        """Sum the episode up, and begin the next."""
+        """Return the finished episode's statistics, and begin the next episode."""
         names = self.env.spec.names if self.env.individual_rewards else None
         episode = summarise(self._return, len(self._actions), names)
         episode |= self.env.statistics()
@@ -120,7 +123,8 @@ class EnvSlot:
                 reason += f" (whatever it keeps between episodes is lost, unless you {persistent.ADVICE})"
             raise CannotResume(reason)
         if self._watch:
-            self._warn_of_losses(self._watch.missing(state.get("attributes", {}))[:5], state.get("setters", []))
+            missing = self._watch.missing(state.get("attributes", {}))
+            self._warn_of_losses(missing[:_MOST_NAMED], state.get("setters", []))
 
     def _warn_of_losses(self, attributes: list[str], setters: list[str]) -> None:
         if lost := attributes or [f"what {name} did" for name in setters]:
@@ -131,7 +135,7 @@ class EnvSlot:
             )
 
     def _replay(self, actions: np.ndarray, state: State) -> bool:
-        """Take a step of the saved episode. Returns False as soon as it has plainly gone another way."""
+        """Take a step of the saved episode. Returns False if the action is now illegal, or the episode ends early."""
         if actions.ndim == 1:
             is_legal = self.observation.action_mask[np.arange(len(actions)), actions]
             if not is_legal[self.observation.acting].all():
@@ -141,7 +145,7 @@ class EnvSlot:
         return not (step.terminated or step.truncated)
 
     def _repeat_calls(self, state: State) -> None:
-        """Leave the environment as any calls did at this point of the saved episode."""
+        """Restore the persistent state that any calls left at this step of the saved episode."""
         steps = len(self._actions)
         if after_call := unnest(f"after step {steps}", state):
             self.persistent.set_state(after_call)
@@ -151,7 +155,7 @@ class EnvSlot:
         return self._globals if self.env.may_draw_globally else contextlib.nullcontext()
 
     def _place(self) -> str | None:
-        """Where a user's environment is, in enough detail to play the episode again."""
+        """For an error message, the index, step and seed of a user's environment: enough to play the episode again."""
         if self.env.user_env is None:
             return None
         when = f"step {len(self._actions):,}" if self._actions else "the reset"

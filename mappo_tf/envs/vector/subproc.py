@@ -69,10 +69,10 @@ class SubprocVecEnv:
         self._has_started = False
         self._persistent: list[State] = [{} for _ in self._shares]
         """What each worker's environments keep between episodes, for the worker that may have to replace it."""
-        self._lost: dict[int, Observation] = {}
-        """The new start of each worker that was replaced between two steps."""
-        self._calls: set[str] = set()
-        """The methods that `call` has been given and that returned nothing, and so must have changed something."""
+        self._replaced: dict[int, Observation] = {}
+        """The first observation of each worker that was replaced since the last step."""
+        self._setters: set[str] = set()
+        """The methods that were called and returned nothing, and so must have changed something."""
         self._workers: list[WorkerProcess] = []
         try:
             for share in self._shares:
@@ -87,7 +87,7 @@ class SubprocVecEnv:
     def reset(self, seed: int) -> Observation:
         self._seed = seed
         self._steps = 0
-        self._lost = {}
+        self._replaced = {}
         for worker in self._workers:
             worker.send("reset", seed)
         observations = self._gather("start_timeout", self._restart)
@@ -96,15 +96,15 @@ class SubprocVecEnv:
 
     def step(self, actions: np.ndarray) -> Step:
         self._steps += 1
-        replaced = {w: _aborted(start) for w, start in self._lost.items()}
-        self._lost = {}
+        aborted = {w: _aborted(start) for w, start in self._replaced.items()}
+        self._replaced = {}
         for w, share in enumerate(self._shares):
-            if w not in replaced:
+            if w not in aborted:
                 self._workers[w].send("step", actions[share.start - self._start : share.stop - self._start])
-        steps: list[Step] = self._gather("timeout", lambda w, crash: _aborted(self._restart(w, crash)), replaced)
+        steps: list[Step] = self._gather("timeout", lambda w, crash: _aborted(self._restart(w, crash)), aborted)
         self._faults = [0 if step.episodes else faults for step, faults in zip(steps, self._faults, strict=True)]
-        if moved_on := [w for w, step in enumerate(steps) if step.episodes and self._persistent[w]]:
-            self._note_persistent(moved_on)
+        if with_new_episodes := [w for w, step in enumerate(steps) if step.episodes and self._persistent[w]]:
+            self._fetch_persistent(with_new_episodes)
         return Step.join(steps)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
@@ -120,7 +120,7 @@ class SubprocVecEnv:
             ) from None
 
         def ask_again(w: int, crash: Crash) -> list[Any]:
-            self._lost[w] = self._restart(w, crash)
+            self._replaced[w] = self._restart(w, crash)
             self._workers[w].send("call", name, *args, **kwargs)
             try:
                 return self._receive(w, "start_timeout")
@@ -131,13 +131,13 @@ class SubprocVecEnv:
             worker.send("call", name, *args, **kwargs)
         results = [result for answers in self._gather("start_timeout", ask_again) for result in answers]
         if all(result is None for result in results):
-            self._calls.add(name)
+            self._setters.add(name)
         self.get_persistent_state()
         return results
 
     def get_persistent_state(self) -> State:
-        """What the environments keep between episodes. For a worker that has failed, it is what it last gave."""
-        self._note_persistent(range(len(self._workers)))
+        """What the environments keep between episodes. A worker that has failed contributes its last answer."""
+        self._fetch_persistent(range(len(self._workers)))
         return {name: value for state in self._persistent for name, value in state.items()}
 
     def set_persistent_state(self, state: State) -> None:
@@ -146,9 +146,9 @@ class SubprocVecEnv:
         self._gather("start_timeout", self._give_up)
         self.get_persistent_state()
 
-    def ask(self, method: str, *arguments: Any) -> Any:
+    def ask(self, method: str) -> Any:
         """Call a method of the first environment."""
-        self._workers[0].send("ask", method, *arguments)
+        self._workers[0].send("ask", method)
         try:
             return self._receive(0, "start_timeout")
         except Crash as crash:
@@ -159,8 +159,8 @@ class SubprocVecEnv:
         for worker in self._workers:
             worker.send("get_state")
         state: State = {}
-        for w, worker_state in enumerate(self._gather("timeout", self._lose_state)):
-            state |= worker_state if worker_state and w not in self._lost else self._persistent[w]
+        for w, worker_state in enumerate(self._gather("timeout", self._end_worker)):
+            state |= worker_state if worker_state and w not in self._replaced else self._persistent[w]
         return state
 
     def set_state(self, state: State) -> None:
@@ -200,9 +200,12 @@ class SubprocVecEnv:
     def _gather(
         self, limit: Limit, recover: Callable[[int, Crash], Any], known: Mapping[int, Any] | None = None
     ) -> list[Any]:
-        """Each worker's answer or, after a crash, what `recover` makes of it. Those `known` were not asked."""
+        """Each worker's answer or, if it has crashed, the result of `recover`.
+
+        `known` has the answers of any workers that were not sent the request.
+        """
         answers = []
-        refusal: Exception | None = None
+        first_error: Exception | None = None
         waited = 0.0
         for w in range(len(self._workers)):
             began = time.monotonic()
@@ -211,18 +214,18 @@ class SubprocVecEnv:
             except Crash as crash:
                 answers.append(recover(w, crash))
             except (CannotResume, UserError, EnvError) as error:  # the other answers must still be read
-                refusal = refusal or error
+                first_error = first_error or error
             waited += time.monotonic() - began
-        if refusal:
-            raise refusal
+        if first_error:
+            raise first_error
         return answers
 
-    def _note_persistent(self, workers: Sequence[int]) -> None:
+    def _fetch_persistent(self, workers: Sequence[int]) -> None:
         """Ask these workers what their environments keep. One that fails now is restarted at its next step."""
         for w in workers:
             self._workers[w].send("get_persistent_state")
         others = {w: state for w, state in enumerate(self._persistent) if w not in workers}
-        states = self._gather("timeout", self._lose_state, known=others)
+        states = self._gather("timeout", self._end_worker, known=others)
         self._persistent = [new or old for new, old in zip(states, self._persistent, strict=True)]
 
     def _restart(self, w: int, crash: Crash) -> Observation:
@@ -244,19 +247,19 @@ class SubprocVecEnv:
                 return self._receive(w, "start_timeout")
             except Crash as again:
                 crash = again
-            except UserError as error:  # it has started before, so this may pass
+            except UserError as error:  # it has started before, so the fault may be temporary
                 crash = Crash(str(error).partition("\n")[0].rstrip("."))
         return self._give_up(w, crash)
 
     def _warn_of_restart(self, w: int, crash: Crash) -> None:
         message = f"Restarting {self._subject(w)}: {crash}. What was under way does not count."
-        if self._calls and not self._persistent[w]:
-            calls = " and ".join(sorted(self._calls))
+        if self._setters and not self._persistent[w]:
+            calls = " and ".join(sorted(self._setters))
             message += f" What {calls} did to the environment is lost. To keep it, {persistent.ADVICE}."
         warnings.warn(message, stacklevel=1)
 
-    def _lose_state(self, w: int, crash: Crash) -> State:
-        """End the worker, so that a late answer cannot be taken for that of the next call."""
+    def _end_worker(self, w: int, crash: Crash) -> State:
+        """End the worker, so that its late answer is not mistaken for the answer to the next request."""
         self._workers[w].end()
         return {}
 

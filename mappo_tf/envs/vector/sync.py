@@ -17,7 +17,7 @@ from mappo_tf.envs.vector.slot import EnvSlot, Watcher
 class SyncVecEnv:
     """A `VecEnv` that steps `SingleEnv`s one after the other, in this process.
 
-    `indices` are the environments' places in the whole run, which seed them and name their state.
+    `indices` are the environments' indices in the whole run, which seed them and name their state.
     `make` is given a seed, for an environment that takes one only when it is made.
     """
 
@@ -69,9 +69,9 @@ class SyncVecEnv:
             agent_truncated=self._stack_flags([step.agent_truncated for step in steps]),
         )
 
-    def ask(self, method: str, *arguments: Any) -> Any:
+    def ask(self, method: str) -> Any:
         """Call a method of the first environment."""
-        return getattr(self._first, method)(*arguments)
+        return getattr(self._first, method)()
 
     @blaming_the_env()
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
@@ -83,7 +83,7 @@ class SyncVecEnv:
 
     @blaming_the_env()
     def get_persistent_state(self) -> State:
-        """What the environments keep between episodes. It is empty if they hand nothing over."""
+        """What the environments keep between episodes. It is empty if they have no `get_persistent_state`."""
         state: State = {}
         for index, slot in self._slots.items():
             state |= nest(f"{index}/persistent", slot.persistent.get_state())
@@ -91,7 +91,7 @@ class SyncVecEnv:
 
     @blaming_the_env()
     def set_persistent_state(self, state: State) -> None:
-        """Takes the state of either getter. An environment that is not in it takes after the run's first."""
+        """Restore from `get_persistent_state` or `get_state`. An environment missing from `state` gets the first's."""
         for index, slot in self._slots.items():
             slot.persistent.set_state(unnest(f"{index}/persistent", state) or unnest("0/persistent", state))
 
@@ -117,8 +117,8 @@ class SyncVecEnv:
 
     def _stack_flags(self, rows: Sequence[np.ndarray | None]) -> np.ndarray:
         """`[B, N]` bool, from each environment's `[N]` flags. None stands for a row of False."""
-        nobody = np.zeros(self.spec.n_agents, bool)
-        return np.array([nobody if row is None else row for row in rows])
+        all_false = np.zeros(self.spec.n_agents, bool)
+        return np.array([all_false if row is None else row for row in rows])
 
     def _observe(self) -> Observation:
         return Observation.join([slot.observation for slot in self._slots.values()], np.array)
