@@ -29,14 +29,14 @@ class Snapshot(NamedTuple):
 class Pool:
     """The latest snapshots, and the team's Elo rating against them. Environment i plays snapshot i mod their number.
 
-    It stands in for the algorithm's briefing, and so is saved and sent to the workers. It begins as copies of the first
-    weights, whose rating is 0. A new snapshot replaces the oldest, and keeps the rating that the team has just then.
+    It wraps the algorithm's `briefing`, so it is saved and sent to the workers. It begins as copies of the initial
+    weights, whose rating is 0. A new snapshot replaces the oldest, and keeps the team's rating of that moment.
     """
 
     def __init__(
         self, algorithm: Algorithm, make_player: Callable[[EnvSpec], Algorithm], size: int, interval: int
     ) -> None:
-        """`make_player` makes another like `algorithm`, with weights of its own, for acting on any of its maps."""
+        """`make_player` builds a copy of `algorithm` with its own weights, to act on any of the run's maps."""
         self.make_player = make_player
         self._weights = algorithm.weights
         self._briefing = algorithm.briefing
@@ -49,11 +49,11 @@ class Pool:
 
     @property
     def snapshots(self) -> list[Snapshot]:
-        if not self._snapshots:  # only now, since the first weights may have come from another run
+        if not self._snapshots:  # filled on first use, since --init-from sets the weights after the pool is made
             self._snapshots = [self._snapshot()] * self.size
         return self._snapshots
 
-    def note(self, rollouts: AnyRollout) -> None:
+    def update(self, rollouts: AnyRollout) -> None:
         """Rate the battles that have ended, and take a snapshot if one is due."""
         for rollout in rollouts.by_map.values() if isinstance(rollouts, MapRollouts) else [rollouts]:
             self._rate(rollout)
@@ -82,21 +82,23 @@ class Pool:
         return Snapshot(self._weights.get_state(), self._clock, self.rating)
 
     def _rate(self, rollout: Rollout) -> None:
-        _, envs = np.nonzero(rollout.terminated | rollout.truncated)
-        for env, episode in zip(envs.tolist(), rollout.episodes, strict=True):
+        _, envs = np.nonzero(rollout.done)  # the simulator aborts no episode
+        has_survivors = rollout.final.alive.any(axis=1)
+        for env, episode, has_survivor in zip(envs.tolist(), rollout.episodes, has_survivors.tolist(), strict=True):
             lead = self.rating - self.snapshots[env % self.size].rating
-            self.rating += ELO_STEP * (_score(episode) - 1 / (1 + 10 ** (-lead / ELO_SCALE)))
+            expected = 1 / (1 + 10 ** (-lead / ELO_SCALE))
+            self.rating += ELO_STEP * (_score(episode, has_survivor) - expected)
 
 
-class NotingBuffer:
-    """The algorithm's own buffer, which shows the pool each rollout."""
+class PoolUpdatingBuffer:
+    """Wraps the algorithm's buffer, and updates the pool with each rollout that is added."""
 
     def __init__(self, buffer: Buffer, pool: Pool) -> None:
         self._buffer = buffer
         self._pool = pool
 
     def add(self, rollout: AnyRollout) -> None:
-        self._pool.note(rollout)
+        self._pool.update(rollout)
         self._buffer.add(rollout)
 
     def batches(self) -> Iterator[Any]:
@@ -112,13 +114,13 @@ class NotingBuffer:
 def with_pool(algorithm: Algorithm, pool: Pool) -> Algorithm:
     return algorithm._replace(
         briefing=pool,
-        buffer=NotingBuffer(algorithm.buffer, pool),
+        buffer=PoolUpdatingBuffer(algorithm.buffer, pool),
         figures=lambda clock: algorithm.figures(clock) | {"rating": pool.rating},
     )
 
 
 class SnapshotPlayer:
-    """Plays one place of the pool in some environments, exploring as the team did when the snapshot was taken."""
+    """Plays one slot of the pool in some environments, exploring as the team did when the snapshot was taken."""
 
     def __init__(self, algorithm: Algorithm, size: int) -> None:
         self._algorithm = algorithm
@@ -140,15 +142,16 @@ class PoolPlayer:
 
     def __init__(self, pool: Pool, spec: EnvSpec, indices: range) -> None:
         self._pool = pool
-        places = np.array(indices) % pool.size
-        self._rows = {k: np.flatnonzero(places == k) for k in np.unique(places).tolist()}
+        slots = np.array(indices) % pool.size
+        self._rows = {k: np.flatnonzero(slots == k) for k in np.unique(slots).tolist()}
         self._players = {k: SnapshotPlayer(pool.make_player(spec), len(rows)) for k, rows in self._rows.items()}
 
     def act(self, observation: Observation, first: np.ndarray, noise: Streams) -> np.ndarray:
         actions = np.empty(observation.alive.shape, np.int64)
         for k, rows in self._rows.items():
-            seen = observation.take(rows), first[rows], Streams(noise.states[rows])
-            actions[rows] = self._players[k].act(self._pool.snapshots[k], *seen)
+            snapshot = self._pool.snapshots[k]
+            streams = Streams(noise.states[rows])
+            actions[rows] = self._players[k].act(snapshot, observation.take(rows), first[rows], streams)
         return actions
 
     def get_state(self) -> State:
@@ -159,8 +162,12 @@ class PoolPlayer:
             player.memory = unnest(str(k), state)
 
 
-def _score(episode: Episode) -> float:
-    """A time-out is a draw, and so is the end of both sides."""
+def _score(episode: Episode, has_survivor: bool) -> float:
+    """1 for a win, 0 for a loss, and 0.5 for a time-out or the death of every unit on both sides.
+
+    A team with only healers left has lost, as in SMAC, even if as many of the enemy have died.
+    """
     if episode["win_rate"]:
         return 1.0
-    return 0.5 if episode["timeout_rate"] or episode["dead_allies"] == episode["dead_enemies"] else 0.0
+    all_are_dead = not has_survivor and episode["dead_allies"] == episode["dead_enemies"]
+    return 0.5 if episode["timeout_rate"] or all_are_dead else 0.0
