@@ -20,13 +20,14 @@ from mappo_tf.core.output import forgiving_output
 from mappo_tf.core.yaml_files import to_yaml
 from mappo_tf.runs.config_files import load_config, load_resumed
 from mappo_tf.runs.folder import RunFolder
+from mappo_tf.runs.opponents import read_opponent
 from mappo_tf.runtime.signals import stopping_on_signals
 
 COMMON_FLAGS = (
     *("help", "config", "resume", "print_config", "map", "env", "opponent", "algo", "preset"),
     *("steps", "seed", "envs", "out", "init_from", "device", "threads", "workers", "wandb"),
 )
-"""Those that `--help` shows without a topic."""
+"""The flags that `--help` shows without a topic."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,16 +53,13 @@ def _train(argv: Sequence[str] | None) -> int:
     resume = settings.pop("resume")
     trust = settings.pop("trust")
     only_print = settings.pop("print_config")
-    if file in ALGORITHMS and not Path(file).exists():  # as PyMARL has it
+    if file in ALGORITHMS and not Path(file).exists():  # PyMARL's --config names an algorithm
         raise UserError(f"--config takes a file, and there is none called {file}. Did you mean --algo {file}?")
     if resume is not None and Path(settings.get("out", resume)).resolve() != Path(resume).resolve():
         raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder and resume the copy.")
     if only_print:
         with contextlib.redirect_stdout(sys.stderr):  # what a user's module prints must not mix with the result
-            if resume is None:
-                config = load_config(file, trust=trust, **settings)
-            else:
-                config = load_resumed(RunFolder.resumable(resume).path, file, settings, trust)
+            config = _config_to_print(file, resume, settings, trust)
         print(to_yaml(dataclasses.asdict(config)), end="")
         return 0
 
@@ -86,11 +84,25 @@ def _train(argv: Sequence[str] | None) -> int:
     return 128 + (signals[0] if signals else signal.SIGINT)
 
 
+def _config_to_print(file: str | None, resume: str | None, settings: dict[str, Any], trust: bool) -> Config:
+    """Resolve the settings. As in training, an `opponent` or an `init_from` that names no run is refused."""
+    if resume is None:
+        folder = None
+        config = load_config(file, trust=trust, **settings)
+        if config.init_from is not None:
+            RunFolder.existing(config.init_from)
+    else:
+        folder = RunFolder.resumable(resume).path
+        config = load_resumed(folder, file, settings, trust)
+    read_opponent(config.opponent, config.parts, folder)
+    return config
+
+
 def _print_help(parser: Parser, topic: str) -> None:
     topics = ["run", *sections(Config), "all"]
     if not topic:
         more = f"For the other flags, add a topic, as in --help ppo: {', '.join(topics)}."
-        parser.print_help_on(COMMON_FLAGS.__contains__, more)
+        parser.print_help_on(lambda name: name in COMMON_FLAGS, more)
     elif topic == "markdown":
         print(to_markdown(Config), end="")
     elif topic in topics:
@@ -100,7 +112,7 @@ def _print_help(parser: Parser, topic: str) -> None:
 
 
 def _print_ending(summary: dict[str, Any], folder: Path) -> None:
-    """How far the run got, and the commands that may follow."""
+    """Print how far the run got, and the commands that the user may want next."""
     python = shlex.quote(_python())
     run = shlex.quote(str(folder))
     done = f"{summary['env_steps']:,} steps and {summary['episodes']:,} episodes in {summary['seconds']:,.0f} s"

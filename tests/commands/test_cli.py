@@ -51,6 +51,8 @@ def refused(capsys, tmp_path, monkeypatch):
         ("train --steps 500.000", "Write 500000 or 500."),
         ("train --algo vdn --ppo.clip 0.2", "ppo.clip does not apply to --algo vdn"),
         ("train --algo vdn --ppo.clip 0.2 --print-config", "ppo.clip does not apply to --algo vdn"),
+        ("train --opponent focsu --print-config", "Did you mean focus?"),
+        ("train --init-from absent --print-config", "no run folder at absent"),
         ("train --commnet.rounds 2", "commnet.rounds does not apply to --comm none"),
         ("train --steps", "expected one argument"),
         ("train --envs 0", "envs must be at least 1"),
