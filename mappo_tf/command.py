@@ -22,16 +22,13 @@ class Parser(argparse.ArgumentParser):
         flags = [flag for action in self._actions for flag in action.option_strings]
         given = dict.fromkeys(word.partition("=")[0] for word in words if word.startswith("--"))
         problems = [f"There is no flag {flag}. {suggest_setting(flag, flags)}" for flag in given if flag not in flags]
-        if "with" in words and (pairs := [word for word in words[words.index("with") :] if _is_pair(word)]):
-            problems.append("PyMARL's `with KEY=VALUE` is --KEY VALUE here.")
-            keys = [word.partition("=")[0] for word in pairs]
-            problems += [f"For {key}: {_advice_on_key(key, flags)}" for key in keys if _advice_on_key(key, flags)]
+        problems += _advice_on_pymarl_syntax(words, flags)
         if problems:
             self.error("\n".join(problem.strip() for problem in problems))
         return vars(self.parse_args(words))
 
     def print_help_on(self, is_shown: Callable[[str], bool], ending: str | None = None) -> None:
-        """The help of only some flags, chosen by their names."""
+        """Print the help with only the flags whose names `is_shown` accepts."""
         for action in self._actions:
             if not is_shown(action.dest):
                 action.help = argparse.SUPPRESS
@@ -62,17 +59,20 @@ def run_command(action: Callable[[], int]) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    """Without its file and line, and without the colours and the prefix that Gymnasium gives its own."""
+    """Print a warning without its file and line, and without Gymnasium's colours and prefix."""
     text = re.sub(r"\x1b\[\d+m|WARN: ", "", str(message))
     print(f"warning: {text}", file=sys.stderr)
 
 
-def _is_pair(word: str) -> bool:
-    return "=" in word and not word.startswith("-")
-
-
-def _advice_on_key(key: str, flags: Sequence[str]) -> str:
-    return suggest_setting(key.removeprefix("env_args."), flags)
+def _advice_on_pymarl_syntax(words: Sequence[str], flags: Sequence[str]) -> Iterator[str]:
+    """If the command line has PyMARL's `with KEY=VALUE`, say which flags to use instead."""
+    after_with = words[words.index("with") :] if "with" in words else []
+    keys = [word.partition("=")[0] for word in after_with if "=" in word and not word.startswith("-")]
+    if keys:
+        yield "PyMARL's `with KEY=VALUE` is --KEY VALUE here."
+    for key in keys:
+        if advice := suggest_setting(key.removeprefix("env_args."), flags):
+            yield f"For {key}: {advice}"
 
 
 def _in_standard_form(argv: Sequence[str]) -> Iterator[str]:

@@ -57,7 +57,7 @@ def _doctor(argv: Sequence[str] | None) -> int:
 
 
 def _checks(config: EnvConfig) -> list[Check]:
-    """Those of the machine, then those of every back end. A check that two back ends share is listed once."""
+    """The machine's checks, then every back end's. A check that two back ends share is listed once."""
     needed = backend_of(config.env).install_checks(config)
     installs: dict[str, InstallCheck] = {}
     for backend in BACKENDS:

@@ -23,16 +23,16 @@ def _export(argv: Sequence[str] | None) -> int:
     parser.add_trust_flag()
     given = parser.parse(argv)
 
-    from mappo_tf.inference.export import export
-    from mappo_tf.runs.folder import RunFolder  # after parsing, so that --help answers at once
+    from mappo_tf.inference.export import export  # after parsing, so that --help answers at once
+    from mappo_tf.runs.folder import RunFolder
     from mappo_tf.runs.pretrained import is_pretrained
     from mappo_tf.runs.trust import code_of, require_trust
 
     folder = RunFolder.existing(given["run"])
     require_trust(given["run"], code_of(folder.read_config(), "algo"), given["trust"])
     run = folder.read(given["checkpoint"])
-    usual = Path("export") if is_pretrained(given["run"]) else folder.path / "export"
-    out = Path(given["out"] or usual).expanduser()
+    default_out = Path("export") if is_pretrained(given["run"]) else folder.path / "export"
+    out = Path(given["out"] or default_out).expanduser()
     written = export(run, out, [given["format"]] if given["format"] else FORMATS, given["map"])
     which = given["checkpoint"].strip().lower()
     print(f"Exported the {'chosen' if which.isdecimal() else which} checkpoint, at step {run.step:,}:")

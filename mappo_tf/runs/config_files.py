@@ -47,7 +47,7 @@ def load_config(file: str | os.PathLike[str] | None = None, /, *, trust: bool = 
 
 
 def _with_kept_opponent(stored: dict[str, Any], run: Path, is_replaced: bool) -> dict[str, Any]:
-    """A run's own settings stand for the opponent that it keeps, whatever has become of the original."""
+    """Point a run's stored settings at its own copy of its opponent, unless a flag has replaced the opponent."""
     if is_replaced:
         return stored | {"parts": {name: x for name, x in stored["parts"].items() if name != "opponent"}}
     return stored | {"opponent": str(run / OPPONENT)} if (run / OPPONENT / CONFIG).is_file() else stored
@@ -66,16 +66,16 @@ def load_layers(from_file: dict[str, Any], from_flags: dict[str, Any], trust: bo
     return config
 
 
-def opponent_folder(opponent: str, keeper: Path | None) -> Path:
-    """Where a trained opponent is read from: the copy in the run folder `keeper` if there is one, or else its own."""
-    if keeper and (keeper / OPPONENT / CONFIG).is_file():
-        return keeper / OPPONENT
+def opponent_folder(opponent: str, run: Path | None) -> Path:
+    """Where a trained opponent is read from: the copy in the run folder `run` if there is one, or else its own."""
+    if run and (run / OPPONENT / CONFIG).is_file():
+        return run / OPPONENT
     return folder_of(opponent)
 
 
-def trust_opponent(config: Config, keeper: Path | None, trust: bool) -> None:
+def trust_opponent(config: Config, run: Path | None, trust: bool) -> None:
     """A trained opponent may have an algorithm of its own, whose code then builds its actor."""
-    if kind_of(config.opponent) == "run" and (path := opponent_folder(config.opponent, keeper) / CONFIG).is_file():
+    if kind_of(config.opponent) == "run" and (path := opponent_folder(config.opponent, run) / CONFIG).is_file():
         require_trust(path.parent, code_of(read_stored(path), "algo"), trust)
 
 
@@ -133,7 +133,7 @@ def as_hparams(config: Config) -> dict[str, bool | int | float | str]:
 
 
 def _refuse_other_trainers_values(chosen: Mapping[str, Any]) -> None:
-    """Their names for StarCraft II and for recurrent PPO, and PyMARL's way of giving SMAC's options as `env_args`."""
+    """Refuse other trainers' names for StarCraft II and recurrent PPO, and SMAC's options in PyMARL's `env_args`."""
     env = chosen.get("env", SIMULATOR.name)
     if ours := ENVIRONMENTS.get(env.strip().lower()):
         raise UserError(f"There is no env called {env!r}. Did you mean {ours}?", setting="env")
@@ -174,7 +174,7 @@ def _settings_in(written: Mapping[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _beside(folder: Path, maps: str) -> str:
-    """A list of maps in which the paths of scenario files begin at `folder`."""
+    """The list of maps, with the paths of scenario files taken as relative to `folder`."""
     names = split_maps(maps, folder)
     if not any(map(is_scenario_file, names)):
         return maps

@@ -52,7 +52,7 @@ class SavedRun(NamedTuple):
         return EnvSpec.from_plain(self.checkpoint["spec"])
 
     def for_acting(self) -> Self:
-        """With only what a policy needs."""
+        """A copy whose checkpoint has only what a policy needs."""
         kept = ("settings", "spec", "progress", "weights/")
         return self._replace(checkpoint={name: x for name, x in self.checkpoint.items() if name.startswith(kept)})
 
@@ -202,14 +202,14 @@ class RunFolder:
             "format": FORMAT,
             **results,
             "versions": _versions(),
-            "resumes": len(self._launches[1:]),
+            "resumes": max(len(self._launches) - 1, 0),
             "launches": self._launches,
         }
         write_json(self.path / SUMMARY, summary)
         return summary
 
     def _has_results(self) -> bool:
-        """Whether anything shows that it got beyond step 0."""
+        """Whether anything shows that the run got beyond step 0."""
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             if self.read_summary()["env_steps"]:
                 return True
@@ -243,7 +243,7 @@ def _only_weights(run: object) -> UserError:
 
 
 def _check_segments(checkpoint: State) -> None:
-    """Raise `Damaged` if one of them cannot be read."""
+    """Raise `Damaged` if one of the checkpoint's segments cannot be read."""
     for value in checkpoint.values():
         if isinstance(value, Segment):
             value.read()

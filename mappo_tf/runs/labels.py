@@ -23,7 +23,7 @@ class Label:
 
 
 def read_label(run: Path) -> Label:
-    """An empty one if the run has none."""
+    """The run's label, or an empty one if it has none."""
     path = run / LABEL
     return schema.build(Label, read_yaml(path)) if path.exists() else Label()
 

@@ -23,7 +23,7 @@ def this_launch(step: int, secrets: list[Any]) -> dict[str, Any]:
 
 
 def _commit(folder: Path) -> str | None:
-    """With `-dirty` if tracked files have changed. None outside a repository, or without git."""
+    """The commit's hash, with `-dirty` if tracked files have changed. None outside a repository, or without git."""
     command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from types import MappingProxyType
 
 from mappo_tf.core.state import State
 from mappo_tf.runs.aside import set_aside
@@ -26,7 +25,7 @@ _FAMILIES = {
     "loss": ("loss", "loss_step"),
     "grad": ("grad", "grad_step"),
 }
-"""By episode and by step. Existing dashboards expect these names, irregular as they are."""
+"""Tag prefixes for the plots by episode and by step. Existing dashboards expect these names, irregular as they are."""
 
 _HEADLINES = {
     "win_rate": "Win rate",
@@ -40,11 +39,10 @@ _HEADLINES = {
 TensorBoard sorts its charts, and the columns of HParams, by their tags. So these are logged a second time, numbered,
 in a family that comes before all others.
 """
-_NONE: Scalars = MappingProxyType({})
 
 
 def average(rows: Sequence[Scalars]) -> dict[str, float]:
-    """The mean of each metric over the rows in which it is finite. But an episode that reports no win is not a win."""
+    """The mean of each metric over the rows in which it is finite. A missing `win_rate` counts as a loss."""
     rows = [{name: value for name, value in row.items() if math.isfinite(value)} for row in rows]
     if any("win_rate" in row for row in rows):
         rows = [{**row, "win_rate": row.get("win_rate", 0.0)} for row in rows]
@@ -65,8 +63,8 @@ class Metrics:
         self._folder = folder
         self._headlines = {name: title for name, title in _HEADLINES.items() if name in columns}
 
-    def begin(self, settings: str, hparams: HParams = _NONE) -> None:
-        """Also sets aside the files of a launch that was killed before its first checkpoint."""
+    def begin(self, settings: str, hparams: HParams) -> None:
+        """Start a new run's logs. Any from a launch that was killed before its first checkpoint are set aside."""
         self.rewind({"rows": {}, "event_sizes": {}, "last_episode": {}}, trained=-1, evaluated=-1)
         self._events.code("config", settings, step=0)
         self._events.summary(hparams_summary(self._folder.absolute().name, hparams))
@@ -76,7 +74,7 @@ class Metrics:
         }
         self._events.summary(layout_summary(categories))
 
-    def training(self, counters: Scalars, episodes: Scalars, learner: Scalars, own: Scalars = _NONE) -> Scalars:
+    def training(self, counters: Scalars, episodes: Scalars, learner: Scalars, own: Scalars) -> Scalars:
         """Log one rollout, and return its row.
 
         `episodes` has the means over those that ended in it, if any did. `own` has the figures of users' callbacks.
@@ -101,7 +99,7 @@ class Metrics:
         ]
         self._tables["episodes"].append(*rows)
 
-    def evaluation(self, counters: Scalars, episodes: Scalars, own: Scalars = _NONE) -> Scalars:
+    def evaluation(self, counters: Scalars, episodes: Scalars, own: Scalars) -> Scalars:
         """Log the means over one evaluation's episodes, and return its row."""
         episodes = _as_columns(episodes)
         row = {**counters, **episodes, **_as_columns(own)}

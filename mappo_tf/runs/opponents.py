@@ -28,14 +28,14 @@ class TrainedOpponent(NamedTuple):
     """Its name and a digest of its weights, such as `rival@3fa91c`. Paths do not tell opponents apart."""
 
 
-def read_opponent(opponent: str, parts: Mapping[str, Any], keeper: Path | None = None) -> TrainedOpponent | None:
-    """The run that this setting names, if it names one. The run folder `keeper` may have a copy of it.
+def read_opponent(opponent: str, parts: Mapping[str, Any], run: Path | None = None) -> TrainedOpponent | None:
+    """The trained opponent that this setting names, if any. A copy in the folder `run` is preferred.
 
-    Settings that have been trained with have its label among their `parts`, and then no other weights will do.
+    Once a run has trained against it, `parts` holds its label, and other weights are refused.
     """
     if kind_of(opponent) != "run":
         return None
-    folder = opponent_folder(opponent, keeper)
+    folder = opponent_folder(opponent, run)
     if not folder.exists():
         advice = suggest(opponent, [*SCRIPTS, MIXED, SELF])
         raise UserError(f"There is no opponent called {opponent!r}, and no run folder there. {advice}")
@@ -68,7 +68,7 @@ class OpponentResult:
 
 
 def save_result(folder: Path, result: OpponentResult) -> None:
-    """Each has a file of its own, so that evaluations can run side by side. A later one replaces its like."""
+    """Write one file for each map, opponent and step, so that evaluations can run side by side."""
     key = hashlib.sha256(json.dumps([result.map, result.opponent, result.step]).encode()).hexdigest()[:16]
     try:
         (folder / RESULTS).mkdir(exist_ok=True)

@@ -14,7 +14,7 @@ def is_pretrained(run: str | os.PathLike[str]) -> bool:
 
 
 def folder_of(run: str | os.PathLike[str]) -> Path:
-    """Where a user's name for a run leads: a path, or `pretrained:general`."""
+    """The folder of a run that is given as a path, or by a name such as `pretrained:general`."""
     if not is_pretrained(run):
         return Path(run).expanduser()
     names = sorted(path.name for path in FOLDER.iterdir())

@@ -1,4 +1,4 @@
-"""Which code a run folder may have called on this user's behalf.
+"""Which of the code that a run folder names this user has agreed to run.
 
 A run's settings can name any importable function, with arguments. As Jupyter does with notebooks, we remember what the
 user has trained with or agreed to, outside the run folder, and refuse the rest. Each entry is an empty file named for
@@ -11,21 +11,16 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import platformdirs
 
 from mappo_tf.algorithms.registry import ALGORITHMS
+from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs.opponents import DEFAULT, kind_of
 from mappo_tf.envs.registry import backend_of
-
-
-class HasSettings(Protocol):
-    """Anything that gives a run's settings as nested dicts, as a `Config` does."""
-
-    def as_layer(self) -> Mapping[str, Any]: ...
 
 
 class Code(NamedTuple):
@@ -46,7 +41,7 @@ class Code(NamedTuple):
         return platformdirs.user_data_path("mappo_tf") / "trusted" / hashlib.sha256(text.encode()).hexdigest()
 
 
-def code_of(config: HasSettings, *settings: str) -> list[Code]:
+def code_of(config: Config, *settings: str) -> list[Code]:
     """The code that these settings name. By default all count: `env`, `algo`, `opponent` and `ray.address`."""
     return [code for code in code_in(config.as_layer()) if not settings or code.setting in settings]
 

@@ -1,4 +1,4 @@
-"""What a run says about itself as it starts."""
+"""The lines that describe a run as it starts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,7 +40,7 @@ def describe_training(config: Config, spec: EnvSpec, device: Device) -> Iterator
     if config.preset == "gpu":
         overlap = ", collecting during each update" if config.overlap else ""
         yield f"Preset:      gpu{overlap}; --preset default has the sizes for a CPU"
-    if not config.has_own_algorithm:  # there is no telling what a user's own builds
+    if not config.has_own_algorithm:  # a user's own algorithm may build any network
         unit_layers = " and shared layers for units" if config.network.unit_width else ""
         unit_layers += ", for any team" if config.network.general else ""
         yield f"Network:     {config.network.width} units wide, with {_NETWORKS[config.network.cell]}{unit_layers}"
@@ -86,17 +86,19 @@ def describe_rates(config: Config, now: Clock) -> str:
     if config.actor.lr:
         schedules["actor.lr"] = _decaying(config.actor.lr, td.lr_decay)
     schedules["epsilon"] = config.epsilon.schedule
-    courses = [
-        f"{name} {_course(each, now, config)}" for name, each in schedules.items() if config.algorithm.reads(name)
+    lines = [
+        f"{name} {_describe_schedule(schedule, now, config)}"
+        for name, schedule in schedules.items()
+        if config.algorithm.reads(name)
     ]
-    return "Rates:       " + "\n             ".join(courses)
+    return "Rates:       " + "\n             ".join(lines)
 
 
 def _decaying(rate: float, decay: Schedule) -> Schedule:
     return decay._replace(start=rate * decay.start, final=rate * decay.final)
 
 
-def _course(schedule: Schedule, now: Clock, config: Config) -> str:
+def _describe_schedule(schedule: Schedule, now: Clock, config: Config) -> str:
     if schedule.episodes:
         unit, length, limit = "episode", schedule.episodes, config.episodes
     else:

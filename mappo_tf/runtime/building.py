@@ -38,7 +38,7 @@ def build(
     auxiliary: "MakeAuxiliary | Sequence[MakeAuxiliary] | None" = None,
     mixer: "MakeMixer | None" = None,
 ) -> Algorithm:
-    """The built-in algorithm that `config.algo` is or is like, with the given parts in place of its own.
+    """Build the built-in algorithm that `config.algo` names or is marked `@like`, with the given parts swapped in.
 
     Each part is a class or a function, which is called once for each copy that the algorithm needs:
 
@@ -53,7 +53,7 @@ def build(
 
 
 def _build(config: Config, spec: EnvSpec, common: dict[Hashable, Any], **parts: Any) -> Algorithm:
-    """`common` is as in `Setup`."""
+    """`common` holds what the algorithms of several maps share: see `Setup`."""
     load_tensorflow()
     from mappo_tf.algorithms.parts.critic import own_critic
     from mappo_tf.algorithms.parts.rows import own_encoder, own_mixer
@@ -65,7 +65,9 @@ def _build(config: Config, spec: EnvSpec, common: dict[Hashable, Any], **parts: 
     algorithm = config.algorithm
     algorithm.check_env(spec, config.comm)
     _check_parts(config, spec, given)
-    auxiliaries = auxiliary if isinstance(auxiliary, Sequence) else [auxiliary] if auxiliary else []
+    auxiliaries = auxiliary or []
+    if not isinstance(auxiliaries, Sequence):
+        auxiliaries = [auxiliaries]
     for make in auxiliaries:
         check_maker("auxiliary", make, ["spec", "width"])
     setup = Setup(
@@ -88,12 +90,12 @@ def _build(config: Config, spec: EnvSpec, common: dict[Hashable, Any], **parts: 
 
 
 def _build_for_maps(config: Config) -> Algorithm:
-    """The algorithm once for each map, all on the same weights. Those of the maps that are trained on learn as one."""
+    """Build the algorithm for each map on the same weights, and join the training maps' buffers and learners."""
     common: dict[Hashable, Any] = {}
     by_map = {name: _build(config.for_map(name), spec_of_map(config, name), common) for name in config.evaluated_maps}
-    first, *others = trained = [by_map[name] for name in config.maps]
-    algorithm = first._replace(actors_by_map={name: each.actor for name, each in by_map.items()}, config=config)
-    if not others:
+    trained = [by_map[name] for name in config.maps]
+    algorithm = trained[0]._replace(actors_by_map={name: each.actor for name, each in by_map.items()}, config=config)
+    if len(trained) == 1:
         return algorithm
     join = pkgutil.resolve_name(str(config.algorithm.joiner))
     joined = functools.cache(lambda: join(trained, **_sections(config)))
@@ -105,7 +107,7 @@ def _build_for_maps(config: Config) -> Algorithm:
 
 
 def spec_of_map(config: Config, name: str) -> EnvSpec:
-    """That of one of SMAC's maps, which is the same in the simulator and in the game. No environment is made."""
+    """The spec of one of SMAC's maps, which is the same in the simulator and in the game. No environment is made."""
     from mappo_tf.envs.smac.encoding import Encoder as SmacEncoder
 
     of_map = config.for_map(name)
@@ -139,27 +141,27 @@ def check_algorithm(config: Config, spec: EnvSpec) -> None:
 
 
 def make_algorithm(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
-    """For training. `xla` is what `config.xla` comes to on the chosen device."""
+    """Build the algorithm for training. `xla` is `config.xla` as resolved for the chosen device."""
     algorithm = _call_builder(dataclasses.replace(config, xla=xla), spec, acting_only=False)
     buffer = undeferred(algorithm.buffer)
     learner = undeferred(algorithm.learner)
     observations = CompactObservations(spec)
     if observations.fields and not all(getattr(role, "takes_compact_rows", False) for role in (buffer, learner)):
         buffer = ExpandingBuffer(buffer, observations)
-    return _with_any_pool(algorithm._replace(buffer=buffer, learner=learner), config)
+    return _with_pool_if_self_play(algorithm._replace(buffer=buffer, learner=learner), config)
 
 
 def make_actor(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
-    """For acting: use only its `weights`, `actor` and `briefing`. No optimiser, target network or replay is built."""
+    """Build only what acting needs: `weights`, `actor` and `briefing`, and no optimiser, target network or replay."""
     return _call_builder(dataclasses.replace(config, xla=xla), spec, acting_only=True)
 
 
 def make_explorer(config: Config, spec: EnvSpec, xla: bool = False) -> Algorithm:
-    """The same for collecting apart from the learner. Its `briefing` takes the state of the learner's."""
-    return _with_any_pool(make_actor(config, spec, xla), config)
+    """Like `make_actor`, for collecting apart from the learner. Its `briefing` can be set from the learner's."""
+    return _with_pool_if_self_play(make_actor(config, spec, xla), config)
 
 
-def _with_any_pool(algorithm: Algorithm, config: Config) -> Algorithm:
+def _with_pool_if_self_play(algorithm: Algorithm, config: Config) -> Algorithm:
     if config.opponent != SELF:
         return algorithm
     make_player = functools.partial(make_actor, config.for_map(config.maps[0]))

@@ -83,7 +83,7 @@ class Checkpointer:
         return checkpoints.path(step)
 
     def save_after_failure(self, is_between_rollouts: bool) -> str:
-        """Save as much as can still be had, and return a sentence that says where the run stands.
+        """Save as much state as can still be read, and return a sentence that says where the run stands.
 
         Within a rollout or an update the environments are out of step with the learner, so their episodes are left out.
         """
@@ -123,7 +123,7 @@ class Checkpointer:
         return self.metrics.rewind(unnest("metrics", checkpoint), self.progress.env_steps, evaluated)
 
     def mark_best(self) -> None:
-        """Record which checkpoint is the best. If that one has been deleted, it is the latest until the next result."""
+        """Record which checkpoint is the best. If that one has been deleted, the latest stands in for it."""
         progress = self.progress
         checkpoints = self.folder.checkpoints
         if progress.best and progress.best["step"] not in checkpoints.steps():
@@ -140,7 +140,7 @@ class Checkpointer:
 
 
 def check_weights(weights: State) -> None:
-    """Raise `Diverged` if any is NaN."""
+    """Raise `Diverged` if any weight is NaN."""
     for name, value in weights.items():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
             raise Diverged(f"{name} is nan")

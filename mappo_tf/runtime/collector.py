@@ -28,14 +28,15 @@ class RolloutSource(Stateful, Protocol):
     def collect(self, length: int, clock: Clock) -> AnyRollout: ...
 
     def collecting_ahead(self, length: int, clock: Clock) -> contextlib.AbstractContextManager[None]:
-        """The loop updates within this. A collector may use that time for the next rollout, which begins at `clock`."""
+        """The loop updates inside this context. Meanwhile a collector may gather the next rollout, from `clock` on."""
         return contextlib.nullcontext()
 
     def restart(self, seed: int) -> None:
         """Abandon the episodes in progress."""
 
     def metrics(self) -> dict[str, float]:
-        """What to log of the latest rollout."""
+        """The collector's own metrics for the latest rollout."""
+        return {}
 
 
 class Collector(RolloutSource):
@@ -67,9 +68,6 @@ class Collector(RolloutSource):
         self._first = np.ones(self._env.size, bool)
         self._memory = self._actor.initial_memory(self._env.size)
         self._streams = Streams.of(seed, "exploration", self._indices)
-
-    def metrics(self) -> dict[str, float]:
-        return {}
 
     def restart(self, seed: int) -> None:
         self._begin(self._env.reset(seed), seed)

@@ -16,7 +16,7 @@ SECONDS_BETWEEN_LINES = 10
 
 
 class Display(Callback):
-    """Words a run's speed, its time left and its latest scores. A subclass shows them."""
+    """Formats a run's speed, its time left and its latest scores as a status line, which a subclass shows."""
 
     def __init__(self, length: RunLength) -> None:
         self._length = length
@@ -24,7 +24,7 @@ class Display(Callback):
         self._measure = "win rate"
         self._scores = {"train": "-", "eval": "-"}
         self._first_update: tuple[Clock, float] | None = None
-        """Its clock and its time. Speed is measured from there, since that update also had to be compiled."""
+        """The clock and the time after the first update. Speed is measured from there, to leave out compilation."""
 
     def on_start(self, event: StartEvent) -> None:
         self._clock = Clock(event.step, event.episodes)

@@ -17,7 +17,7 @@ from mappo_tf.runtime.evaluator import Evaluator
 from mappo_tf.runtime.progress import Evaluation, Progress, passed_multiple
 
 MOST_WAITING = 8
-"""Evaluations under way. Each keeps a checkpoint, in case it turns out to be the best."""
+"""The most evaluations that may be under way. Each keeps a checkpoint, in case it turns out to be the best."""
 
 
 @dataclass
@@ -47,7 +47,7 @@ class EvaluationQueue:
         self.evaluator.begin(derive_seed(self.seed, "evaluation", counters["step"]), weights)
 
     def resume(self) -> None:
-        """Begin again those that were under way when the run was saved, each with the weights of its checkpoint."""
+        """Restart the evaluations that were under way when the run was saved, each with its checkpoint's weights."""
         interrupted = self.progress.waiting
         self.progress.waiting = []
         for counters in interrupted:
@@ -55,7 +55,10 @@ class EvaluationQueue:
                 self.begin(counters, unnest("weights", self.checkpoints.load(counters["step"])))
 
     def results(self, wait: bool, should_stop: Callable[[], bool]) -> Iterator[tuple[dict[str, Any], dict[str, float]]]:
-        """The counters and the means of each that is ready or, with `wait`, of all. The later wins a tie for best."""
+        """Yield the counters and the mean metrics of each finished evaluation. With `wait`, wait for all of them.
+
+        If two tie for the best, the later one wins.
+        """
         progress = self.progress
         for episodes in self.evaluator.results(wait, should_stop):
             counters = progress.waiting.pop(0)

@@ -28,13 +28,13 @@ class Evaluator(HoldsUserEnvs, Protocol):
     """
 
     def begin(self, seed: int, weights: State | None = None) -> None:
-        """Measure these weights, or else those of this moment. `results` is called before they change."""
+        """Evaluate these weights, or else the current ones. The caller calls `results` before those change."""
 
     def results(self, wait: bool, should_stop: Callable[[], bool]) -> Iterator[list[Episode]]:
         """The evaluations that are ready, in the order in which they began. With `wait`, all of them."""
 
     def replay(self) -> bytes | None:
-        """The real game's recording of them."""
+        """StarCraft II's replay of the evaluations, or None for any other environment."""
 
 
 def play(
@@ -45,7 +45,7 @@ def play(
     by_agent: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> list[Episode]:
-    """Exactly `episodes` episodes, or none if it is stopped. With `by_agent` each has every agent's return.
+    """Play exactly `episodes` episodes, or return none if stopped. With `by_agent` each has every agent's return.
 
     Episode k is assigned in advance to environment k mod B. Taking the first that finish would favour short ones.
     """

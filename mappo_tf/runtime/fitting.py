@@ -14,7 +14,7 @@ from mappo_tf.envs.registry import make_env
 from mappo_tf.runs.folder import SavedRun
 from mappo_tf.runtime.building import make_actor
 
-_CENTRAL = re.compile(r"([^/]*/)?[^/]*(critic|mixer)[^/]*/")
+_CRITIC_OR_MIXER = re.compile(r"([^/]*/)?[^/]*(critic|mixer)[^/]*/")
 """The start of the names of a critic's or a mixer's weights."""
 
 
@@ -46,15 +46,15 @@ def why_state_misfits(run: SavedRun, spec: EnvSpec) -> str | None:
 
 
 def weights_for_team(run: SavedRun, spec: EnvSpec, new: State) -> State:
-    """The run's weights, for a team of `spec` whose own first weights are `new`.
+    """The run's weights, fitted to the team of `spec`. `new` holds freshly initialised weights for that team.
 
-    Critics and mixers have inputs or outputs for the whole team. For one of another size, any that changes stays new.
+    A critic or a mixer whose shapes depend on the size of the team keeps its `new` weights.
     """
     stored = unnest("weights", run.checkpoint)
     if spec.n_agents == run.spec.n_agents:
         return stored
     changed = {name for name in stored | new if np.shape(stored.get(name, ())) != np.shape(new.get(name, ()))}
-    replaced = tuple({match[0] for name in changed if (match := _CENTRAL.match(name))})
+    replaced = tuple({match[0] for name in changed if (match := _CRITIC_OR_MIXER.match(name))})
     kept = {name: value for name, value in stored.items() if not name.startswith(replaced)}
     return kept | {name: value for name, value in new.items() if name.startswith(replaced)}
 

@@ -20,7 +20,7 @@ from mappo_tf.runtime.building import spec_of_map
 _FLOAT_BYTES = 4
 _GATES = {"lstm": 4, "gru": 3, "none": 0}
 _SHORT_BATTLE = 20
-"""In steps."""
+"""A low estimate of a battle's length, in steps."""
 
 
 class Need(NamedTuple):
@@ -36,13 +36,13 @@ class RowSize(NamedTuple):
 
     columns: int
     bytes: int
-    """In a rollout."""
+    """As a rollout stores it."""
     dense_inputs: int
     """The columns that a dense layer reads: all that are in no picture."""
 
 
 def check_memory(config: Config, spec: EnvSpec) -> None:
-    """The networks' sizes are estimated, since the check must come before they are allocated. Replay's is exact."""
+    """Refuse a run that cannot fit. Replay's size is exact, and the networks' are estimated before they are built."""
     memory = total_memory()
     needs = _needs_of_maps(config, spec)
     total = sum(need.bytes for need in needs)
@@ -57,7 +57,7 @@ def check_memory(config: Config, spec: EnvSpec) -> None:
         _check_replay(config, spec, memory - (TRAINER_GB + config.pool.process_gb * processes) * 1e9)
 
 
-def largest_size(config: Config, spec: EnvSpec | None) -> str:
+def advice_on_memory(config: Config, spec: EnvSpec | None) -> str:
     """Advice on which size to lower. Without a `spec`, the environments themselves could not be made."""
     if spec is None:
         return "Lower envs or eval.envs"
@@ -82,7 +82,7 @@ def explaining_lack_of_memory(advice: Callable[[], str]) -> Iterator[None]:
 
 
 def _replay_row_bytes(config: Config, spec: EnvSpec) -> int:
-    """With several maps, their mean."""
+    """The bytes that one step takes in replay. With several maps, it is their mean."""
     storages = [
         StorageSpec(
             each,
@@ -90,19 +90,20 @@ def _replay_row_bytes(config: Config, spec: EnvSpec) -> int:
             half_precision=config.replay.half_precision,
             with_pictures=config.network.pictures,
         )
-        for _, each in _maps(config, spec)
+        for _, each in _configs_and_specs(config, spec)
     ]
     return sum(storage.row_bytes for storage in storages) // len(storages)
 
 
-def _maps(config: Config, spec: EnvSpec) -> list[tuple[Config, EnvSpec]]:
+def _configs_and_specs(config: Config, spec: EnvSpec) -> list[tuple[Config, EnvSpec]]:
     if len(config.maps) == 1:
         return [(config, spec)]
     return [(config.for_map(name), spec_of_map(config, name)) for name in config.maps]
 
 
 def _needs_of_maps(config: Config, spec: EnvSpec) -> list[Need]:
-    by_kind = zip(*(_needs(*each) for each in _maps(config, spec)), strict=True)
+    """Each kind of need, summed over the run's maps."""
+    by_kind = zip(*(_needs(*each) for each in _configs_and_specs(config, spec)), strict=True)
     return [needs[0]._replace(bytes=sum(need.bytes for need in needs)) for needs in by_kind]
 
 
@@ -124,9 +125,9 @@ def _needs(config: Config, spec: EnvSpec) -> list[Need]:
     network = config.network
     frames = config.inputs.frames
     gates = _GATES[network.cell]
-    obs = max(_row(network, space, flatdim(space)) for space in spec.observation_spaces)
-    state = _row(network, spec.state_space, spec.state_size)
-    agent_state = _row(network, spec.agent_state_space, spec.agent_state_size or 0)
+    obs = max(_row_size(network, space, flatdim(space)) for space in spec.observation_spaces)
+    state = _row_size(network, spec.state_space, spec.state_size)
+    agent_state = _row_size(network, spec.agent_state_space, spec.agent_state_size or 0)
     memory = obs.columns * (frames - 1) + (network.width if gates else 0)
     step_bytes = state.bytes + spec.n_agents * (obs.bytes + agent_state.bytes + _FLOAT_BYTES * memory)
 
@@ -160,7 +161,7 @@ def _needs(config: Config, spec: EnvSpec) -> list[Need]:
     ]
 
 
-def _row(network: NetworkConfig, space: Space[Any] | None, columns: int) -> RowSize:
+def _row_size(network: NetworkConfig, space: Space[Any] | None, columns: int) -> RowSize:
     pictures = network.pictures_in(space)
     pixels = sum(picture.size for picture in pictures)
     uint8_pixels = sum(picture.size for picture in pictures if picture.is_uint8)

@@ -11,11 +11,11 @@ from mappo_tf.core.gpu_trial import fault_of, is_tensorflow_running, visible_gpu
 from mappo_tf.core.quiet_import import load_tensorflow
 
 _OUT_OF_MEMORY = ("out of memory", "out_of_memory", "alloc_failed", "dst tensor is not initialized")
-"""How CUDA, cuBLAS and a failed copy to the GPU say it, in errors of other kinds than TensorFlow's own for it."""
+"""Phrases by which CUDA, cuBLAS and a failed copy report a full GPU, in errors other than `ResourceExhaustedError`."""
 
 
 class GpuChoice(NamedTuple):
-    """What the settings `device` and `xla` come to."""
+    """The settings `device` and `xla`, resolved for this machine."""
 
     numbers: list[int]
     """Empty for the CPU."""
@@ -25,7 +25,7 @@ class GpuChoice(NamedTuple):
 def choose_gpus(device: str, count: int, xla: bool | None) -> GpuChoice:
     """Up to `count` GPUs that have passed a trial. If one fails, `auto` warns and takes the CPU.
 
-    Without XLA an update is thousands of small operations, for which `auto` does not give up the CPU's compiled loops.
+    `auto` also takes the CPU if only XLA fails, since without XLA an update is thousands of small operations.
     """
     cpu = GpuChoice([], bool(xla))
     if device == "cpu":
@@ -52,9 +52,9 @@ def choose_gpus(device: str, count: int, xla: bool | None) -> GpuChoice:
 
 
 def keep_only(numbers: Sequence[int]) -> list[str]:
-    """Hide all other GPUs, on each of which TensorFlow would take some memory. Returns its names for these.
+    """Hide all other GPUs, on each of which TensorFlow would take some memory. Returns the kept GPUs' device names.
 
-    Where it is already running, nothing can be hidden any more.
+    Once TensorFlow is running, no GPU can be hidden any more.
     """
     if not is_tensorflow_running():
         config = load_tensorflow().config

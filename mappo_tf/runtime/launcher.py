@@ -29,13 +29,13 @@ class Launcher(Protocol):
 
     spec: EnvSpec
     training_envs: HoldsUserEnvs
-    """It is there after `build`."""
+    """Available only after `build`."""
 
     def start(self, seed: int) -> Identity:
         """Begin the training episodes, which launches a real game."""
 
     def build(self, algorithm: Algorithm, xla: bool) -> tuple[Algorithm, RolloutSource, Evaluator]:
-        """What the loop needs. The algorithm comes back with another learner if that is to run elsewhere."""
+        """Build the collector and the evaluator. With learners on Ray, the algorithm's learner is replaced too."""
 
     def count_restarts(self) -> int:
         """How often any of its processes has crashed and been replaced. Call this after `build`."""
@@ -79,7 +79,7 @@ class LocalLauncher:
         acting = make_explorer(config, self.spec, xla) if config.overlap else algorithm
         collector = make_collector(self._training_env, self._observation, acting, config.seed, config.envs)
         if config.overlap:
-            return algorithm, OverlappingCollector(collector, acting, algorithm, config.threads != 1), evaluator
+            collector = OverlappingCollector(collector, acting, algorithm, has_thread=config.threads != 1)
         return algorithm, collector, evaluator
 
     def count_restarts(self) -> int:

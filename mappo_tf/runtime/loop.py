@@ -114,9 +114,10 @@ class Loop:
         self._is_between_rollouts = False
 
         rollout = self.collector.collect(self.rollout_length, progress.clock)
-        clock = Clock(progress.env_steps + rollout.steps, progress.episodes + len(rollout.episodes))
-        self.metrics.episodes(progress.episodes, progress.env_steps + rollout.episode_ends, rollout.episodes)
-        ahead = Clock(clock.steps, progress.episodes)  # what Ray's workers know when they are one rollout ahead
+        episodes = rollout.episodes
+        clock = Clock(progress.env_steps + rollout.steps, progress.episodes + len(episodes))
+        self.metrics.episodes(progress.episodes, progress.env_steps + rollout.episode_ends, episodes)
+        ahead = Clock(clock.steps, progress.episodes)  # the same clock as Ray's workers get with a lag of 1
         progress.env_steps, progress.episodes = clock
         with self.collector.collecting_ahead(self.rollout_length, ahead):
             algorithm.buffer.add(rollout)
@@ -126,7 +127,7 @@ class Loop:
             check_weights(algorithm.weights.get_state())  # a user's own metric may be NaN while learning is sound
         learning = average(updates) | average([algorithm.figures(clock)]) | self.collector.metrics()
         self._is_between_rollouts = True
-        return average(rollout.episodes), learning
+        return average(episodes), learning
 
     def _log_update(self, episodes: Scalars, learning: Scalars) -> None:
         counters = self.counters.read()

@@ -66,9 +66,6 @@ class MapsCollector(RolloutSource):
         for name, collector in self._collectors.items():
             collector.restart(seed_for(name, seed))
 
-    def metrics(self) -> dict[str, float]:
-        return {}
-
     def get_state(self) -> State:
         return state_of_each("map", self._collectors.values())
 
@@ -83,7 +80,7 @@ def seed_for(name: str, seed: int) -> int:
 def open_envs(
     maps: Mapping[str, EnvConfig], indices: range, seed: int, opponent: TrainedOpponent | None = None
 ) -> Envs:
-    """Those with these indices on each of the maps."""
+    """Open the environments with these indices on each of the maps."""
     if len(maps) > 1:
         return MapEnvs(maps, indices, seed, opponent)
     (config,) = maps.values()
@@ -91,9 +88,9 @@ def open_envs(
 
 
 def identity_of(maps: Mapping[str, EnvConfig], envs: Envs) -> Identity:
-    config, *others = maps.values()
+    config = next(iter(maps.values()))
     identity = backend_of(config.env).identity(config, envs.first if isinstance(envs, MapEnvs) else envs)
-    return identity | {"map": ",".join(maps)} if others else identity
+    return identity | {"map": ",".join(maps)} if len(maps) > 1 else identity
 
 
 def make_collector(
@@ -122,7 +119,7 @@ def evaluate(
     seed: int,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> list[Episode]:
-    """As `play`. With several maps, an item has an episode of each, and the means over the `trained` ones."""
+    """Like `play`. With several maps, item k holds each map's episode k and their means over the `trained` maps."""
     if not isinstance(envs, MapEnvs):
         return play(envs, algorithm.actor, episodes, seed, should_stop=should_stop)
     played = {

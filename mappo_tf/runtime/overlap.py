@@ -66,7 +66,7 @@ class OverlappingCollector:
         self._ahead = rollout_from_state(ahead) if ahead else None
 
     def _collect_on_device(self, length: int, clock: Clock) -> AnyRollout:
-        """A device's scope holds for one thread only."""
+        """TensorFlow's device scope is per thread, so the collecting thread enters it again."""
         with load_tensorflow().device(self._device):
             return self._collector.collect(length, clock)
 

@@ -1,6 +1,6 @@
 """Keeping a run's `progress.png` up to date while training goes on.
 
-The drawing is done in a child process. In a thread, matplotlib would hold Python's lock for half a second at a time,
+The drawing is done in a child process. In a thread, matplotlib would hold the GIL for half a second at a time,
 which acting and the compiled loops need too, and would change the process's warning filters and plotting style.
 """
 
@@ -24,7 +24,7 @@ _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from mappo_tf.runtime.pictur
 
 
 class PictureUpdater(Callback):
-    """Has the picture drawn again after an evaluation. Those that arrive in a drawing or a pause share the next one.
+    """Redraws the picture after an evaluation. Evaluations during a drawing or a pause share the next drawing.
 
     The child only reads the run's files, whose readers allow for a half-written last row. A thread of this process
     writes the picture, so nothing is written once the run has ended or been killed.

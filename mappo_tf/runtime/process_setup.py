@@ -1,7 +1,7 @@
 """Every setting that holds for a whole process: TensorFlow's devices and threads, BLAS and malloc.
 
-A library call takes `using_device`, which afterwards undoes all that can be undone. A process that is ours alone, such
-as one of Ray's workers, may take `choose_device` and keep the settings.
+A library call uses `using_device`, which afterwards undoes all that can be undone. A process that is ours alone, such
+as one of Ray's workers, may use `choose_device` and keep the settings.
 """
 
 import contextlib
@@ -52,7 +52,7 @@ class Device:
     """Where the networks run."""
 
     names: tuple[str, ...]
-    """TensorFlow's, such as `/GPU:0`. There is one for each learner that shares an update."""
+    """TensorFlow's device names, such as `/GPU:0`. There is one for each learner that shares an update."""
     xla: bool
     description: str
 
@@ -125,7 +125,7 @@ def _set_up(settings: DeviceSettings, undo: contextlib.ExitStack) -> Device:
     if not numbers:
         names = _split_cpu(replicas)
     elif len(numbers) < replicas:
-        names = _parts_of_gpus(replicas)
+        names = _logical_gpus(replicas)
     if settings.deterministic:
         _make_ops_deterministic(undo)
 
@@ -155,7 +155,7 @@ def _keep_freed_memory() -> None:
 
 
 def _limit_blas(undo: contextlib.ExitStack) -> None:
-    """Its threads would compete with ours, and the first weights, which it computes, could depend on their number."""
+    """Keep BLAS to one thread. More would compete with ours, and could change the initial weights that it computes."""
     blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
     undo.callback(blas.limit(limits=1).restore_original_limits)
 
@@ -169,7 +169,7 @@ def _make_ops_deterministic(undo: contextlib.ExitStack) -> None:
         undo.callback(config.disable_op_determinism)
 
 
-def _parts_of_gpus(count: int) -> list[str]:
+def _logical_gpus(count: int) -> list[str]:
     """There are fewer GPUs than learners, which will do if the user has split them into logical devices."""
     found = len(load_tensorflow().config.list_logical_devices("GPU"))
     if found < count:
@@ -180,7 +180,7 @@ def _parts_of_gpus(count: int) -> list[str]:
 
 
 def _split_cpu(count: int) -> list[str]:
-    """The names of as many logical devices."""
+    """Split the CPU into `count` logical devices, and return their names."""
     config = load_tensorflow().config
     if count > 1:
         with contextlib.suppress(RuntimeError):

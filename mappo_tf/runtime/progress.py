@@ -78,7 +78,7 @@ class Counters:
         self._started = time.perf_counter()
 
     def read(self) -> dict[str, Any]:
-        """Also brings them up to date in the run's `Progress`."""
+        """Return the counts, and bring them up to date in the run's `Progress`."""
         progress = self._progress
         progress.seconds = round(self._before_launch.seconds + time.perf_counter() - self._started, 3)
         progress.restarts = self._before_launch.restarts + self._count_restarts()

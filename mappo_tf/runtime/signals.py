@@ -13,10 +13,10 @@ ENDING_SIGNALS: tuple[int, ...] = (
     *(getattr(signal, f"SIG{name}") for name in _NAMES.split() if hasattr(signal, f"SIG{name}")),
     *_REAL_TIME,
 )
-"""All that can be caught and end a process by default, but for those of a crash in native code."""
+"""The signals that can be caught and that end a process by default, except those of a crash in native code."""
 
 ECHO_SECONDS = 1.0
-"""A launcher such as `timeout` passes on a Ctrl-C that has already arrived. So soon after, it is the same one."""
+"""A second Ctrl-C within this time counts as the first, since a launcher such as `timeout` forwards a copy of it."""
 
 
 @contextlib.contextmanager

@@ -37,7 +37,7 @@ from mappo_tf.runtime.checkpointer import Checkpointer
 from mappo_tf.runtime.display import terminal_display
 from mappo_tf.runtime.evaluation_queue import EvaluationQueue
 from mappo_tf.runtime.fitting import overlooked_its_state, weights_for_team, why_actor_misfits, why_state_misfits
-from mappo_tf.runtime.footprint import check_memory, explaining_lack_of_memory, largest_size
+from mappo_tf.runtime.footprint import advice_on_memory, check_memory, explaining_lack_of_memory
 from mappo_tf.runtime.launcher import Launcher, open_launcher
 from mappo_tf.runtime.loop import Loop
 from mappo_tf.runtime.picture import PictureUpdater
@@ -131,7 +131,7 @@ class Trainer:
         with (
             stopping_on_signals(self.stop) as signals,
             forgiving_output(),
-            explaining_lack_of_memory(lambda: largest_size(self.config, self._spec)),
+            explaining_lack_of_memory(lambda: advice_on_memory(self.config, self._spec)),
             contextlib.ExitStack() as stack,
         ):
             loop = self._set_up(stack, user_callbacks, quiet)
@@ -173,7 +173,7 @@ class Trainer:
         for line in describe_built(config, spec):
             say(line)
         if self._init_from:
-            self._take_weights(algorithm, self._init_from, spec)
+            self._load_initial_weights(algorithm, self._init_from, spec)
         loop = self._build_loop(stack, launcher, algorithm, device.xla, callbacks, quiet)
 
         if self._saved:
@@ -195,7 +195,7 @@ class Trainer:
         callbacks: UserCallbacks,
         quiet: bool,
     ) -> Loop:
-        """Also creates a new run's folder. Each part is given only the settings that it reads."""
+        """Wire up the loop, and create the folder of a new run. Each part is given only the settings that it reads."""
         config = self.config
         folder = self._folder
         algorithm, collector, evaluator = launcher.build(algorithm, xla)
@@ -264,10 +264,10 @@ class Trainer:
         check_memory(self.config, spec)
 
     def _training_seed(self) -> int:
-        """For the episodes that begin with this launch. A resumed run must not play its first ones again."""
+        """The seed of the episodes that begin with this launch. A resumed run must not play its first ones again."""
         return derive_seed(self.config.seed, "training", self._saved.step if self._saved else 0)
 
-    def _take_weights(self, algorithm: Algorithm, source: SavedRun, spec: EnvSpec) -> None:
+    def _load_initial_weights(self, algorithm: Algorithm, source: SavedRun, spec: EnvSpec) -> None:
         try:
             algorithm.weights.set_state(weights_for_team(source, spec, algorithm.weights.get_state()))
         except UserError as error:
@@ -283,11 +283,8 @@ class Trainer:
                     "Use the one that it was trained on, or leave --init-from out."
                 )
             raise UserError(message) from None
-        if (
-            spec.n_agents != source.spec.n_agents
-            and self.config.algorithm_uses_state
-            and not self.config.network.general
-        ):
+        depends_on_team_size = self.config.algorithm_uses_state and not self.config.network.general
+        if spec.n_agents != source.spec.n_agents and depends_on_team_size:
             warnings.warn(
                 f"{self.config.init_from} had {source.spec.n_agents} agents, not {spec.n_agents}. Its actor is taken "
                 "over, and a critic or mixer that depends on the team's size starts anew.",

@@ -19,7 +19,7 @@ from mappo_tf.runtime.env_extras import HoldsUserEnvs
 
 METHODS = [name for name in vars(Callback) if name.startswith("on_")]
 
-_ALWAYS_TAKEN = (*COUNTERS, "return", "episode_length", "win_rate")
+_ALWAYS_RESERVED = (*COUNTERS, "return", "episode_length", "win_rate")
 """Names that a callback cannot log under, even in a row that lacks them."""
 
 
@@ -46,25 +46,25 @@ class UserCallbacks:
         self._stateful = {name: each for name, each in self._callbacks.items() if hasattr(each, "get_state")}
         self._needed = set(self._stateful)
         self._absent: State = {}
-        """The state of those that this launch goes without."""
+        """The saved state of callbacks that this launch was not given."""
         self._unsaved_calls: set[str] = set()
-        """The methods that have changed evaluation environments which hand over no state."""
+        """The methods that were called to change evaluation environments which have no persistent state."""
         self._lost_calls: set[str] = set()
-        """Those of the launch before this one, until they are called again."""
+        """The `_unsaved_calls` of the previous launch that this one has not repeated."""
         self.current = "a callback"
-        """The name of the one that is being called, or was last."""
+        """The name of the callback that is being called, or was called last."""
         self.error: BaseException | None = None
-        """The latest exception that one of them has raised."""
+        """The latest exception that a callback has raised."""
         self.get_state()  # to refuse what cannot be saved before the run begins
 
     def send(self, method: str, event: Event) -> None:
-        """Each is called even if another raises, so that the states that are then saved have all seen this event."""
+        """Call every callback, even if one raises, so that all the states that are then saved include this event."""
         with contextlib.ExitStack() as stack:
             for name in reversed(self._callbacks):
                 stack.callback(self._call, name, method, event)
 
     def mark_needed(self) -> None:
-        """The run now depends on the `current` one."""
+        """Record that the run depends on the `current` callback."""
         self._needed.add(self.current)
 
     def note_evaluation_call(self, method: str, is_unsaved: bool) -> None:
@@ -73,7 +73,10 @@ class UserCallbacks:
             self._unsaved_calls.add(method)
 
     def warn_of_lost_calls(self) -> None:
-        """Training environments notice their own loss, as their episodes are restored. The evaluation's have none."""
+        """Warn of changes to the evaluation environments that resuming has lost.
+
+        The training environments detect such a loss themselves, when their episodes are restored.
+        """
         if self._lost_calls:
             warnings.warn(
                 f"What {' and '.join(sorted(self._lost_calls))} did to the evaluation's environment is lost. "
@@ -88,7 +91,7 @@ class UserCallbacks:
         return state
 
     def set_state(self, state: State) -> None:
-        """One that the checkpoint does not know stays as it was made."""
+        """Restore the callbacks' states. A callback that is not in the checkpoint keeps its initial state."""
         needed = set(state.get("needed", ()))
         if missing := sorted(needed - {*self._callbacks, *self._dropped}):
             raise UserError(
@@ -129,7 +132,7 @@ class RunHandle:
         self.folder = folder
         self._callbacks = callbacks
         self._metrics = metrics
-        self._taken = {*_ALWAYS_TAKEN, *statistics}
+        self._reserved_names = {*_ALWAYS_RESERVED, *statistics}
         self._training_envs = training_envs
         self._evaluation_envs = evaluation_envs
         self._step = 0
@@ -145,14 +148,14 @@ class RunHandle:
         self._step = event.step
         self._logged = logged
         if logged is not None:
-            self._taken.update(event.metrics)
+            self._reserved_names.update(event.metrics)
         try:
             self._callbacks.send(method, event)
         finally:
             self._logged = None
 
     def has_raised(self, error: BaseException) -> bool:
-        """Whether it is a callback's."""
+        """Whether this error came from a user's callback."""
         return error is self._callbacks.error
 
     def stop(self) -> None:
@@ -164,7 +167,7 @@ class RunHandle:
         if not isinstance(metrics, Mapping):
             raise UserError(f"log takes a dict, not a {type(metrics).__name__}. Write log({{'name': value}}).")
         for name, value in metrics.items():
-            if name in self._taken:
+            if name in self._reserved_names:
                 raise UserError(f"The run itself logs {name}. Choose another name, such as my_{name}.")
             number = _number(name, value)
             if math.isfinite(number):  # as in all tables, a cell without a value stays empty

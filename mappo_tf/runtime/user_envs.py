@@ -8,7 +8,7 @@ from mappo_tf.runtime.env_extras import HoldsUserEnvs, persistent_state_of, rest
 
 
 class LocalEnvs:
-    """Makes any batch of this process `HoldsUserEnvs`. A built-in one has nothing to call and nothing to keep."""
+    """Adapts any batch in this process to `HoldsUserEnvs`. A built-in one has no methods and no persistent state."""
 
     def __init__(self, env: object) -> None:
         self._env = env

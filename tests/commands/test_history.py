@@ -70,7 +70,7 @@ def test_a_table_that_cannot_be_read_is_named(data, reason, tmp_path):
     (tmp_path / "train.csv").write_text("step,return\n64,1\n")
     before = contents(tmp_path)
     with pytest.raises(UserError, match=rf"eval\.csv is damaged: .*{reason}.*move it away"):
-        Metrics(tmp_path, ()).begin("")
+        Metrics(tmp_path, ()).begin("", {})
     assert contents(tmp_path) == before
 
 
@@ -127,6 +127,6 @@ def test_the_keys_of_info_stay_text(tmp_path, monkeypatch):
 
 
 def test_a_users_metric_passes_for_neither_a_counter_nor_a_formula(tmp_path):
-    Metrics(tmp_path, ()).training({"step": 64, "episodes": 1}, {}, {"step": 0.5, "=1+1": 2})
+    Metrics(tmp_path, ()).training({"step": 64, "episodes": 1}, {}, {"step": 0.5, "=1+1": 2}, {})
     (row,) = rows(tmp_path, "train")
     assert (row["step"], row["own/step"], row["own/=1+1"]) == ("64", "0.5", "2")

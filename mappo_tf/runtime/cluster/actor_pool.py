@@ -26,7 +26,7 @@ class ActorSlot(NamedTuple):
     bundle: int
     """Which of the group's reservations is this slot's."""
     arguments: tuple[Any, ...]
-    """Those that its actor is made with."""
+    """The arguments of the actor's constructor."""
 
     @property
     def resources(self) -> dict[str, float]:
@@ -47,11 +47,11 @@ class ActorPool:
         self.restarts = 0
         self._actors = [self._spawn(slot) for slot in slots]
         self._replacements = [0] * len(slots)
-        """In each slot, since its last result."""
+        """How often each slot's actor has been replaced since its last result."""
         self._starting = set(self.indices)
         """The slots whose actor has had no result yet."""
-        self._loss = ""
-        """A sentence on what else a replacement loses."""
+        self._lost_call_warning = ""
+        """Added to the warning of a replacement, if that also loses the effect of a call to the environments."""
 
     def call(self, index: int, method: str, *arguments: Any) -> ray.ObjectRef:
         return getattr(self._actors[index], method).remote(*arguments)
@@ -98,9 +98,9 @@ class ActorPool:
             self._starting.discard(index)
 
     def note_call(self, name: str, answers: Sequence[EnvCallResult]) -> None:
-        """A method that returns nothing has changed something, which an environment may have no way to hand over."""
+        """Prepare a warning if a call returned nothing, so was made for its effect, and no state records that."""
         if not any(answer.persistent or any(x is not None for x in answer.results) for answer in answers):
-            self._loss = f" What {name} did to the environment is lost. To keep it, {persistent.ADVICE}."
+            self._lost_call_warning = f" What {name} did to the environment is lost. To keep it, {persistent.ADVICE}."
 
     def replace(self, crashes: Mapping[int, Crash], also: Iterable[int] = ()) -> None:
         """Start new actors in the slots that crashed, and in `also`. Gives up on a slot that keeps crashing."""
@@ -109,7 +109,7 @@ class ActorPool:
                 self._give_up(index, crash)
             self._replacements[index] += 1
             self.restarts += 1
-            warnings.warn(f"Replacing {self._slots[index].name}: {crash}.{self._loss}", stacklevel=1)
+            warnings.warn(f"Replacing {self._slots[index].name}: {crash}.{self._lost_call_warning}", stacklevel=1)
         replaced = sorted({*crashes, *also})
         self._starting.update(replaced)
         for index in replaced:

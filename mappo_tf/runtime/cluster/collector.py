@@ -20,7 +20,7 @@ from mappo_tf.runtime.collector import WORKERS_CHANGED, RolloutSource
 class RayCollector(RolloutSource):
     """Joins the rollouts of Ray's workers, whose numbers of environments are the `shares`.
 
-    The workers are always exactly `lag` requests ahead. That bounds lag and memory, and a run repeats itself.
+    The workers are always exactly `lag` requests ahead. That bounds lag and memory, and keeps a run reproducible.
     Each rollout comes with its worker's state, so a checkpoint needs no worker's help. It holds the open requests too,
     under the name `orders`. A `call` reaches the environments after those requests, so the states that it leaves
     are kept with the last of them.

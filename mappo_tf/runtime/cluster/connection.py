@@ -104,7 +104,7 @@ def _check_reachable(endpoint: tuple[str, int], seconds: float) -> None:
 
 
 def _own_code(modules: Sequence[str]) -> list[str]:
-    """Those of these imported modules that are not installed, and whatever has been imported from beside them."""
+    """The paths of those `modules` that are not installed, and of other modules imported from their folders."""
     locations = {name: path for name, module in list(sys.modules.items()) if (path := _location(name, module))}
     installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
     top_levels = {name.partition(".")[0] for name in modules}
@@ -125,7 +125,7 @@ def _location(name: str, module: Any) -> Path | None:
 
 @contextlib.contextmanager
 def _keeping_sigterm() -> Iterator[None]:
-    """Ray would have it exit at once, without saving."""
+    """Restore our SIGTERM handler afterwards. Ray installs one that exits at once, without saving."""
     if threading.current_thread() is not threading.main_thread():  # no other thread can set a handler
         yield
         return

@@ -26,7 +26,7 @@ class RayEvaluator:
         self._weights = weights
         env_of_episode = [k % settings.size for k in range(settings.episodes)]
         self._episodes = [sum(env in share for env in env_of_episode) for share in shares]
-        """How many each worker plays."""
+        """How many episodes each worker plays."""
         self._queue: deque[tuple[int, StateRef]] = deque()
         """The seed and the weights of each evaluation. The first is being played."""
         self._calls: dict[int, ray.ObjectRef] = {}
@@ -70,7 +70,7 @@ class RayEvaluator:
         return self._pool.ask("replay", indices=[0])[0]
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """It waits for the evaluation that is being played."""
+        """The call is made once the evaluation that is being played has ended."""
         pool = self._pool
         arrived: dict[int, Any] = {}
         while missing := [worker for worker in pool.indices if worker not in arrived]:

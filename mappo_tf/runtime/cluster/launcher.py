@@ -28,7 +28,7 @@ from mappo_tf.runtime.cluster.workers import EvaluationWorker, LearnerWorker, Ro
 from mappo_tf.runtime.env_extras import HoldsUserEnvs
 
 WORKER_GB = 0.4
-"""The least that one takes, with TensorFlow loaded."""
+"""The least memory that a worker takes, with TensorFlow loaded."""
 
 Bundle = dict[str, int]
 """The CPUs and GPUs that are reserved for one actor."""
@@ -125,7 +125,7 @@ def _user_modules(config: Config) -> list[str]:
 
 
 def _learners_device(config: Config) -> str:
-    """`auto` becomes `cpu` unless there is a free GPU for each."""
+    """`auto` becomes `cpu` unless there is a free GPU for each learner."""
     has_free_gpus = ray.available_resources().get("GPU", 0) >= config.learners
     return "cpu" if config.device == "auto" and not has_free_gpus else config.device
 

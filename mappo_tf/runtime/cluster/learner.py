@@ -50,7 +50,7 @@ class RayLearner:
         return self._learner.get_state()
 
     def set_state(self, state: State) -> None:
-        """Only before the first update."""
+        """Call this only before the first update, as the replicas copy the state when they connect."""
         self._learner.set_state(state)
 
     def _connect(self) -> None:

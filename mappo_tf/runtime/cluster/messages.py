@@ -41,7 +41,7 @@ class RolloutResult(NamedTuple):
 
     rollout: AnyRollout
     state: State
-    """That of its collector, after the rollout."""
+    """The state of the worker's collector after the rollout."""
     env_restarts: int
     """How often its environments' own processes were restarted meanwhile."""
     persistent: State
@@ -69,11 +69,11 @@ class EnvCallResult(NamedTuple):
 
     results: list[Any]
     state: State
-    """That of its collector, if it has one."""
+    """The state of the worker's collector, if it has one."""
     env_restarts: int
     persistent: State
 
 
 def join_persistent(answers: Iterable[RolloutResult | EvaluationResult | EnvCallResult]) -> State:
-    """The entries are named by their environments' places in the whole run, so none clash."""
+    """Merge the workers' persistent states. Entries are named by the environment's index in the run, so none clash."""
     return {name: value for answer in answers for name, value in answer.persistent.items()}

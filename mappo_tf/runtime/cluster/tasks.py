@@ -52,7 +52,7 @@ def run_tasks(
             for reference in ready:
                 yield pending.pop(reference), _result(reference)
     finally:
-        for reference in reversed(pending):  # those that wait must not take the place of those that end
+        for reference in reversed(pending):  # queued tasks first, or they would start as the running ones end
             ray.cancel(reference)
         if pending:
             ray.wait(list(pending), num_returns=len(pending))
@@ -61,7 +61,7 @@ def run_tasks(
 
 
 def _result(reference: Any) -> Any:
-    """None if Ray has given up starting the task again."""
+    """The task's result, or None if Ray has given up restarting it."""
     try:
         return ray.get(reference)
     except ray.exceptions.RayTaskError as error:

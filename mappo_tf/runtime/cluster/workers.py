@@ -49,12 +49,12 @@ class WorkerConfig(NamedTuple):
     path: list[str]
     """Where the trainer looks for modules, if it is on the same machine."""
     release: str = RELEASE
-    """The trainer's."""
+    """The trainer's version, which each worker compares with its own."""
     opponent: TrainedOpponent | None = None
 
 
 class RayWorker:
-    """What all workers share. Each takes itself for a single learner with `ray.cpus` cores and no GPU."""
+    """The base of all workers. Its copy of the settings is that of a single learner on `ray.cpus` cores and no GPU."""
 
     def __init__(self, worker_config: WorkerConfig) -> None:
         options = dataclasses.replace(worker_config.config.ray, learners=False)
@@ -78,7 +78,8 @@ class RayWorker:
 class ActingWorker(RayWorker):
     """Holds the environments with these `indices` on each map, and an actor on the CPU, but no learner or buffer."""
 
-    seed_label: str
+    role: str
+    """`training` or `evaluation`. It chooses the maps, and is a part of the environments' seed."""
 
     def __init__(self, worker_config: WorkerConfig, indices: range) -> None:
         hide_gpus()
@@ -116,9 +117,9 @@ class ActingWorker(RayWorker):
     @cached_property
     def _env(self) -> Envs:
         config = self._config
-        maps = config.training_envs if self.seed_label == "training" else config.evaluation_envs
+        maps = config.training_envs if self.role == "training" else config.evaluation_envs
         check_machine(config.environment, len(self._indices) * len(maps))
-        return open_envs(maps, self._indices, derive_seed(config.seed, self.seed_label), self._opponent)
+        return open_envs(maps, self._indices, derive_seed(config.seed, self.role), self._opponent)
 
     @cached_property
     def _algorithm(self) -> Algorithm:
@@ -129,7 +130,7 @@ class ActingWorker(RayWorker):
 class RolloutWorker(ActingWorker):
     """Collects rollouts from its share of the training environments."""
 
-    seed_label = "training"
+    role = "training"
 
     def start(self, seed: int) -> Identity:
         self._first_observation = self._env.reset(seed)
@@ -171,7 +172,7 @@ class RolloutWorker(ActingWorker):
 class EvaluationWorker(ActingWorker):
     """Plays greedily in its share of the evaluation environments."""
 
-    seed_label = "evaluation"
+    role = "evaluation"
 
     def evaluate(self, episodes: int, seed: int, weights: StateRef) -> EvaluationResult:
         self._load_weights(weights)
@@ -184,7 +185,7 @@ class EvaluationWorker(ActingWorker):
 
 
 class LearnerWorker(RayWorker):
-    """One of several learners, which all take the same batch and work out a share of its gradient each."""
+    """One of several learners, which all take the same batch and each compute a share of its gradient."""
 
     def __init__(self, worker_config: WorkerConfig, rank: int) -> None:
         if not ray.get_gpu_ids():  # Ray shows an actor only the GPUs that it reserved, but all if it reserved none
