@@ -105,6 +105,12 @@ def test_a_step_follows_the_mean_of_the_maps_gradients_whatever_their_sizes():
     np.testing.assert_allclose(momentum, 0.1 * np.mean(gradients, axis=0), atol=1e-7)
 
 
+def test_the_maps_of_pqn_share_one_optimiser():
+    algorithm, _ = collecting(map="2m,3m", algo="pqn")
+    first, second = algorithm.learner._learners
+    assert first.optimiser is second.optimiser
+
+
 def test_the_maps_take_turns_at_replay_although_one_has_far_more_episodes():
     algorithm, collector = collecting(map="1m_vs_9m,4c", algo="vdn", rollout=200, replay={"capacity": 4000})
     rollouts = collector.collect(200, Clock(0, 0))

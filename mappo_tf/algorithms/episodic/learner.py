@@ -1,4 +1,4 @@
-"""What every update on whole episodes has around it: one compiled graph, target networks, schedules and saved state."""
+"""The base of the learners from whole episodes: one compiled graph, target networks, schedules and saved state."""
 
 from collections.abc import Hashable, Mapping
 from functools import partial
@@ -77,12 +77,9 @@ class EpisodicLearner(LearnerState):
         return None
 
     def make_optimiser(self, networks: Mapping[str, Weights], regularised: bool = True) -> Optimiser:
-        """One of the chosen kind, whose state is saved. Unless it is `regularised`, it neither clips nor decays."""
-        td = self._td
-        kind = Adam if td.optimiser == "adam" else RMSprop
-        regularisers = (td.max_grad_norm, td.weight_decay) if regularised else ()
-        optimiser = self._setup.shared(("optimiser", *networks), lambda: kind(networks, *regularisers))
-        self.track(td.optimiser, optimiser.variables)
+        """A `td_optimiser` whose state is saved."""
+        optimiser = td_optimiser(self._setup, self._td, networks, regularised)
+        self.track(self._td.optimiser, optimiser.variables)
         return optimiser
 
     def add_auxiliary_loss(self, loss: tf.Tensor, batch: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -143,6 +140,13 @@ class EpisodicLearner(LearnerState):
                 own_seed = tf.random.fold_in(seed, k)
                 batch[name] = tf.random.stateless_uniform([*dims(batch["first"]), *shape], own_seed, 1e-6, 1 - 1e-6)
         return batch
+
+
+def td_optimiser(setup: Setup, td: TDConfig, networks: Mapping[str, Weights], regularised: bool = True) -> Optimiser:
+    """The optimiser that `td` names, shared by all maps. Unless it is `regularised`, it neither clips nor decays."""
+    kind = Adam if td.optimiser == "adam" else RMSprop
+    regularisers = (td.max_grad_norm, td.weight_decay) if regularised else ()
+    return setup.shared(("optimiser", *networks), lambda: kind(networks, *regularisers))
 
 
 def td_metrics(q: tf.Tensor, error: tf.Tensor, moves: tf.Tensor) -> Tensors:

@@ -12,10 +12,9 @@ import tensorflow as tf
 from mappo_tf.algorithms.actor import network_inputs, one_step, split_memory
 from mappo_tf.algorithms.base import Clock, check_finite
 from mappo_tf.algorithms.common.losses import masked_mean
-from mappo_tf.algorithms.common.optimiser import Adam, RMSprop
 from mappo_tf.algorithms.common.state import LearnerState
 from mappo_tf.algorithms.episodic.episodes import Outcomes, taken, td_targets
-from mappo_tf.algorithms.episodic.learner import td_metrics
+from mappo_tf.algorithms.episodic.learner import td_metrics, td_optimiser
 from mappo_tf.algorithms.episodic.settings import TDConfig
 from mappo_tf.algorithms.minibatches import Batch, MinibatchDriver
 from mappo_tf.algorithms.pqn.settings import PQNConfig
@@ -40,7 +39,7 @@ class Sequences(NamedTuple):
 class PQNLearner(LearnerState):
     """Fits the sum of the agents' Q-values to Q(λ) returns, which come from the same forward pass.
 
-    Traces are not cut where an agent explored. A dead agent's value of its no-op stays in the sum.
+    Eligibility traces are not cut where an agent explored. A dead agent's value of its no-op stays in the sum.
     """
 
     def __init__(
@@ -51,8 +50,7 @@ class PQNLearner(LearnerState):
         self._config = config
         self._td = td
         self._setup = setup
-        kind = Adam if td.optimiser == "adam" else RMSprop
-        self.optimiser = kind({"team": parameters.under()}, td.max_grad_norm, td.weight_decay)
+        self.optimiser = td_optimiser(setup, td, {"team": parameters.under()})
         self.track(td.optimiser, self.optimiser.variables)
         self.driver = self.make_driver(self.train_step)
         self._compiled_best = tf.function(self._best_after_a_step, jit_compile=self.driver.xla, autograph=False)
@@ -94,7 +92,7 @@ class PQNLearner(LearnerState):
         return loss, {"td_loss": loss, **td_metrics(q, error, moves)}
 
     def to_sequences(self, rollout: Rollout) -> Sequences:
-        """A step that was aborted is no move. The one before it bootstraps, as the last of the rollout does."""
+        """An aborted step is left out of the loss. The one before it bootstraps, as the rollout's last step does."""
         inputs = network_inputs(rollout.observation, rollout.first) | {"action": _with_last_row(rollout.action)}
         inputs |= {name: _with_last_row(rollout.extras[name], 0.5) for name in self.network.noise_shapes}
         previous_actions, memory = split_memory(self.network, rollout.memory)
@@ -136,7 +134,7 @@ class PQNLearner(LearnerState):
         return self._team_value(q_values, [greedy(group, q, inputs) for group, q in zip(groups, q_values, strict=True)])
 
     def _team_value(self, q_values: ByPolicy, samples: ByPolicy) -> tf.Tensor:
-        """`[T, B, 1]`."""
+        """`[T, B, 1]`: the sum of the agents' values of these actions."""
         chosen = [
             tf.reduce_sum(q * group.actions.features(sample), axis=[2, 3])
             for group, q, sample in zip(self.network.groups, q_values, samples, strict=True)

@@ -6,11 +6,10 @@ from typing import cast
 import tensorflow as tf
 
 from mappo_tf.algorithms.base import Algorithm, Buffer, Clock, Learner, undeferred
-from mappo_tf.algorithms.common.losses import mean_of_each
+from mappo_tf.algorithms.common.maps import LearnerOverMaps, mean_over_maps
 from mappo_tf.algorithms.pqn.learner import PQNLearner, Sequences
 from mappo_tf.buffers.maps import MapRollouts
 from mappo_tf.buffers.rollout import RolloutBuffer
-from mappo_tf.core.state import State
 from mappo_tf.networks.agent import Tensors
 
 
@@ -18,17 +17,12 @@ def join(algorithms: Sequence[Algorithm], **sections: object) -> tuple[Buffer, L
     return RolloutBuffer(), PQNOverMaps([cast(PQNLearner, undeferred(x.learner)) for x in algorithms])
 
 
-class PQNOverMaps:
-    """Each map's learner makes its batch and its loss. They share their weights, and the first takes the steps."""
+class PQNOverMaps(LearnerOverMaps[PQNLearner]):
+    """Each map's learner makes its batch and its loss. The first map's learner takes the gradient steps."""
 
     def __init__(self, learners: Sequence[PQNLearner]) -> None:
-        self._learners = learners
-        self._first = learners[0]
+        super().__init__(learners)
         self.driver = self._first.make_driver(self.train_step)
-
-    @property
-    def updates(self) -> int:
-        return self._first.updates
 
     def update(self, rollouts: MapRollouts, clock: Clock) -> dict[str, float]:
         batches = list(map(PQNLearner.to_sequences, self._learners, rollouts.by_map.values()))
@@ -36,12 +30,5 @@ class PQNOverMaps:
 
     def train_step(self, batches: Sequence[Sequences], lr: float) -> Tensors:
         with tf.GradientTape() as tape:
-            losses, metrics = zip(*map(PQNLearner.loss, self._learners, batches), strict=True)
-            loss = tf.reduce_mean(losses)
-        return mean_of_each(metrics) | {"critic_grad_norm": self._first.optimiser.minimise(tape, loss, lr)}
-
-    def get_state(self) -> State:
-        return self._first.get_state()
-
-    def set_state(self, state: State) -> None:
-        self._first.set_state(state)
+            loss, metrics = mean_over_maps(list(map(PQNLearner.loss, self._learners, batches)))
+        return metrics | {"critic_grad_norm": self._first.optimiser.minimise(tape, loss, lr)}

@@ -1,14 +1,14 @@
-"""Q-learning on several maps, which take turns to give a gradient step its batch."""
+"""Q-learning on several maps: each gradient step is on a batch from one map, and the maps take turns."""
 
 from collections.abc import Sequence
 from typing import cast
 
 from mappo_tf.algorithms.base import Algorithm, Buffer, Clock, Learner, undeferred
+from mappo_tf.algorithms.common.maps import LearnerOverMaps
 from mappo_tf.algorithms.q.learner import QLearner
 from mappo_tf.buffers.maps import MapReplay
 from mappo_tf.buffers.replay import EpisodeReplayBuffer
 from mappo_tf.buffers.rollout import Arrays
-from mappo_tf.core.state import State
 
 
 def join(algorithms: Sequence[Algorithm], **sections: object) -> tuple[Buffer, Learner]:
@@ -16,27 +16,13 @@ def join(algorithms: Sequence[Algorithm], **sections: object) -> tuple[Buffer, L
     return replay, QOverMaps([cast(QLearner, undeferred(x.learner)) for x in algorithms])
 
 
-class QOverMaps:
-    """The maps' learners all have the same weights, target network and optimiser. The first saves these."""
+class QOverMaps(LearnerOverMaps[QLearner]):
+    """Hands each batch to the learner of its map. The maps share the target network too."""
 
-    def __init__(self, learners: Sequence[QLearner]) -> None:
-        self._learners = learners
-        self._first = learners[0]
-
-    @property
-    def updates(self) -> int:
-        return self._first.updates
-
-    def update(self, numbered: tuple[int, Arrays], clock: Clock) -> dict[str, float]:
-        k, batch = numbered
-        learner = self._learners[k]
-        learner.updates = self._first.updates
+    def update(self, indexed_batch: tuple[int, Arrays], clock: Clock) -> dict[str, float]:
+        index, batch = indexed_batch
+        learner = self._learners[index]
+        learner.updates = self._first.updates  # the target network's schedule follows the updates on all maps
         metrics = learner.update(batch, clock)
         self._first.updates = learner.updates
         return metrics
-
-    def get_state(self) -> State:
-        return self._first.get_state()
-
-    def set_state(self, state: State) -> None:
-        self._first.set_state(state)
