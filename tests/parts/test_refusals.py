@@ -108,6 +108,7 @@ MISTAKES = {
     "no metrics": (auxiliary_of(loss=lambda *_: 0.0), r"must return \(loss, metrics\)"),
     "no mean": (auxiliary_of(loss=lambda batch, _: (batch.reward, {})), "Reduce it with masked_mean"),
     "one bonus": (auxiliary_of(reward=lambda *_: (0.0, {})), r"Make it \[T, B, N\]"),
+    "logs a list": (auxiliary_of(loss=lambda *_: (0.0, {"mine": [1.0, 2.0]})), r"mine has the shape \(2,\)"),
     "logs a return": (auxiliary_of(loss=lambda *_: (0.0, {"return": 1.0})), "called return, which is taken"),
     "too early": (auxiliary_of(reward=lambda batch, _: (batch.advantage, {})), "reads batch.advantage.*next_obs"),
     "global noise": (auxiliary_of(loss=lambda *_: (tf.random.normal([]), {})), "Generator.from_seed"),

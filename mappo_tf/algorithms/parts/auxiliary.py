@@ -11,7 +11,7 @@ import tensorflow as tf
 from mappo_tf.algorithms.base import check_finite
 from mappo_tf.algorithms.common.optimiser import Weights
 from mappo_tf.algorithms.parts.python_state import python_state
-from mappo_tf.algorithms.parts.transitions import NetworkOutputs, Transitions, made_up
+from mappo_tf.algorithms.parts.transitions import NetworkOutputs, Transitions, example_arguments
 from mappo_tf.algorithms.parts.trial import check_graph, make_part, signature_of
 from mappo_tf.core.errors import RunError, UserError
 from mappo_tf.core.state import State, nest, unnest
@@ -25,7 +25,7 @@ MakeAuxiliary = Callable[[Parameters, str, EnvSpec, int], Any]
 Method = Callable[[Transitions, NetworkOutputs], tuple[tf.Tensor, Tensors]]
 
 _NAME = "auxiliary"
-"""That of their weights. Until their metrics are logged, it also tells these from the learner's."""
+"""The prefix of the auxiliaries' weights. Their metrics have it too, until `metrics_to_log` removes it."""
 
 _FINITE_BONUS = "bonus_is_finite"
 _MISSPELLINGS = {"losses": "loss", "rewards": "reward", "bonus": "reward"}
@@ -44,7 +44,7 @@ class Auxiliaries:
         width: int,
         on_rollouts: bool,
     ) -> None:
-        """A learner `on_rollouts` has advantages to show, and batches of one shape. One on episodes has neither."""
+        """A learner `on_rollouts` has advantages, and batches of one shape. A learner from episodes has neither."""
         self._groups = network.groups
         self._spec = network.groups[0].spec
         self._width = width
@@ -71,7 +71,7 @@ class Auxiliaries:
             self._step.assign(float(step))
 
     def outputs(self, hidden: Sequence[tf.Tensor], logits: Sequence[tf.Tensor], known: tf.Tensor) -> NetworkOutputs:
-        """From each policy's. `known` (`[T, B, N]` bool) marks the entries that a CPU's fast path computes too."""
+        """Merges the policies' outputs. Those outside `known` (`[T, B, N]` bool), which a CPU skips, are zeroed."""
         groups = self._groups
         width = self._spec.mask_size
         logits = [pad_to(x[..., : group.mask_size], width) for group, x in zip(groups, logits, strict=True)]
@@ -88,7 +88,7 @@ class Auxiliaries:
         return bonus, {**metrics, _FINITE_BONUS: tf.cast(tf.reduce_all(tf.math.is_finite(bonus)), tf.float32)}
 
     def get_state(self) -> State:
-        """What they keep outside their variables."""
+        """The state that the auxiliaries keep outside their variables."""
         state: State = {}
         for k, part in enumerate(self._parts):
             if hasattr(part, "get_state"):
@@ -117,7 +117,7 @@ class Auxiliaries:
         return Transitions(**{name: batch[name] for name in Transitions.__annotations__ if name not in absent})
 
     def _make(self, parameters: Parameters, name: str, make: MakeAuxiliary) -> Any:
-        example = made_up(self._spec, self._width)
+        example = example_arguments(self._spec, self._width)
         untried_state = {}
 
         def try_out(part: Any) -> None:
@@ -146,7 +146,7 @@ class Auxiliaries:
         return part
 
     def _check_keeps_nothing(self, part: Any, example: tuple[Tensors, NetworkOutputs], parameters: Parameters) -> None:
-        """Python code inside a `tf.numpy_function` does run at every call."""
+        """Refuse Python state that changes inside a `tf.numpy_function`, which tracing alone does not reveal."""
         before = python_state(part)
         variables = [(x, tf.identity(x)) for x in parameters.variables.values() if not x.trainable]
         for kind in _methods_of(part):
@@ -175,7 +175,7 @@ class Auxiliaries:
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], Mapping):
             raise UserError(f"The auxiliary's {kind} must return ({kind}, metrics). With none to log, give {{}}.")
         value, metrics = result
-        shape = tuple(tf.shape(value).numpy().tolist())
+        shape = _shape_of(value)
         if kind == "loss" and shape:
             raise UserError(
                 f"The auxiliary's loss has the shape {shape}. Reduce it with masked_mean(x, batch.actor_mask)."
@@ -183,8 +183,8 @@ class Auxiliaries:
         if kind == "reward" and shape != (3, 2, self._spec.n_agents):
             raise UserError(f"For 3 steps of 2 teams the auxiliary's reward has the shape {shape}. Make it [T, B, N].")
         for name, metric in metrics.items():
-            if tf.rank(metric) > 0:
-                raise UserError(f"The auxiliary's metric {name} has the shape {metric.shape}. Make it one number.")
+            if shape := _shape_of(metric):
+                raise UserError(f"The auxiliary's metric {name} has the shape {shape}. Make it one number.")
             taken = {*_RUN_METRICS, *_EPISODE_METRICS, *self._spec.statistics, *self._metric_names}
             if name in taken or name.startswith(("return/", "info/")):
                 raise _name_is_taken(name)
@@ -203,7 +203,10 @@ def metrics_to_log(metrics: Mapping[str, float]) -> dict[str, float]:
 
 
 def _methods_of(part: Any) -> dict[str, Method]:
-    """Those that the user's classes define. A Keras model has a `loss` of its own, and an attribute may be a layer."""
+    """The methods `loss` and `reward`, if the user's own classes define them.
+
+    `getattr` would also find the `loss` of a Keras model, or a layer that is stored under one of these names.
+    """
     classes = [cls for cls in reversed(type(part).__mro__) if not cls.__module__.startswith("keras.")]
     defined = {name: value for cls in classes for name, value in vars(cls).items()}
     return {kind: defined[kind].__get__(part, type(part)) for kind in ("loss", "reward") if kind in defined}
@@ -221,6 +224,11 @@ def _check_methods(part: Any) -> None:
         )
     if hasattr(part, "get_state") != hasattr(part, "set_state"):
         raise UserError(f"The auxiliary {name} has only one of get_state and set_state. Give it both.")
+
+
+def _shape_of(value: Any) -> tuple[int, ...]:
+    """`value` may be a tensor, an array, a list or a plain number."""
+    return tuple(tf.shape(value).numpy().tolist())
 
 
 def _name_is_taken(name: str) -> UserError:

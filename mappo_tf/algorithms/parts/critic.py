@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.parts.trial import check_graph, check_maker, make_part, same, signature_of
+from mappo_tf.algorithms.parts.trial import check_graph, check_maker, is_close, make_part, signature_of
 from mappo_tf.algorithms.setup import MakeCritic
 from mappo_tf.core.errors import UserError
 from mappo_tf.envs.base import EnvSpec
@@ -64,7 +64,7 @@ class OwnCritic:
         _check_dependence(spec, self._part)
 
     def run(self, inputs: Tensors, memory: Tensors, wanted: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """It computes all rows, in TensorFlow's own operations. Memory that is absent is zeros."""
+        """Ignores `wanted` and computes all rows, in TensorFlow's own operations. Memory that is absent is zeros."""
         state = memory.get(self.name)
         if state is None:
             state = tf.zeros([dims(inputs["first"])[1], *self.memory_shapes[self.name]])
@@ -130,13 +130,13 @@ def _check_dependence(spec: EnvSpec, part: TeamCritic) -> None:
     state = memory[1:]
     for t in range(2):
         value, state = part(step_of_second_team(t), state)
-        if not same(value, values[t : t + 1, 1:]):
+        if not is_close(value, values[t : t + 1, 1:]):
             raise UserError(
                 "The critic's values for one team, step by step, differ from those for a whole batch. Mix nothing "
                 "along the axes T and B, and carry the past in its memory."
             )
     fresh, _ = part(step_of_second_team(2), memory[1:])
-    if not same(fresh, values[2:, 1:]) or not same(fresh, part(step_of_second_team(2), state)[0]):
+    if not is_close(fresh, values[2:, 1:]) or not is_close(fresh, part(step_of_second_team(2), state)[0]):
         raise UserError(
             "The critic remembers the previous episode. Clear its memory wherever inputs.first is true, which may be "
             "at any of the T steps."

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
-from mappo_tf.algorithms.parts.trial import check_graph, check_maker, make_part, same
+from mappo_tf.algorithms.parts.trial import check_graph, check_maker, is_close, make_part
 from mappo_tf.algorithms.setup import MakeMixer, Mixer
 from mappo_tf.core.errors import UserError
 from mappo_tf.networks.layers import Layer
@@ -69,7 +69,7 @@ def _checked(
         [tf.TensorSpec([None, width]) for width in widths],
         parameters.variables.values(),
     )
-    if not same(on_rows(part, [0.2, 0.4, 0.6])[1], on_rows(part, [0.9, 0.4, 0.0])[1]):
+    if not is_close(on_rows(part, [0.2, 0.4, 0.6])[1], on_rows(part, [0.9, 0.4, 0.0])[1]):
         raise UserError(
             f"The {kind}'s result for one row depends on the other rows, which come from any agent, step and episode. "
             "Normalise, pool and attend within a row, never along axis 0."
@@ -78,11 +78,11 @@ def _checked(
 
 
 def _check_sees_latest_frame(encoder: Layer, inputs: int, frames: int) -> None:
-    """One that was written for a single observation reads only the first frame, which is the oldest."""
+    """An encoder that was written for a single observation reads only the first frame, which is the oldest."""
     is_latest = np.arange(inputs) >= inputs - inputs // frames
     rows = 0.2 + 0.6 * np.stack([np.zeros(inputs), is_latest, ~is_latest])
     result, with_other_latest, with_other_earlier = encoder(tf.constant(rows, tf.float32))
-    if same(with_other_latest, result) and not same(with_other_earlier, result):
+    if is_close(with_other_latest, result) and not is_close(with_other_earlier, result):
         raise UserError(
             f"The encoder ignores the latest of its {frames} frames, which come oldest first. "
             f"Reshape its input to [-1, {frames}, {inputs // frames}] and read them all, or leave inputs.frames out."

@@ -18,7 +18,7 @@ class Transitions(SimpleNamespace):
     state: tf.Tensor
     """[T, B, state_size] float32."""
     next_state: tf.Tensor
-    """As `next_obs`. Both are absent where agents take turns."""
+    """The state after the step, as for `next_obs`. It too is absent where agents take turns."""
     action: tf.Tensor
     """[T, B, N, *action_shape]."""
     action_mask: tf.Tensor
@@ -37,11 +37,11 @@ class Transitions(SimpleNamespace):
     advantage: tf.Tensor
     """[T, B, N] float32, standardised. Only PPO has it, and only for `loss`."""
     returns: tf.Tensor
-    """The same, but in units of the reward."""
+    """[T, B, N] float32, in units of the reward. It is present wherever `advantage` is."""
 
 
 class NetworkOutputs(NamedTuple):
-    """What the agents' network makes of the `Transitions`. Both are zeros for agents that are dead or not acting."""
+    """The agents' network's outputs on the `Transitions`. Both are zeros for agents that are dead or not acting."""
 
     hidden: tf.Tensor
     """[T, B, N, width] float32: the recurrent cell's output, before any messages."""
@@ -49,7 +49,7 @@ class NetworkOutputs(NamedTuple):
     """[T, B, N, mask_size] float32, unmasked. For a value learner these are Q-values, and for a `Box` action means."""
 
 
-def made_up(spec: EnvSpec, width: int) -> tuple[dict[str, tf.Tensor], NetworkOutputs]:
+def example_arguments(spec: EnvSpec, width: int) -> tuple[dict[str, tf.Tensor], NetworkOutputs]:
     """All fields of `Transitions` for 3 steps of 2 teams, and outputs to go with them."""
     agents = [3, 2, spec.n_agents]
     batch = {

@@ -1,4 +1,4 @@
-"""Making a user's part: taking in all its variables, and refusing what would go wrong in silence."""
+"""Making a user's part: registering all its variables, and refusing mistakes that would otherwise go unnoticed."""
 
 import gc
 import inspect
@@ -21,7 +21,7 @@ Part = TypeVar("Part")
 _PYTHON_OPS = ("PyFunc", "EagerPyFunc")
 _ASSIGNING_OPS = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "RngReadAndSkip")
 _RANDOM_OPS = ("Random", "Multinomial", "TruncatedNormal", "ParameterizedTruncatedNormal")
-"""The beginnings of their names. A random operation of these has a state that no checkpoint can hold."""
+"""These three hold prefixes of operations' names. The random ones have a state that no checkpoint can hold."""
 
 
 def check_maker(kind: str, make: Any, arguments: Sequence[str]) -> None:
@@ -44,7 +44,7 @@ def check_maker(kind: str, make: Any, arguments: Sequence[str]) -> None:
 def make_part(
     kind: str, make: Callable[[], Part], try_out: Callable[[Part], None], parameters: Parameters, name: str
 ) -> Part:
-    """Make a part and try it out, which is when Keras builds its layers. Every variable of either step is taken in.
+    """Make a part and try it out, which is when Keras builds its layers. All its variables join `parameters`.
 
     Those that did not come from `parameters` are numbered in the order of their creation, since the names that Keras
     gives them count all the layers of the process. Their initial values follow from the run's seed.
@@ -64,7 +64,7 @@ def make_part(
     tf.random.set_seed(seed)
     with parameters.owned_by(name), tf.variable_creator_scope(record), GlobalRandom().seeded(seed):
         part = make()
-        untried_values[:] = map(tf.identity, created)  # anew, as the part may have loaded pretrained values
+        untried_values[:] = map(tf.identity, created)  # read again, as the part may have loaded pretrained values
         try_out(part)
 
     known = set(map(id, parameters.variables.values()))
@@ -140,7 +140,7 @@ def signature_of(example: Any, varying_axes: int) -> Any:
     return tf.nest.map_structure(spec_of, example)
 
 
-def same(a: tf.Tensor, b: tf.Tensor) -> bool:
+def is_close(a: tf.Tensor, b: tf.Tensor) -> bool:
     """Whether two results of a trial agree, but for rounding."""
     return np.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True)
 
@@ -149,14 +149,14 @@ def _trace(call: Callable[[Any], Any], signature: Any) -> Any:
     return tf.function(call, autograph=False).get_concrete_function(signature)
 
 
-def _count(graph: Any, beginnings: tuple[str, ...]) -> int:
+def _count(graph: Any, prefixes: tuple[str, ...]) -> int:
     definition = graph.graph.as_graph_def()
     nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]
-    return sum(node.op.startswith(beginnings) for node in nodes)
+    return sum(node.op.startswith(prefixes) for node in nodes)
 
 
 def _assignments_in_training(call: Callable[[Any], Any], signature: Any) -> int:
-    """Keras hands `training=True` down from one layer to all that are called within it."""
+    """Counts assignments with `training=True`, which Keras hands down from a layer to all those called within it."""
     keras = sys.modules.get("keras")
     if keras is None:
         return 0
@@ -176,7 +176,7 @@ def _is_keras_layer(thing: Any) -> bool:
 
 
 def _keras_layers() -> list[Any]:
-    """All in the process. A part may keep its layers anywhere, and a `tf.Variable` does not know its layer."""
+    """All the Keras layers in the process. A part may keep them anywhere, and a variable does not know its layer."""
     if "keras" not in sys.modules:
         return []
     layer_class = sys.modules["keras"].Layer
@@ -197,7 +197,7 @@ def _made_elsewhere(kind: str) -> UserError:
 
 
 def _refuse_ignored_options(kind: str, layers: Sequence[Any]) -> None:
-    """These take effect only in Keras's own `fit`."""
+    """Regularisers, constraints and added losses take effect only in Keras's own `fit`."""
     for layer in layers:
         if layer.losses or any(weight.constraint for weight in layer.trainable_variables):
             raise UserError(
