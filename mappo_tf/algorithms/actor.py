@@ -28,7 +28,7 @@ class ActionSelector(Protocol):
     """Turns one policy's `[1, B, n, ...]` outputs into a sample. `inputs` are the whole team's."""
 
     outputs_are_q_values: bool
-    """If not, they are the parameters of the agent's `distribution`."""
+    """If false, the outputs are the parameters of the agent's `distribution`."""
 
     def draw(self, streams: Streams, clock: Clock) -> Arrays:
         """The `[B, ...]` arrays that `explore` finds among its inputs: `noise`, and any scheduled values."""
@@ -55,7 +55,7 @@ class NetworkActor:
         return {name: np.zeros((size, *shape), np.float32) for name, shape in self.network.memory_shapes.items()}
 
     def with_fixed_weights(self) -> Actor:
-        """An actor for as long as the weights stay as they are now."""
+        """A faster actor, if there is one, which is valid only until the weights change."""
         if not self._xla and isinstance(self._selector, ArraySelector) and (call := direct_call(self.network)):
             return DirectActor(self.network.agents[0], call, self._selector)
         return self
@@ -63,7 +63,7 @@ class NetworkActor:
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
     ) -> Decision:
-        """All draws but the action's own noise join the extras, so that a learner can replay the policy."""
+        """The extras include ε and the network's noise, from which a learner can recompute the policy that acted."""
         drawn = self._selector.draw(streams, clock)
         drawn |= {name: streams.uniform(*shape) for name, shape in self.network.noise_shapes.items()}
         decision = self._decide(self._explore, network_inputs(observation, first) | drawn, memory)
@@ -81,19 +81,19 @@ class NetworkActor:
         return self._decide(self._sample, inputs, memory)
 
     def preferences(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Arrays:
-        """What `exploit` chooses by: `[B, N, A]` `q_values` or `probabilities`. Continuous actions have NaN."""
-        return self._preferences(network_inputs(observation, first), self._own(memory))[0]
+        """The `[B, N, A]` `q_values` or `probabilities` that `exploit` maximises. Continuous actions have NaN."""
+        return self._preferences(network_inputs(observation, first), self._network_memory(memory))[0]
 
     def greedy_step(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors, Tensors]:
         extras, memory = self._act(self._selector.exploit, inputs, memory)
         return extras.pop("action"), memory, extras
 
     def _decide(self, step: Compiled, inputs: Arrays, memory: Arrays) -> Decision:
-        extras, memory = step(inputs, self._own(memory))
+        extras, memory = step(inputs, self._network_memory(memory))
         return Decision(extras.pop("action"), memory, extras)
 
-    def _own(self, memory: Arrays) -> Arrays:
-        """An actor that wraps this one may keep more."""
+    def _network_memory(self, memory: Arrays) -> Arrays:
+        """The network's own entries. An actor that wraps this one may have added others."""
         return {name: memory[name] for name in self.network.memory_shapes}
 
     def _outputs(

@@ -24,7 +24,7 @@ class Diverged(RunError):
 
 
 def check_finite(metrics: dict[str, float]) -> dict[str, float]:
-    """For the metrics of a built-in update, all of which are finite while it works."""
+    """Returns the metrics of a built-in update, or raises `Diverged` if any is NaN or infinite."""
     for name, value in metrics.items():
         if not math.isfinite(value):
             raise Diverged(f"{name} is {value}")
@@ -64,13 +64,14 @@ class Actor(Protocol):
         """Act as in training."""
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        """Act greedily, on what the agents themselves can see: neither state is read."""
+        """Act greedily, on what the agents themselves can see: neither `state` nor `agent_state` is read."""
 
 
 def with_fixed_weights(actor: T) -> T:
-    """For a stretch of steps in which the weights do not change, the built-in actor may have a faster form.
+    """A faster form of the actor, if it has one, for a stretch of steps in which the weights do not change.
 
-    The method is looked up on the class, so that a wrapper which forwards unknown attributes is not passed over.
+    The method is looked up on the actor's own class. One that is inherited, or forwarded by a wrapper, would return an
+    actor that bypasses the subclass or the wrapper.
     """
     method = vars(type(actor)).get("with_fixed_weights")
     return method(actor) if method else actor
@@ -97,7 +98,7 @@ class Buffer(Stateful, Protocol):
 
 
 class Learner(Stateful, Protocol):
-    """Updates the weights. Its state is all else that it needs: optimisers, target networks and counters."""
+    """Updates the weights. Its own state is its optimisers, target networks and counters."""
 
     @property
     def updates(self) -> int:

@@ -37,7 +37,7 @@ def direct_call(network: MultiAgentNetwork) -> Call | None:
 
 
 class DirectActor:
-    """Acts by the weights that the network has when this is made."""
+    """Acts with a copy of the network's weights, taken when this actor is made."""
 
     def __init__(self, agent: AgentNetwork, call: Call, selector: ArraySelector) -> None:
         self._agent = agent
@@ -66,7 +66,7 @@ class DirectActor:
         x = self._features(observation, first, memory).reshape(1, rows, -1)
         state = memory[agent.name]
         everywhere = np.ones((1, rows), bool)
-        flags = np.repeat(first, agents)[None], everywhere, everywhere
+        flags = np.repeat(first, agents)[None], everywhere, everywhere  # first, turns and wanted
         outputs, after, _ = self._call.forward(x, self._weights, state.reshape(rows, state.shape[-1]), *flags)
 
         action, extras = self._selector.select(outputs.reshape(teams, agents, options), observation, drawn)

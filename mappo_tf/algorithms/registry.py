@@ -41,7 +41,7 @@ class AlgorithmSpec:
     takes_turns: bool = True
     """Whether it can learn where agents move one at a time."""
     acts_centrally: bool = False
-    """Whether choosing an action needs the other agents' observations. Its results are then no decentralised ones."""
+    """Whether choosing an action needs the other agents' observations. If so, execution is not decentralised."""
     uses_state: bool = True
     """Whether it reads the global state. If not, a buffer of episodes does not store it."""
     has_only_an_actor: bool = False

@@ -41,7 +41,7 @@ class Setup:
     envs: int
     rollout: int
     lag: int
-    """The updates by which the weights that play a rollout may be behind."""
+    """By how many updates the weights that collect a rollout may lag behind the learner's."""
     xla: bool
     uses_state: bool
     """As in the algorithm's record."""
@@ -50,16 +50,16 @@ class Setup:
     critic: MakeCritic | None = None
     auxiliaries: Sequence[MakeAuxiliary] = ()
     common: dict[Hashable, Any] = field(default_factory=dict)
-    """A run with several maps calls its builder for each. Their setups have this in common: see `shared`."""
+    """A run with several maps calls its builder for each. Their setups all hold this dict: see `shared`."""
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something that is made once, for all the maps of a run."""
+        """The result of `make`, which is called once for each `key`, however many maps the run has."""
         if key not in self.common:
             self.common[key] = make()
         return self.common[key]
 
     def parameters(self, role: str = "online") -> Parameters:
-        """For a set of networks whose weights all the maps of a run share."""
+        """New `Parameters`, whose variables are shared with those of the same `role` on the other maps."""
         parameters = Parameters(self.seed, shared_with=self.common.get(role))
         self.common.setdefault(role, parameters)
         return parameters

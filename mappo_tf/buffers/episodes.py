@@ -27,7 +27,7 @@ class EpisodeAssembler:
         self._open: list[list[Arrays]] = [[] for _ in range(envs)]
 
     def add(self, rollout: Rollout) -> Iterator[EndedEpisode]:
-        """Yields the episodes that end in it, in that order."""
+        """Yields the episodes that end in the rollout, in the order of their ends."""
         steps = self._storage.steps(rollout)
         finals = self._storage.observation_rows(rollout.final)
         for b in np.flatnonzero(rollout.first[0]).tolist():  # a resumed run may have started its episodes anew
@@ -45,10 +45,10 @@ class EpisodeAssembler:
             self._open[b].append(_cut(steps, np.s_[begin[b] :, b]))
 
     def get_state(self) -> State:
-        return stored("open", self._open)
+        return episodes_as_state("open", self._open)
 
     def set_state(self, state: State) -> None:
-        self._open = restored("open", state)
+        self._open = episodes_from_state("open", state)
 
     def _break_off(self, b: int) -> Iterator[EndedEpisode]:
         """An episode that a crash ended is kept as if it had been truncated a step earlier."""
@@ -64,17 +64,17 @@ class EpisodeAssembler:
     def _close(self, b: int) -> Arrays:
         pieces = self._open[b]
         self._open[b] = []
-        return joined(pieces)
+        return concatenate_rows(pieces)
 
 
-def stored(name: str, episodes: Sequence[Sequence[Arrays]]) -> State:
+def episodes_as_state(name: str, episodes: Sequence[Sequence[Arrays]]) -> State:
     """Episodes, each in any number of pieces, as state."""
     pieces = [piece for episode in episodes for piece in episode]
     lengths = np.array([sum(len(piece["obs"]) for piece in episode) for episode in episodes], np.int64)
-    return {f"{name}_lengths": lengths, **nest(name, joined(pieces) if pieces else {})}
+    return {f"{name}_lengths": lengths, **nest(name, concatenate_rows(pieces) if pieces else {})}
 
 
-def restored(name: str, state: State) -> list[list[Arrays]]:
+def episodes_from_state(name: str, state: State) -> list[list[Arrays]]:
     rows, lengths = unnest(name, state), state[f"{name}_lengths"]
     return [
         [_cut(rows, np.s_[end - length : end])] if length else []
@@ -132,12 +132,12 @@ def in_own_lanes(first: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def _rounded_up(size: int) -> int:
-    """To one of 8, 12, 16, 24, 32, 48 and so on."""
+    """The next size among 8, 12, 16, 24, 32, 48 and so on."""
     power = max(1 << (int(size) - 1).bit_length(), 8)
     return power * 3 // 4 if 8 < size <= power * 3 // 4 else power
 
 
-def joined(pieces: Sequence[Arrays]) -> Arrays:
+def concatenate_rows(pieces: Sequence[Arrays]) -> Arrays:
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 

@@ -16,6 +16,7 @@ BY_MAP = ("win_rate", "return", "episode_length")
 
 
 def named_for(name: str, episode: Episode) -> Episode:
+    """The episode's `BY_MAP` statistics, with the name of its map appended to each key."""
     return {f"{statistic}/{name}": episode[statistic] for statistic in BY_MAP}
 
 
@@ -59,6 +60,7 @@ class MapRollouts:
 
     @property
     def _ends(self) -> np.ndarray:
+        """Each map's `episode_ends`, counted in the steps of all maps."""
         return np.concatenate([rollout.episode_ends for rollout in self.by_map.values()]) * len(self.by_map)
 
 
@@ -80,10 +82,10 @@ class MapReplay:
             replay.add(rollout)
 
     def batches(self) -> Iterator[tuple[int, Arrays]]:
-        """Each with the number of its map. The first comes when all maps have warmed up."""
-        earned = [replay.earned for replay in self._replays]
-        if min(earned) > 0:
-            for count in range(sum(replay.drawn for replay in self._replays), sum(earned)):
+        """Yields each batch with the index of its map. There are none until all maps have warmed up."""
+        due = [replay.batches_due for replay in self._replays]
+        if min(due) > 0:
+            for count in range(sum(replay.batches_drawn for replay in self._replays), sum(due)):
                 k = count % len(self._replays)
                 yield k, self._replays[k].draw()
 

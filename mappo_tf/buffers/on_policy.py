@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from mappo_tf.buffers.episodes import EpisodeAssembler, joined, pack, restored, stored
+from mappo_tf.buffers.episodes import EpisodeAssembler, concatenate_rows, episodes_as_state, episodes_from_state, pack
 from mappo_tf.buffers.rollout import Arrays, Rollout
 from mappo_tf.buffers.storage import StorageSpec
 from mappo_tf.core.state import State
@@ -27,12 +27,13 @@ class OnPolicyEpisodeBuffer:
             episodes = self._waiting[: self._batch]
             del self._waiting[: self._batch]
             ends = itertools.accumulate((len(rows["obs"]) for rows in episodes), initial=0)
-            positions, marks = pack([range(*span) for span in itertools.pairwise(ends)])
-            yield self._storage.decode({name: x[positions] for name, x in joined(episodes).items()}) | marks
+            positions, masks = pack([range(*span) for span in itertools.pairwise(ends)])
+            columns = concatenate_rows(episodes)
+            yield self._storage.decode({name: x[positions] for name, x in columns.items()}) | masks
 
     def get_state(self) -> State:
-        return self._assembler.get_state() | stored("waiting", [[rows] for rows in self._waiting])
+        return self._assembler.get_state() | episodes_as_state("waiting", [[rows] for rows in self._waiting])
 
     def set_state(self, state: State) -> None:
         self._assembler.set_state(state)
-        self._waiting = [rows for (rows,) in restored("waiting", state)]
+        self._waiting = [rows for (rows,) in episodes_from_state("waiting", state)]

@@ -69,7 +69,7 @@ class CompactObservations:
             "agent_state": _pixel_columns([spec.agent_state_space], spec.agent_state_size or 0),
         }
         self.fields = {name: CompactRows(mask) for name, mask in masks.items() if mask.any()}
-        """Those that have pixels."""
+        """The converter of each field that has pixels."""
 
     def compact(self, observation: Observation) -> Observation:
         return self._convert(observation, CompactRows.compact)

@@ -27,9 +27,10 @@ class EpisodeReplayBuffer:
         self._seed = seed
         self._ring = RingBuffer(storage.columns, config.capacity)
         self._starts: deque[int] = deque()
-        """The position of each episode that is still whole. It ends where the next begins."""
+        """The position in the ring of each episode that is held. It ends where the next begins."""
         self._assembler = EpisodeAssembler(storage, envs)
-        self._episodes = self.drawn = 0
+        self._episodes = 0
+        self.batches_drawn = 0
         self._has_warned = False
 
     def add(self, rollout: Rollout) -> None:
@@ -37,19 +38,19 @@ class EpisodeReplayBuffer:
             self._store(rows, counted=whole)
 
     def batches(self) -> Iterator[Arrays]:
-        while self.drawn < self.earned:
+        while self.batches_drawn < self.batches_due:
             yield self.draw()
 
     @property
-    def earned(self) -> int:
-        """The batches so far: `updates_per_episode` for each episode since the warm-up, in whatever environments."""
+    def batches_due(self) -> int:
+        """The total so far: `updates_per_episode` for each episode since the warm-up, over all environments."""
         since_warmup = self._episodes - self._settings.warmup + 1
         return math.floor(since_warmup * Fraction(str(self._settings.updates_per_episode)))
 
     def draw(self) -> Arrays:
-        random = generator(self._seed, "replay", self.drawn)
+        random = generator(self._seed, "replay", self.batches_drawn)
         held = len(self._starts)
-        self.drawn += 1
+        self.batches_drawn += 1
         return self.episodes(random.choice(held, min(self._settings.batch, held), replace=False).tolist())
 
     def episodes(self, which: list[int]) -> Arrays:
@@ -57,8 +58,8 @@ class EpisodeReplayBuffer:
         starts = self._starts
         held = len(starts)
         spans = [range(starts[k], starts[k + 1] if k + 1 < held else self._ring.written) for k in which]
-        positions, marks = pack(spans)
-        return self._storage.decode(self._ring.read(positions)) | marks
+        positions, masks = pack(spans)
+        return self._storage.decode(self._ring.read(positions)) | masks
 
     def metrics(self) -> dict[str, float]:
         held = len(self._starts)
@@ -68,7 +69,7 @@ class EpisodeReplayBuffer:
     def get_state(self) -> State:
         return {
             "episodes": self._episodes,
-            "batches": self.drawn,
+            "batches": self.batches_drawn,
             "starts": np.array(self._starts, np.int64),
             **self._assembler.get_state(),
             **nest("ring", self._ring.get_state()),
@@ -77,7 +78,7 @@ class EpisodeReplayBuffer:
     def set_state(self, state: State) -> None:
         self._ring.set_state(unnest("ring", state))
         self._episodes = state["episodes"]
-        self.drawn = state["batches"]
+        self.batches_drawn = state["batches"]
         self._starts = deque(state["starts"].tolist())
         self._assembler.set_state(state)
 
@@ -98,9 +99,9 @@ class EpisodeReplayBuffer:
         if self._starts[0] < oldest_row:
             while self._starts[0] < oldest_row:
                 self._starts.popleft()
-            self._warn_if_cramped()
+            self._warn_if_too_small()
 
-    def _warn_if_cramped(self) -> None:
+    def _warn_if_too_small(self) -> None:
         """Called when episodes have been overwritten. It warns once."""
         settings = self._settings
         held = len(self._starts)

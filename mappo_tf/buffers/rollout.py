@@ -116,6 +116,7 @@ class RolloutBuffer:
     """Hands each rollout over once. It is empty again whenever the loop saves, and so has no state."""
 
     takes_compact_rows = True
+    """Pictures stay uint8 if both the buffer and the learner have this. Otherwise rollouts are expanded to float32."""
 
     def __init__(self) -> None:
         self._waiting: list[Any] = []

@@ -16,7 +16,7 @@ from mappo_tf.envs import spaces
 from mappo_tf.envs.base import EnvSpec, Observation
 
 OUTCOME = ("action", "reward", "terminated", "truncated", "team_terminated")
-"""The columns that follow from acting. The others are known before."""
+"""The columns that follow from acting. The others are known before the agents act."""
 
 
 class StorageSpec:
@@ -31,9 +31,9 @@ class StorageSpec:
         with_pictures: bool = True,
         extras: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
-        """`extras` are the shapes of those of the actor's float extras that are stored too.
+        """`extras` has the shape of each of the actor's float extras that is to be stored too.
 
-        `with_pictures`, a field that has uint8 pictures is stored as compact rows.
+        If `with_pictures` is true, a field that has uint8 pictures is stored as compact rows.
         """
         self._spec = spec
         fields = CompactObservations(spec).fields if with_pictures else {}

@@ -26,11 +26,11 @@ class TurnBuffer(RolloutBuffer):
         self._open: Arrays = {}
 
     def add(self, rollout: Rollout) -> None:
-        moves = self._open or {
+        moves = self._open or {  # before the first rollout, no move is open
             **self._open_moves(rollout),
             "observation/acting": np.zeros_like(rollout.reward[0], bool),
         }
-        rollout = self._preceded(rollout, moves)
+        rollout = self._with_open_moves(rollout, moves)
         self._open = self._open_moves(rollout)
         super().add(rollout)
 
@@ -68,30 +68,30 @@ class TurnBuffer(RolloutBuffer):
             "reward": (rollout.reward * since).sum(axis=0),
         }
 
-    def _preceded(self, rollout: Rollout, moves: Arrays) -> Rollout:
+    def _with_open_moves(self, rollout: Rollout, moves: Arrays) -> Rollout:
         """The rollout with one more chunk in front, whose last step holds the open `moves`."""
 
-        def chunk(row: np.ndarray, rest: np.ndarray, quiet: bool = False) -> np.ndarray:
-            """A chunk that ends in `row`, and then `rest`. The chunk is filled with `row`, or zeros if `quiet`."""
-            filler = np.zeros_like(row) if quiet else row
+        def prepend(row: np.ndarray, rest: np.ndarray, zero_padded: bool = False) -> np.ndarray:
+            """A chunk that ends in `row`, and then `rest`. The chunk is padded with zeros or with copies of `row`."""
+            filler = np.zeros_like(row) if zero_padded else row
             return np.stack([*[filler] * (self._length - 1), row, *rest])
 
-        def each(prefix: str, arrays: Arrays) -> Arrays:
-            return {name: chunk(moves[f"{prefix}/{name}"], array) for name, array in arrays.items()}
+        def prepend_each(prefix: str, arrays: Arrays) -> Arrays:
+            return {name: prepend(moves[f"{prefix}/{name}"], array) for name, array in arrays.items()}
 
         still_open = moves["observation/acting"] & ~rollout.first[0, :, None]  # a resumed run may have begun anew
-        seen = each("observation", rollout.observation.as_dict())
-        flags = ("first", "terminated", "truncated", "aborted", "agent_terminated", "agent_truncated")
-        unset: State = {}
-        for name in flags:
+        seen = prepend_each("observation", rollout.observation.as_dict())
+        seen["acting"] = prepend(still_open, rollout.observation.acting, zero_padded=True)
+        flags: State = {}
+        for name in ("first", "terminated", "truncated", "aborted", "agent_terminated", "agent_truncated"):
             flag = getattr(rollout, name)
-            unset[name] = np.concatenate([np.zeros((self._length, *flag.shape[1:]), bool), flag])
+            flags[name] = np.concatenate([np.zeros((self._length, *flag.shape[1:]), bool), flag])
         return dataclasses.replace(
             rollout,
-            observation=Observation(**{**seen, "acting": chunk(still_open, rollout.observation.acting, quiet=True)}),
-            memory=each("memory", rollout.memory),
-            extras=each("extras", rollout.extras),
-            action=chunk(moves["action"], rollout.action),
-            reward=chunk(moves["reward"], rollout.reward, quiet=True),
-            **unset,
+            observation=Observation(**seen),
+            memory=prepend_each("memory", rollout.memory),
+            extras=prepend_each("extras", rollout.extras),
+            action=prepend(moves["action"], rollout.action),
+            reward=prepend(moves["reward"], rollout.reward, zero_padded=True),
+            **flags,
         )

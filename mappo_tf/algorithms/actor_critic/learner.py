@@ -43,7 +43,7 @@ class Replayed(NamedTuple):
     mask: tf.Tensor
     """`[T, B, n]` bool: where a living agent chose an action."""
     value_of_deviation: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
-    """That method of the critic, for this batch: it takes only `where` and `features`."""
+    """`CentralQCritic.value_of_deviation` for this batch. It takes only `where` and `features`."""
 
 
 class ActorCriticLearner(EpisodicLearner):
@@ -115,7 +115,7 @@ class ActorCriticLearner(EpisodicLearner):
 
     def policies(self, actor: MultiAgentNetwork, batch: Tensors) -> list[Distribution]:
         """Each policy's distribution at every row of the episodes."""
-        if not self._setup.spec.turn_based:  # an agent that was just truncated still speaks at its final observation
+        if not self._setup.spec.turn_based:  # a truncated agent still sends a message at its final observation
             batch = {**batch, "acting": episodes.choosing(batch, turn_based=False, as_team=False)}
         outputs = episodes.network_outputs(actor, batch, self._xla)
         return [agent.distribution(x, batch) for agent, x in zip(actor.agents, outputs, strict=True)]
@@ -127,24 +127,25 @@ class ActorCriticLearner(EpisodicLearner):
         turn_based = self._setup.spec.turn_based
         choosing = episodes.choosing(batch, turn_based, as_team=turn_based)
         noises = [group.select(noise, group.mask_size) for group in self._groups]
-        samples = [self._target_sample(policy, own) for policy, own in zip(policies, noises, strict=True)]
+        samples = [self._target_sample(policy, own_noise) for policy, own_noise in zip(policies, noises, strict=True)]
         next_action = self.joint_action(samples, choosing)
 
         targets = []
-        for group, critic, policy, own in zip(self._groups, self.target.critics, policies, noises, strict=True):
+        for k, (group, critic) in enumerate(zip(self._groups, self.target.critics, strict=True)):
             _, states = critic.unroll(batch, taken)
             value = tf.reduce_min(critic.step(batch["state"], next_action, states), axis=-1)
-            outcomes = self._with_bonus(self._outcomes(group, batch), group, policy, own, choosing & batch["alive"])
+            outcomes = self._outcomes(group, batch)
+            outcomes = self._with_entropy_bonus(outcomes, group, policies[k], noises[k], choosing & batch["alive"])
             targets.append(episodes.td_targets(outcomes, value, self._td.gamma, self._td.td_lambda))
         return targets
 
     def actor_losses(self, replayed: Replayed, batch: Tensors) -> Metrics:
-        """Each living agent tries an action of its own beside those that its teammates took."""
+        """Each living agent's action is drawn anew from its policy, and its teammates' stay as they were replayed."""
         values = self._values_of_tried(replayed, replayed.policy.rsample(replayed.noise))
         return {"actor_loss": self._actor_loss(values[:, 0], replayed)}
 
     def joint_action(self, samples: Sequence[tf.Tensor], choosing: tf.Tensor) -> tf.Tensor:
-        """What a critic is shown of every policy's samples."""
+        """`[T, B, N, A]`: every policy's samples as the features that a critic reads."""
         features = [
             pad_to(group.actions.features(sample), self._setup.spec.mask_size)
             for group, sample in zip(self._groups, samples, strict=True)
@@ -158,13 +159,13 @@ class ActorCriticLearner(EpisodicLearner):
 
     def _values_of_tried(self, replayed: Replayed, tried: tf.Tensor) -> tf.Tensor:
         """`[rows, estimates]`: the value of each decision's `tried` features. Any other rows are zeros."""
-        where, counts = self._indices(replayed.mask)
-        return tf.where(counts[:, None], replayed.value_of_deviation(where, tf.gather_nd(tried, where)), 0.0)
+        where, is_used = self._indices(replayed.mask)
+        return tf.where(is_used[:, None], replayed.value_of_deviation(where, tf.gather_nd(tried, where)), 0.0)
 
     def _indices(self, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The `[rows, axes]` indices at which to run a critic, and whether `mask` is true at each.
 
-        They are only those where it is, unless XLA needs their number to follow from the shape.
+        These are only the indices where it is true, except under XLA, which needs a fixed number and so takes all.
         """
         if self._xla:
             grid = tf.meshgrid(*map(tf.range, dims(mask)), indexing="ij")
@@ -174,7 +175,7 @@ class ActorCriticLearner(EpisodicLearner):
         return where, tf.gather_nd(mask, where)
 
     def _actor_loss(self, values: tf.Tensor, replayed: Replayed) -> tf.Tensor:
-        """Minus the sum of `values` for each decision, plus the penalty on the actor's outputs."""
+        """Minus the sum of `values` divided by the number of decisions, plus the penalty on the actor's outputs."""
         decisions = tf.maximum(tf.reduce_sum(tf.cast(replayed.mask, tf.float32)), 1)
         loss = -tf.reduce_sum(values) / decisions
         penalty = masked_mean(tf.reduce_mean(tf.square(replayed.policy.outputs), axis=-1), replayed.mask)
@@ -197,10 +198,10 @@ class ActorCriticLearner(EpisodicLearner):
             return policy.sample(noise, self._smoothing.target, self._smoothing.target_clip)
         return policy.sample(noise)
 
-    def _with_bonus(
+    def _with_entropy_bonus(
         self, outcomes: episodes.Outcomes, group: AgentGroup, policy: Distribution, noise: tf.Tensor, mask: tf.Tensor
     ) -> episodes.Outcomes:
-        """Add whatever is paid beside the environment's reward. `mask` marks the team's living agents that choose."""
+        """For MASAC to add its entropy bonus to the reward. `mask` marks the team's living agents that choose."""
         return outcomes
 
     def _outcomes(self, group: AgentGroup, batch: Tensors) -> episodes.Outcomes:

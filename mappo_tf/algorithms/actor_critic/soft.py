@@ -17,7 +17,7 @@ from mappo_tf.networks.agent import AgentGroup, Tensors
 from mappo_tf.networks.distributions import Categorical, Distribution, SquashedGaussian
 
 MOST_EXACT_OPTIONS = 100
-"""In the whole team, unless `sac.exact` says otherwise. Summing over them costs a pass of the critic for each."""
+"""The default of `sac.exact` is true if the team has at most this many options. Each costs a pass of the critic."""
 
 
 class SoftActorCriticLearner(ActorCriticLearner):
@@ -71,7 +71,7 @@ class SoftActorCriticLearner(ActorCriticLearner):
         """π(a) Q(a) for each legal option of each decision. The other parts of the action stay as in `tried`."""
         group = replayed.group
         assert isinstance(group.actions, DiscreteActions)
-        index, counts = self._indices(replayed.mask[..., None] & group.action_mask(batch))
+        index, is_used = self._indices(replayed.mask[..., None] & group.action_mask(batch))
         where, option = index[:, :3], index[:, 3]
         part_of = group.actions.part_of
         in_other_parts = tf.gather((part_of[:, None] != part_of).astype(np.float32), option)
@@ -79,7 +79,7 @@ class SoftActorCriticLearner(ActorCriticLearner):
         # The value is the mean over the parts, and yet each part gets the whole gradient.
         weight = tf.gather_nd(policy.probabilities(), index)
         weight -= tf.stop_gradient(weight) * (1 - 1 / group.actions.parts)
-        return tf.where(counts, weight * tf.reduce_min(replayed.value_of_deviation(where, features), axis=-1), 0.0)
+        return tf.where(is_used, weight * tf.reduce_min(replayed.value_of_deviation(where, features), axis=-1), 0.0)
 
     def _apply_gradients(self, tape: tf.GradientTape, losses: Metrics, lr_scale: tf.Tensor) -> Metrics:
         if "alpha_loss" in losses:
@@ -90,10 +90,10 @@ class SoftActorCriticLearner(ActorCriticLearner):
     def _target_sample(self, policy: Distribution, noise: tf.Tensor) -> tf.Tensor:
         return policy.sample(noise)
 
-    def _with_bonus(
+    def _with_entropy_bonus(
         self, outcomes: episodes.Outcomes, group: AgentGroup, policy: Distribution, noise: tf.Tensor, mask: tf.Tensor
     ) -> episodes.Outcomes:
-        """The mean entropy of the next step is paid as a reward, so that TD(λ) takes in that of every later step."""
+        """The mean entropy of the next step is paid as a reward, so that TD(λ) includes that of every later step."""
         weights = tf.cast(group.select(mask), tf.float32)
         total = tf.reduce_sum(weights * _neg_log_prob(group, policy, noise), axis=2, keepdims=True)
         entropy = total / tf.maximum(tf.reduce_sum(weights, axis=2, keepdims=True), 1)
@@ -102,7 +102,7 @@ class SoftActorCriticLearner(ActorCriticLearner):
 
 
 def target_entropy(group: AgentGroup, batch: Tensors, config: SACConfig) -> tf.Tensor:
-    """Of discrete options only the legal ones count, or the target could be out of reach."""
+    """For discrete actions only the legal options count. Otherwise the target could be out of reach."""
     if not isinstance(group.actions, DiscreteActions):
         return tf.constant(config.continuous_entropy * group.mask_size)
     options = group.actions.totals(tf.cast(group.action_mask(batch), tf.float32))

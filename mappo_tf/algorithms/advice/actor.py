@@ -19,7 +19,7 @@ AdviceRule = Callable[[rules.Request, np.ndarray, Clock], rules.Advice]
 """Answers a request, given `[R, N]` uniform noise."""
 
 RECENT = "advice.recent"
-"""The entry of the memory with the keys of each agent's latest observations. It asks only about other ones."""
+"""The entry of the memory with the hashes of each agent's latest observations. It does not ask about these."""
 RECENT_LENGTH = 128
 LEFT = "advice.left"
 """The entry of the memory with what remains of an environment's share of the budgets in this rollout."""
@@ -28,35 +28,35 @@ LEFT = "advice.left"
 class AdvisedActor:
     """Q-learners that ask each other for advice in training.
 
-    Advice narrows a student's action mask to the one advised action. The `learners` then act as they always do, on the
-    same random draws.
+    Advice narrows a student's action mask to the one advised action. The wrapped `actor` then acts as it always does,
+    on the same random draws.
     """
 
     def __init__(
-        self, learners: NetworkActor, state: AdviceState, rule: AdviceRule, config: AdviceConfig, setup: Setup
+        self, actor: NetworkActor, state: AdviceState, rule: AdviceRule, config: AdviceConfig, setup: Setup
     ) -> None:
-        self._learners = learners
+        self._actor = actor
         self._state = state
         self._rule = rule
         self._config = config
         self._n_agents = setup.spec.n_agents
         self._envs = setup.envs
         self._rollout_steps = setup.envs * setup.rollout
-        self._policies = {group.policy: group.agents for group in learners.network.groups}
-        self.sample = learners.sample
-        self.preferences = learners.preferences
-        self.greedy_step = learners.greedy_step
-        self.greedy_memory_shapes = learners.greedy_memory_shapes
+        self._policies = {group.policy: group.agents for group in actor.network.groups}
+        self.sample = actor.sample
+        self.preferences = actor.preferences
+        self.greedy_step = actor.greedy_step
+        self.greedy_memory_shapes = actor.greedy_memory_shapes
 
     def initial_memory(self, size: int) -> Arrays:
         return {
-            **self._learners.initial_memory(size),
+            **self._actor.initial_memory(size),
             RECENT: np.zeros((size, self._n_agents, RECENT_LENGTH), np.uint64),
             LEFT: np.zeros((size, self._n_agents, len(BUDGETS)), np.int64),
         }
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
-        return self._learners.exploit(observation, first, memory)
+        return self._actor.exploit(observation, first, memory)
 
     def explore(
         self, observation: Observation, first: np.ndarray, memory: Arrays, streams: Streams, clock: Clock
@@ -74,7 +74,7 @@ class AdvisedActor:
             is_new = ~(recent == keys[..., None]).any(axis=2)
             action_mask, given = self._take_advice(observation, first, memory, keys, is_new, left, streams, clock)
         advised = observation._replace(action_mask=action_mask)
-        action, memory, extras = self._learners.explore(advised, first, memory, streams, clock)
+        action, memory, extras = self._actor.explore(advised, first, memory, streams, clock)
 
         moved = observation.acting & observation.alive
         recent = np.where(moved[..., None], np.concatenate([recent[..., 1:], keys[..., None]], axis=2), recent)
@@ -95,7 +95,7 @@ class AdvisedActor:
 
         answers = []
         for start in range(0, len(b), size):
-            rows = np.arange(start, start + size) % len(b)  # filled up to one size, so that nothing is traced again
+            rows = np.arange(start, start + size) % len(b)  # padded to one size, so that nothing is traced again
             student = b[rows, None], i[rows, None].repeat(n_agents, axis=1)
             as_student = observation._replace(**{name: getattr(observation, name)[student] for name in LOCAL_FIELDS})
             student_memory = {
@@ -103,7 +103,7 @@ class AdvisedActor:
                 for kind, array in team_memory.items()
                 for policy, agents in self._policies.items()
             }
-            answers.append(self._learners.exploit(as_student, first[b[rows]], student_memory).extras["scores"])
+            answers.append(self._actor.exploit(as_student, first[b[rows]], student_memory).extras["scores"])
         q = np.nan_to_num(np.concatenate(answers)[: len(b)]).astype(np.float64)  # the learner reports divergence
         return np.where(observation.action_mask[b, i, None], q, -np.inf)
 
@@ -142,6 +142,10 @@ class AdvisedActor:
         return action_mask, given
 
     def _budget_shares(self, streams: Streams, clock: Clock) -> np.ndarray:
-        """`[B, N, budgets]`. Environments cannot see what the others spend, so each rollout deals out what is left."""
+        """`[B, N, budgets]`: each environment's share of the remaining budgets for this rollout.
+
+        Environments cannot see what the others spend, so the budgets are divided in advance. The remainder of the
+        division goes to different environments in each rollout.
+        """
         place = (np.array(streams.indices) + clock.steps // self._rollout_steps) % self._envs
         return (self._state.left + place[:, None, None]) // self._envs

@@ -28,7 +28,7 @@ class Advice(NamedTuple):
     """What the students make of their teachers' answers."""
 
     probabilities: np.ndarray
-    """[R, K]: those of the student's action, if any advice counted."""
+    """[R, K]: the distribution of the student's action, if any advice counted."""
     counted: np.ndarray
     """[R, N] bool: whose advice counted."""
 
@@ -42,12 +42,13 @@ def give_probability(visits: np.ndarray, q_range: np.ndarray, scale: float) -> n
 
 
 def adhoctd(request: Request, scale: float, uniform: np.ndarray) -> Advice:
-    """Da Silva et al. (2017): those who are sure enough name their best action, and the most votes win."""
+    """Da Silva et al. (2017): teachers that are confident enough name their best action, and the most votes win."""
     q = request.q
     q_range = q.max(axis=-1) - np.where(np.isfinite(q), q, np.inf).min(axis=-1)
     answers = request.may_answer & (uniform < give_probability(request.visits, q_range, scale))
     votes = (answers[..., None] & _one_hot(q.argmax(axis=-1), q)).sum(axis=1)
-    return Advice(_normalised((votes == votes.max(axis=-1, keepdims=True)) * 1.0), answers)
+    has_most_votes = votes == votes.max(axis=-1, keepdims=True)
+    return Advice(_normalised(has_most_votes.astype(float)), answers)
 
 
 def cons(request: Request, config: ConsConfig, negative: float) -> Advice:
@@ -82,11 +83,11 @@ def cons_shift(request: Request, rate: float, negative: float) -> tuple[np.ndarr
 
 def cons_probabilities(policy: np.ndarray, legal: np.ndarray) -> np.ndarray:
     """With probability Γ the best action, else a draw from π without its max(1, ⌈Γ (K − 1)⌉) least likely ones."""
-    sure = confidence(policy, legal)[:, None]
+    certainty = confidence(policy, legal)[:, None]
     count = legal.sum(axis=-1, keepdims=True)
     rank = np.where(legal, -policy, np.inf).argsort(axis=-1, kind="stable").argsort(axis=-1)
-    kept = rank < count - np.maximum(np.ceil(sure * (count - 1)), 1)
-    return sure * (rank == 0) + (1 - sure) * _normalised(policy * kept)
+    kept = rank < count - np.maximum(np.ceil(certainty * (count - 1)), 1)
+    return certainty * (rank == 0) + (1 - certainty) * _normalised(policy * kept)
 
 
 def confidence(p: np.ndarray, legal: np.ndarray) -> np.ndarray:

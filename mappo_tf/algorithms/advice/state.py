@@ -30,13 +30,13 @@ class AdviceState:
 
     @property
     def left(self) -> np.ndarray:
-        """`[N, budgets]`."""
+        """`[N, budgets]`: what remains of each agent's budgets."""
         budgets = self._config.ask_budget, self._config.give_budget
         return np.maximum(budgets - np.stack([self.spent[name] for name in BUDGETS], axis=-1), 0)
 
     def keys_of(self, obs: np.ndarray) -> np.ndarray:
         """A 64-bit hash of each whole observation, rounded."""
-        cells = np.rint(obs.astype(np.float64) / self._config.resolution) + 0.0  # which turns −0 into 0
+        cells = np.rint(obs.astype(np.float64) / self._config.resolution) + 0.0  # adding 0 turns −0 into 0
         columns = scramble(INCREMENT * np.arange(1, obs.shape[-1] + 1, dtype=np.uint64))
         return scramble(scramble(cells.view(np.uint64)) + columns).sum(axis=-1, dtype=np.uint64)
 
@@ -60,7 +60,8 @@ class AdviceState:
         self._keys = np.insert(self._keys, places, new)
         self._visits = np.insert(self._visits, places, 0, axis=0)
         np.add.at(self._visits, (self._keys.searchsorted(keys), agents), 1)
-        if len(self._keys) > self._config.table:  # a tenth more goes, so that newcomers have time to gather visits
+        if len(self._keys) > self._config.table:
+            # The table is cut to nine tenths of its limit, so that new entries have time to gather visits.
             order = self._visits.sum(axis=1).argsort(kind="stable")
             kept = np.sort(order[-(self._config.table - self._config.table // 10) :])
             self._keys = self._keys[kept]

@@ -1,4 +1,4 @@
-"""Calling an acting step thousands of times."""
+"""Running an acting step as a graph, with little overhead for each call."""
 
 import contextlib
 from collections.abc import Callable

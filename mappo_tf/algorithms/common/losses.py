@@ -9,7 +9,7 @@ from mappo_tf.networks.layers import filled
 
 
 def masked_mean(x: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """The mean of `x` where `mask` (bool, of the same shape) is true, or 0 if it nowhere is. It spans all replicas."""
+    """The mean of `x` where `mask` (bool, of the same shape) is true, over all replicas. An empty mask gives 0."""
     x = tf.cast(x, tf.float32)
     if not x.shape.is_compatible_with(mask.shape):
         raise UserError(
@@ -63,7 +63,7 @@ def value_loss(
 
 
 def _sums_over_replicas(scalars: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Gradients flow to this replica's own terms alone."""
+    """Each scalar summed over the replicas. Gradients flow to this replica's own terms alone."""
     context = tf.distribute.get_replica_context()
     if context is None or context.num_replicas_in_sync == 1:
         return scalars

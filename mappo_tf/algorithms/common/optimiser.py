@@ -113,7 +113,7 @@ class Muon(Adam):
     SCALE = 0.2
     """The root mean square of a step, in learning rates. It is about that of Adam's."""
     LEAST_SIDE = 16
-    """A hidden layer is any matrix with this many rows and columns, but for a built-in head."""
+    """A hidden layer is any matrix with at least this many rows and columns, except a built-in head."""
 
     def _create_state(self, network: str, weights: Weights) -> None:
         super()._create_state(network, {name: x for name, x in weights.items() if not self._is_hidden(name, x)})

@@ -26,7 +26,7 @@ def gae(
     acting: [T+1, B, N] bool.
     terminated, truncated, aborted: [T, B, N] bool. If several are set, the first of these counts.
     Returns the advantages, and which moves have one: not those that were aborted or still await their next turn.
-    The move before such a one bootstraps from its value.
+    Where a move has none, the agent's previous move bootstraps from its value.
     """
     advantage = np.zeros_like(value)
     has_advantage = np.zeros(value.shape, bool)

@@ -21,7 +21,7 @@ class LearnerState:
         self._variables |= nest(prefix, variables)
 
     def track_state(self, prefix: str, part: Stateful) -> None:
-        """The same for the state of something else."""
+        """Have checkpoints store the state of `part`, under `learner/PREFIX`."""
         self._parts[prefix] = part
 
     def get_state(self) -> State:

@@ -1,4 +1,7 @@
-"""Few copies between the host and a GPU. Each takes microseconds however small it is, and a download makes us wait."""
+"""Packing several arrays into one copy between the host and a GPU.
+
+Each copy takes microseconds however small it is, and a download blocks until the device has finished.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 
 def upload(arrays: Sequence[np.ndarray]) -> tf.Tensor:
-    """The bytes of all, as one tensor."""
+    """The bytes of all the arrays, as one tensor."""
     return tf.constant(np.concatenate([np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays]))
 
 
@@ -21,7 +24,7 @@ def split(uploaded: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[tf.Tensor
 
 
 def join(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
-    """Inside a graph, the bytes of all as one tensor."""
+    """Inside a graph, the bytes of all the tensors, as one."""
     parts = [tf.cast(x, tf.uint8) if x.dtype == tf.bool else tf.bitcast(x, tf.uint8) for x in tensors]
     return tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
 
@@ -37,7 +40,7 @@ def download(joined: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[np.ndarr
 class DeviceArray(NDArrayOperatorsMixin):
     """A tensor that serves as a NumPy array, and is downloaded only if its values are read.
 
-    An actor's memory is handed from step to step as one. `np.stack` takes those of a rollout down in one copy.
+    An actor's memory is handed from step to step as one. `np.stack` downloads a whole rollout's in one copy.
     """
 
     def __init__(self, tensor: tf.Tensor) -> None:

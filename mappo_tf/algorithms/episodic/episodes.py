@@ -56,7 +56,7 @@ def without_padding(batch: Tensors) -> tf.Tensor:
 
 
 def in_episodes(batch: Tensors) -> tf.Tensor:
-    """The same for each agent: `[T, B, N]`."""
+    """`without_padding` for each agent: `[T, B, N]`."""
     return tf.broadcast_to(without_padding(batch)[..., None], tf.shape(batch["acting"]))
 
 
@@ -138,7 +138,7 @@ def td_targets(outcomes: Outcomes, value: tf.Tensor, gamma: float, td_lambda: fl
 
 
 def _sum_backwards(x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
-    """y[t] = x[t] + factor[t] y[t+1], in log₂ T rounds. Each doubles the number of later rows that y[t] takes in."""
+    """y[t] = x[t] + factor[t] y[t+1], in log₂ T rounds. Each doubles the number of later rows that y[t] sums."""
     length = tf.shape(x)[0]
 
     def double(reach: tf.Tensor, y: tf.Tensor, factor: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -151,7 +151,7 @@ def _sum_backwards(x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
 
 
 def following(x: tf.Tensor) -> tf.Tensor:
-    """Row t+1 at row t. The last row, which is never a step that was taken, stays."""
+    """Row t+1 at row t. The last row is repeated, which is harmless, as it is never `valid`."""
     return tf.concat([x[1:], x[-1:]], 0)
 
 

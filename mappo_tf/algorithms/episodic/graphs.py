@@ -1,6 +1,6 @@
 """Running an update as one graph, on batches of episodes that vary in length and number.
 
-Each of the two kinds is traced once, and its metrics come back from the device as one vector.
+With or without XLA the update is traced once, and its metrics come back from the device as one vector.
 """
 
 import functools
@@ -19,12 +19,12 @@ from mappo_tf.networks.layers import dims
 
 
 class StepValues(NamedTuple):
-    """What an update is told beside its batch."""
+    """The arguments of an update beside its batch."""
 
     lr_scale: tf.Tensor
     """The factor on all learning rates."""
     tau: tf.Tensor
-    """How far the target networks move first."""
+    """How far the target networks move towards the online ones before the gradient step."""
     seed: tf.Tensor
     """`[2]` int32, for stateless noise."""
 
@@ -75,22 +75,25 @@ class XLAUpdateGraph(UpdateGraph):
 
     _SEEDS = 2**24
     """All whole numbers below this are exact as floats too."""
+    _VALUE_COLUMNS = 4
+    """Of the `StepValues`, `lr_scale` and `tau` take one column each, and `seed` takes two."""
 
     def _compile(self, example: Arrays) -> tf.types.experimental.PolymorphicFunction:
         self._fields = {name: tf.TensorSpec(x.shape[2:], x.dtype) for name, x in example.items()}
         self._widths = [math.prod(field.shape) for field in self._fields.values()]
-        table = tf.TensorSpec([None, None, sum(self._widths) + 4])
+        table = tf.TensorSpec([None, None, sum(self._widths) + self._VALUE_COLUMNS])
         return tf.function(self._run_on_table, input_signature=[table], jit_compile=True, autograph=False)
 
     def _arguments(self, batch: Arrays, values: StepValues) -> tuple[object, ...]:
         rows = batch["valid"].size
         columns = [batch[name].reshape(rows, width) for name, width in zip(self._fields, self._widths, strict=True)]
-        columns.append(np.broadcast_to([values.lr_scale, values.tau, *values.seed % self._SEEDS], (rows, 4)))
+        numbers = [values.lr_scale, values.tau, *(values.seed % self._SEEDS)]
+        columns.append(np.broadcast_to(numbers, (rows, self._VALUE_COLUMNS)))
         table = np.concatenate(columns, axis=1, dtype=np.float32)[in_own_lanes(batch["first"], batch["valid"])]
         return (tf.constant(table),)
 
     def _run_on_table(self, table: tf.Tensor) -> tf.Tensor:
-        *columns, values = tf.split(table, [*self._widths, 4], axis=2)
+        *columns, values = tf.split(table, [*self._widths, self._VALUE_COLUMNS], axis=2)
         batch = {
             name: tf.cast(tf.reshape(x, [*dims(table)[:2], *field.shape]), field.dtype)
             for (name, field), x in zip(self._fields.items(), columns, strict=True)
@@ -100,7 +103,7 @@ class XLAUpdateGraph(UpdateGraph):
 
 
 def _without_copy(array: np.ndarray) -> tf.Tensor:
-    """A tensor that shares the array's memory if it can. Both cores would wait for a copy."""
+    """A tensor that shares the array's memory if it can, since the update would have to wait for a copy."""
     if array.size and array.flags.writeable and is_aligned(array):
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
     return tf.constant(array)

@@ -32,13 +32,13 @@ class HAPPOLearner(AdvantageLearner):
         self._compiled_ratio = tf.function(self._ratio, jit_compile=self.xla, autograph=False)
 
     def train(self, batch: Batch, hyperparameters: Hyperparameters) -> dict[str, float]:
-        *earlier, last = generator(self._setup.seed, "agent order", self.updates).permutation(len(self.actor.agents))
+        order = generator(self._setup.seed, "agent order", self.updates).permutation(len(self.actor.agents))
         factor = tf.ones_like(batch.advantage[..., :1])
         by_agent = []
-        for index in (*earlier, last):
+        for index in order:
             weighted = batch._replace(advantage=factor * batch.advantage)
             by_agent.append(self.actor_drivers[index].run(weighted, hyperparameters, self.minibatch_stream()))
-            if index != last:
+            if index != order[-1]:
                 factor *= self.ratio(int(index), batch)
 
         metrics = {name: float(np.mean([of_agent[name] for of_agent in by_agent])) for name in by_agent[0]}
@@ -71,5 +71,5 @@ class HAPPOLearner(AdvantageLearner):
         return tf.exp(log_ratio_of(agent.group, self._policy(agent, batch), batch))
 
     def _policy(self, agent: AgentNetwork, batch: Batch) -> Policy:
-        wanted = self._unless_xla(batch.inputs["alive"] & batch.inputs["acting"])
+        wanted = self._unless_xla(batch.choosing)
         return policy_of(agent, agent.outputs(batch.inputs, batch.initial_memory, wanted), batch)

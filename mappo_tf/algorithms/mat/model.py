@@ -101,7 +101,7 @@ class AutoregressiveActor(NetworkActor):
 
 
 def _all_if_any(wanted: tf.Tensor | None) -> tf.Tensor | None:
-    """Every agent's token is read, so no row may be skipped. With a mask at all, a CPU still takes its fast path."""
+    """Every agent's token is read, so no row may be skipped. Unlike None, a full mask keeps a CPU's fast path."""
     return None if wanted is None else tf.ones_like(wanted)
 
 

@@ -36,19 +36,22 @@ class Attention:
             Dense(parameters, f"{name}/{role}", width, width, SMALL) for role in ("query", "key", "value", "output")
         )
 
-    def __call__(self, asking: tf.Tensor, answering: tf.Tensor, cache: Cache) -> tf.Tensor:
-        """Both have the same tokens. These follow any in the `cache`, and are added to it."""
-        keys, values = self._by_head(self._key(answering)), self._by_head(self._value(answering))
+    def __call__(self, x: tf.Tensor, context: tf.Tensor, cache: Cache) -> tf.Tensor:
+        """The queries come from `x`, and the keys and values from `context`.
+
+        Both have a token for each of the same agents. These follow any in the `cache`, and are added to it.
+        """
+        keys, values = self._by_head(self._key(context)), self._by_head(self._value(context))
         if self in cache:
             keys, values = (tf.concat(pair, axis=2) for pair in zip(cache[self], (keys, values), strict=True))
         cache[self] = keys, values
 
-        scores = tf.matmul(self._by_head(self._query(asking)), keys, transpose_b=True) / math.sqrt(keys.shape[-1])
+        scores = tf.matmul(self._by_head(self._query(x)), keys, transpose_b=True) / math.sqrt(keys.shape[-1])
         new, total = scores.shape[-2:]
         if self._causal and new > 1:
             scores += ILLEGAL * np.triu(np.ones((new, total), np.float32), total - new + 1)
-        heard = tf.transpose(tf.matmul(tf.nn.softmax(scores), values), [0, 2, 1, 3])
-        return self._output(tf.reshape(heard, [-1, *asking.shape[1:]]))
+        attended = tf.transpose(tf.matmul(tf.nn.softmax(scores), values), [0, 2, 1, 3])
+        return self._output(tf.reshape(attended, [-1, *x.shape[1:]]))
 
     def _by_head(self, x: tf.Tensor) -> tf.Tensor:
         """`[rows, heads, tokens, width / heads]`."""
@@ -92,9 +95,9 @@ class EncoderBlock:
 
 
 class DecoderBlock:
-    """y ← LN(y + attention(y)), then y ← LN(e + attention(e asks y)), and then the feed-forward step.
+    """y ← LN(y + attention(y)), then y ← LN(e + attention(e, y)), and then the feed-forward step.
 
-    Both attentions are causal. Unlike a usual decoder's, the second residual is the encoder's e.
+    Both attentions are causal. Unlike in a usual decoder, the encoder's e gives the second its queries and residual.
     """
 
     def __init__(self, parameters: Parameters, name: str, width: int, heads: int) -> None:
@@ -113,7 +116,7 @@ class Transformer:
     """From each agent's hidden features to its value, and to the features from which its head makes its policy."""
 
     NAME = "mat.transformer"
-    """No policy's name has a dot."""
+    """This cannot clash with a policy's name, since those have no dots."""
 
     def __init__(self, parameters: Parameters, width: int, action_features: int, config: MATConfig) -> None:
         name, blocks = self.NAME, range(config.blocks)
@@ -140,7 +143,8 @@ class Transformer:
         marked as the start.
         """
         is_start = np.zeros((encoded.shape[1], 1), np.float32)
-        is_start[0] = not cache
+        if not cache:
+            is_start[0] = 1
         y = self._embed_action(tf.concat([is_start + tf.zeros_like(encoded[..., :1]), preceding_actions], axis=-1))
         for block in self._decoder:
             y = block(y, encoded, cache)

@@ -50,7 +50,7 @@ class StateValueNetwork:
 
 
 class CentralVCritic:
-    """V(s), from the built-in network or a user's. A = r + γ V⁻(s') − V(s)."""
+    """V(s), from the built-in network or a user's. A = y − V(s), where y is the target network's TD(λ) target."""
 
     def __init__(self, network: StateValueNetwork | Critic) -> None:
         self.name = network.name

@@ -26,7 +26,7 @@ class Advantages(NamedTuple):
 
 
 class PolicyGradientLearner(EpisodicLearner):
-    """Climbs A ∇ log π. With critics, A comes from them. Without, it is the discounted return, as in REINFORCE."""
+    """Follows the policy gradient A ∇ log π. A comes from the critics or, in REINFORCE, is the discounted return."""
 
     def __init__(
         self,
@@ -88,15 +88,15 @@ class PolicyGradientLearner(EpisodicLearner):
 
     def advantages(self, batch: Tensors, policies: Sequence[Categorical], seed: tf.Tensor) -> list[Advantages]:
         td = self._td
-        team_outcomes = episodes.own_outcomes(batch, waiting_counts=self._setup.spec.turn_based)
+        all_outcomes = episodes.own_outcomes(batch, waiting_counts=self._setup.spec.turn_based)
         if not self.critics:
-            returns = episodes.td_targets(team_outcomes, tf.zeros_like(team_outcomes.reward), td.gamma, td_lambda=1.0)
+            returns = episodes.td_targets(all_outcomes, tf.zeros_like(all_outcomes.reward), td.gamma, td_lambda=1.0)
             return [Advantages(group.select(returns)) for group in self.actor.groups]
 
         batch = {**batch, "joint_action": self.joint_action(batch, policies, seed)}
         estimates = []
         for critic, target, policy in zip(self.critics, self.target_critics, policies, strict=True):
-            outcomes = team_outcomes.select(critic.group)
+            outcomes = all_outcomes.select(critic.group)
             outputs = critic(batch)
             y = episodes.td_targets(outcomes, target.value(target(batch), batch), td.gamma, td.td_lambda)
             loss = masked_mean(tf.square(critic.value(outputs, batch) - y), outcomes.moves)

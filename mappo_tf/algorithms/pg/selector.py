@@ -22,7 +22,7 @@ class EpsilonSoftmaxSelector:
         self._spec = spec
         self._epsilon = epsilon
         self.extra_shapes: dict[str, tuple[int, ...]] = {"epsilon": (), "log_prob": (spec.n_agents,)}
-        """What the learner needs of each step, to see the policy that acted."""
+        """The extras of each step that the learner needs to recompute the policy that acted."""
 
     def draw(self, streams: Streams, clock: Clock) -> Arrays:
         noise = streams.uniform(self._spec.n_agents, self._spec.mask_size)

@@ -34,7 +34,7 @@ from mappo_tf.networks.layers import filled
 from mappo_tf.networks.parameters import Parameters
 
 MOST_IMPORTANCE = 2.0
-"""The largest weight of a move that older weights played. It bounds the variance that such weights add."""
+"""The largest importance weight of a move that an older policy made. Truncating there bounds the variance."""
 
 
 class Batch(NamedTuple):
@@ -48,7 +48,7 @@ class Batch(NamedTuple):
     """`[L, C, N, ...]`: the action as it was sampled."""
     old_log_prob: tf.Tensor
     old_value: tf.Tensor
-    """As the critic put it out: normalised."""
+    """The critic's output, which is normalised."""
     advantage: tf.Tensor
     returns: tf.Tensor
     """In units of the reward."""
@@ -58,6 +58,11 @@ class Batch(NamedTuple):
     @property
     def initial_memory(self) -> dict[str, tf.Tensor]:
         return {name: states[0] for name, states in self.memory.items()}
+
+    @property
+    def choosing(self) -> tf.Tensor:
+        """True where a living agent chose an action."""
+        return self.inputs["alive"] & self.inputs["acting"]
 
 
 class Hyperparameters(NamedTuple):
@@ -115,7 +120,7 @@ class AdvantageLearner(LearnerState):
 
         metrics |= self.train(batch, hyperparameters)
         self.updates += self._config.epochs * self._config.minibatches
-        if self._setup.agents.inputs.normalise:  # only now, so that the update saw its inputs as the actor did
+        if self._setup.agents.inputs.normalise:  # after the update, so that it scales its inputs as the actor did
             for piece in self._in_pieces(batch):
                 self._compiled_obs_stats(piece.inputs, piece.actor_mask)
         return metrics_to_log(metrics | {"learning_rate": hyperparameters.actor_lr})
@@ -125,19 +130,18 @@ class AdvantageLearner(LearnerState):
         raise NotImplementedError
 
     def policies(self, batch: Batch) -> list[Policy]:
-        """By the current weights, for each of the actor's networks. They are valid where its agents made a choice."""
-        choosing = batch.inputs["alive"] & batch.inputs["acting"]
-        all_outputs = self.actor.unroll(batch.inputs, batch.initial_memory, self._unless_xla(choosing))
+        """Each policy's distribution under the current weights. It is valid only where `batch.choosing`."""
+        all_outputs = self.actor.unroll(batch.inputs, batch.initial_memory, self._unless_xla(batch.choosing))
         return [policy_of(agent, x, batch) for agent, x in zip(self.actor.agents, all_outputs, strict=True)]
 
     def make_optimiser(self, networks: Mapping[str, Weights]) -> Optimiser:
-        """One of the chosen kind, whose state is saved."""
+        """The optimiser that `ppo.optimiser` names, shared by all maps. Its state is saved."""
         config = self._config
         kind = Muon if config.optimiser == "muon" else Adam
         optimiser = self._setup.shared(
             ("optimiser", *networks), lambda: kind(networks, config.max_grad_norm, config.weight_decay)
         )
-        self.track("adam", optimiser.variables)
+        self.track("adam", optimiser.variables)  # checkpoints use this prefix for Muon too
         return optimiser
 
     def make_driver(
@@ -149,7 +153,7 @@ class AdvantageLearner(LearnerState):
         return MinibatchDriver(step, self._config.epochs, self._config.minibatches, self.xla)
 
     def minibatch_stream(self) -> np.random.Generator:
-        """What shuffles this update's minibatches."""
+        """The random generator that shuffles this update's minibatches."""
         return generator(self._setup.seed, "minibatches", self.updates)
 
     def to_batch(self, rollout: Rollout) -> tuple[Batch, dict[str, float]]:
@@ -208,7 +212,7 @@ class AdvantageLearner(LearnerState):
         return None if self.xla else wanted
 
     def _corrected_for_lag(self, batch: Batch) -> Batch:
-        """Decoupled PPO (Hilton et al., 2022), for a rollout that older weights played.
+        """Decoupled PPO (Hilton et al., 2022), for a rollout that was collected with older weights.
 
         Clipping against the policy that acted would undo the updates since. So the ratio is to the current policy, and
         the advantage is weighted by that policy's ratio to the one that acted.
@@ -290,11 +294,10 @@ class PPOLearner(AdvantageLearner):
         losses = []
         auxiliary_metrics: Tensors = {}
         if self._auxiliary.has_loss:
-            choosing = batch.inputs["alive"] & batch.inputs["acting"]
-            hidden = self.actor.hidden(batch.inputs, batch.initial_memory, self._unless_xla(choosing))
+            hidden = self.actor.hidden(batch.inputs, batch.initial_memory, self._unless_xla(batch.choosing))
             all_outputs = self.actor.outputs(hidden, batch.inputs)
             policies = [policy_of(agent, x, batch) for agent, x in zip(self.actor.agents, all_outputs, strict=True)]
-            auxiliary_outputs = self._auxiliary.outputs(hidden, all_outputs, choosing)
+            auxiliary_outputs = self._auxiliary.outputs(hidden, all_outputs, batch.choosing)
             loss, auxiliary_metrics = self._auxiliary.loss(batch.inputs | batch._asdict(), auxiliary_outputs)
             losses.append(loss)
         else:
@@ -331,7 +334,7 @@ class ValueNorm:
 
     def __init__(self, enabled: bool = True) -> None:
         self._enabled = enabled
-        self.moments = tf.Variable(tf.zeros(3, tf.float64))  # of 1, R and R²
+        self.moments = tf.Variable(tf.zeros(3, tf.float64))  # the running means of 1, R and R²
 
     def update(self, returns: tf.Tensor, mask: tf.Tensor) -> None:
         if self._enabled:

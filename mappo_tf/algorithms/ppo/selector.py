@@ -41,8 +41,8 @@ class SamplingSelector:
         legal = observation.action_mask
         if drawn is None:
             return best_legal(outputs, legal), {}
-        sample = best_legal(outputs - np.log(-np.log(drawn["noise"])), legal)
+        sample = best_legal(outputs - np.log(-np.log(drawn["noise"])), legal)  # the Gumbel-max trick
         chosen = np.take_along_axis(outputs, sample[..., None], -1)
         with np.errstate(all="ignore"):  # the learner reports divergence
-            inverse = np.exp(np.where(legal, outputs - chosen, ILLEGAL)).sum(axis=-1)
-            return sample, {"sample": sample, "log_prob": -np.log(inverse)}
+            inverse_probability = np.exp(np.where(legal, outputs - chosen, ILLEGAL)).sum(axis=-1)
+            return sample, {"sample": sample, "log_prob": -np.log(inverse_probability)}

@@ -14,14 +14,14 @@ from mappo_tf.networks.layers import dims
 
 
 class Values(NamedTuple):
-    """What the critics made of a rollout."""
+    """The critics' outputs for a rollout."""
 
     normalised: np.ndarray
-    """`[T, B, N]`, as they put it out."""
+    """`[T, B, N]`: the normalised values."""
     value: np.ndarray
     """The same in units of the reward."""
     next_value: np.ndarray
-    """That of what each step led to. After a truncation, that is the episode's last observation."""
+    """The value of the next observation. After a truncation, that is the episode's final observation."""
     memory: Tensors
     """`[1, C, ...]`: their memory at the start of each chunk."""
 
@@ -51,10 +51,10 @@ class RolloutValues:
         """`inputs` are the networks' for `[T+1, B]` steps, and `chunks` the first T as `to_chunks` cuts them."""
         memory = self._memory_before(rollout)
         last = {name: tf.constant(array[-1:]) for name, array in inputs.items()}
-        # An open move comes again with the next rollout, so it must leave the memory as it is.
+        # `TurnBuffer` repeats an open move at the start of the next rollout, so here it must not advance the memory.
         advances = tf.constant(rollout.observation.acting[:-1] & ~rollout.open_moves)
-        both, starts, self._memory = self.of_chunks({name: chunks[name] for name in last}, advances, last, memory)
-        normalised, value = both.numpy()
+        stacked, starts, self._memory = self.of_chunks({name: chunks[name] for name in last}, advances, last, memory)
+        normalised, value = stacked.numpy()
         next_value = value[1:].copy()
         if rollout.truncated.any():
             next_value[rollout.truncated] = self._final_values(rollout, inputs, starts, len(chunks["first"]))
@@ -67,7 +67,7 @@ class RolloutValues:
         self._memory = {name: tf.constant(memory) for name, memory in state.items()}
 
     def _memory_before(self, rollout: Rollout) -> Tensors:
-        """A user's buffer may yield a rollout again, or one of other environments than the last."""
+        """The memory at the rollout's start. A user's buffer may yield it again, or change the number of envs."""
         if self._latest() is rollout:
             return self._memory_before_latest
         envs = rollout.first.shape[1]
@@ -110,15 +110,15 @@ class RolloutValues:
         envs = rollout.first.shape[1]
         values = np.empty((len(t), rollout.reward.shape[2]), np.float32)
         for begin in range(0, len(t), envs):
-            some = np.arange(begin, begin + envs) % len(t)  # filled up to one size, so that nothing is traced again
-            chunk, step = np.divmod(t[some], length)
+            rows = np.arange(begin, begin + envs) % len(t)  # padded to one size, so that nothing is traced again
+            chunk, step = np.divmod(t[rows], length)
             times = chunk * length + np.arange(length + 1)[:, None]
-            endings = {name: array[times, b[some]] for name, array in inputs.items()}
+            endings = {name: array[times, b[rows]] for name, array in inputs.items()}
             final_places = step + 1, np.arange(envs)
             for name in endings.keys() & final.keys():
-                endings[name][final_places] = final[name][some]
-            memory = {name: tf.gather(x[0], chunk * envs + b[some]) for name, x in starts.items()}
-            values[some] = self.of_endings(endings, memory)[1].numpy()[final_places]
+                endings[name][final_places] = final[name][rows]
+            memory = {name: tf.gather(x[0], chunk * envs + b[rows]) for name, x in starts.items()}
+            values[rows] = self.of_endings(endings, memory)[1].numpy()[final_places]
         return values
 
     def _unroll(self, inputs: Tensors, memory: Tensors) -> tuple[tf.Tensor, Tensors]:

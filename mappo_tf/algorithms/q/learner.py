@@ -53,7 +53,7 @@ class QLearner(ValueLearner):
         self.online = online
         self.target = make_team(target_parameters)
         if td.target_interval > 1:
-            self.target.keep_q_values()
+            self.target.cache_q_values()
         super().__init__(setup, td, online.network, auxiliary, parameters, target_parameters)
         self._double_q = q.double
         # A mixer joins all policies into one network. Without one, each policy's gradient is clipped on its own.

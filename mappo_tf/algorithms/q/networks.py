@@ -34,12 +34,12 @@ class TeamQ:
 
         self._parameters = parameters
         self._cache: TargetCache | None = None
-        self._is_all_compiled = not config.action_input and _runs_in_loops(setup, self.network)
+        self._can_cache = not config.action_input and _is_batch_invariant(setup, self.network)
 
         parts = [spaces.action_parts(space) for space in spec.action_spaces]
         self._most_parts = max(parts)
         self._mixer_columns = [i * self._most_parts + part for i, count in enumerate(parts) for part in range(count)]
-        """The mixer takes a value for each part of each agent's action. These are their places among padded rows."""
+        """The mixer takes a value for each part of each agent's action. These are their padded columns."""
         name = f"{role}_mixer"
         self._state_encoder = setup.state_encoder(parameters, name) if setup.uses_state else None
         self._state_size = self._state_encoder.output_size if self._state_encoder else spec.state_size
@@ -51,9 +51,9 @@ class TeamQ:
         """`[T, B, n, options]`."""
         return self._cache(batch) if self._cache else episodes.network_outputs(self.network, batch, self._xla)
 
-    def keep_q_values(self) -> None:
-        """For a target network: compute each episode only once between its moves, where that changes no result."""
-        if self._is_all_compiled:
+    def cache_q_values(self) -> None:
+        """For a target network: compute each episode only once between its updates, if that changes no result."""
+        if self._can_cache:
             self._cache = TargetCache(self.network, self._parameters)
 
     def taken(self, batch: Tensors) -> ByPolicy:
@@ -161,8 +161,11 @@ def greedy(group: AgentGroup, q_values: tf.Tensor, inputs: Tensors) -> tf.Tensor
     return _discrete(group).best(q_values, legal_options(group, inputs))
 
 
-def _runs_in_loops(setup: Setup, network: MultiAgentNetwork) -> bool:
-    """Whether an update leaves none of the network's products to TensorFlow, whose rounding depends on the batch."""
+def _is_batch_invariant(setup: Setup, network: MultiAgentNetwork) -> bool:
+    """Whether the network gives an episode exactly the same outputs in any batch.
+
+    The CPU's compiled loops do. The rounding of TensorFlow's matrix multiplications depends on the batch.
+    """
     config = setup.agents
     has_pictures = any(config.network.pictures_in(group.observation_space) for group in network.groups)
     if setup.encoder or has_pictures or config.comm != "none":

@@ -43,7 +43,7 @@ class WeightedQLearner(ValueLearner):
         self.central = central
         self.target = make_central(target_parameters)
         if td.target_interval > 1:
-            self.target.keep_q_values()
+            self.target.cache_q_values()
         super().__init__(setup, td, online.network, auxiliary, parameters, target_parameters)
         self._alpha = alpha
         self._weighting = weighting

@@ -11,7 +11,7 @@ from mappo_tf.networks.layers import MLP, dims
 from mappo_tf.networks.parameters import Parameters
 
 TINY = 1e-10
-"""It keeps weights above 0, so that the team's best action is every agent's own."""
+"""Keeps the weights above 0, so that the best joint action is made of each agent's best action."""
 
 
 def duplex_dueling(q: tf.Tensor, best_q: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
