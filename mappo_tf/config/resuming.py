@@ -1,4 +1,4 @@
-"""Which settings may change when a run is resumed, and which make it the run that it is."""
+"""Which settings may change when a run is resumed, and which are fixed."""
 
 import dataclasses
 import json
@@ -12,7 +12,7 @@ from mappo_tf.config.schedules import RATES
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
-from mappo_tf.core.redaction import is_secret
+from mappo_tf.core.redaction import secrets_in
 from mappo_tf.envs.opponents import proper_opponent
 from mappo_tf.envs.registry import resolve_env
 
@@ -33,7 +33,7 @@ def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapp
         given["env"] = resolve_env({"env": given["env"]})["env"]
     if given.get("map") is not None:
         of_map = settings_of_map({"env": stored.env, **given})
-        given = schema.merge({"smac": of_map.get("smac", {})}, given)  # its length is only for a new run
+        given = schema.merge({"smac": of_map.get("smac", {})}, given)  # the file's `steps` apply only to a new run
         given |= resolve_env({"env": stored.env, **given})
     before = stored.as_layer()
     if "maps" in given.get("eval", {}):
@@ -48,13 +48,14 @@ def resume_config(stored: Config, from_file: Mapping[str, Any], from_flags: Mapp
 
 
 def _refuse_changes(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Both are flattened."""
+    """Refuse a change to any fixed setting. Both mappings are flat, with dotted names."""
     for name, value in given.items():
+        before = stored.get(name)
         may_change = name.startswith(_FREE_ON_RESUME) or name in RATES
-        if may_change or value == stored.get(name):
+        if may_change or value == before:
             continue
-        is_shown = not name.startswith("scenario") and not is_secret(name, value)
-        change = f" from {stored.get(name)} to {value}" if is_shown else ""
+        is_shown = not name.startswith("scenario") and not secrets_in([{name: before}, {name: value}])
+        change = f" from {before} to {value}" if is_shown else ""
         raise UserError(
             f"A resumed run keeps its settings, so {name} cannot change{change}. "
             "Leave it out, or start a new run from these weights with --init-from."
@@ -62,7 +63,7 @@ def _refuse_changes(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None
 
 
 def fixed_settings(config: Config) -> dict[str, Any]:
-    """The settings that make a run what it is, as JSON would hand them back. A checkpoint keeps a copy."""
+    """The settings that identify a run, as they would be read back from JSON. A checkpoint keeps a copy."""
     values = schema.flatten(json.loads(json.dumps(dataclasses.asdict(config))))
     return {name: value for name, value in values.items() if not name.startswith((*_FREE_ON_RESUME, *_LABELS))}
 
