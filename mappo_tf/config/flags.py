@@ -98,7 +98,7 @@ class _KeyValueAction(argparse.Action):
 
 
 def _read_value(text: str) -> Any:
-    """A list, a mapping or quoted text is read as YAML."""
+    """Read a list, a mapping or quoted text as YAML. Anything else stays text."""
     try:
         return parse_yaml(text, text) if text.startswith(("[", "{", "'", '"')) else UnquotedText(text)
     except UserError as error:

@@ -7,7 +7,7 @@ from mappo_tf.networks.settings import AgentConfig
 
 
 def check_general(agents: AgentConfig, smac: SmacOptions, q: QConfig) -> None:
-    """Refuse the first that would tie its weights to one map."""
+    """Refuse the first setting that would tie the network's weights to one map."""
     inputs, network = agents.inputs, agents.network
     conflicts = [
         ("inputs.frames", inputs.frames, inputs.frames > 1),

@@ -14,6 +14,7 @@ from mappo_tf.core import schema
 from mappo_tf.core.device_names import names_gpu
 from mappo_tf.core.errors import UserError, about_setting
 from mappo_tf.core.gpu_trial import auto_takes_gpu
+from mappo_tf.envs.backend import Backend
 from mappo_tf.envs.opponents import evaluated_against
 from mappo_tf.envs.registry import SIMULATOR, backend_of, resolve_env
 from mappo_tf.envs.smac.options import SmacOptions
@@ -24,13 +25,13 @@ _IN_EPISODES = {"steps": "episodes", "eval.interval": "eval.interval_episodes", 
 """Each setting that counts steps, and the one that counts episodes in its place."""
 
 
-def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source: Config | None = None) -> Config:
-    """Both layers come from `schema.check`. `source` has the settings of the run `init_from`.
+def resolve_config(from_file: Mapping[str, Any], from_flags: Mapping[str, Any], source: Config | None = None) -> Config:
+    """The settings of a new run, from two layers of `schema.check`. `source` has the settings of the run `init_from`.
 
-    If they name no preset, it is `gpu` for a run that will train on one, and otherwise `default`.
+    If the layers name no preset, it is `gpu` for a run that will train on one, and otherwise `default`.
     """
     if "map" in from_flags and from_flags["map"] != from_file.get("map"):
-        from_file.pop("scenario", None)
+        from_file = {name: value for name, value in from_file.items() if name != "scenario"}
     if "preset" in from_file and "preset" in from_flags and from_flags["preset"] != from_file["preset"]:
         warnings.warn(f"The settings in the file beat those of the preset {from_flags['preset']}.", stacklevel=3)
     chosen = schema.merge(with_implied_settings(from_file), with_implied_settings(from_flags))
@@ -59,6 +60,7 @@ def resolve_config(from_file: dict[str, Any], from_flags: dict[str, Any], source
 
 
 def _on_preset(chosen: Mapping[str, Any]) -> Config:
+    """Lay the chosen settings over their preset. Unless `envs` is among them, the preset's is fitted to the run."""
     values = schema.merge(preset_for(chosen), chosen)
     if backend_of(chosen["env"]).has_process_per_env and "envs" not in chosen:
         values["envs"] = _fitted_envs(values)
@@ -78,28 +80,28 @@ def with_eval_maps(chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _needs_general_preset(chosen: Mapping[str, Any]) -> bool:
-    """It is the default for several maps, and for a start from weights that fit any team."""
+    """The preset `general` is the default for several maps, and for a start from weights that fit any team."""
     if len(maps_in(chosen.get("map"), chosen.get("scenario"))) > 1 or chosen.get("eval", {}).get("maps"):
         return chosen.get("preset", "default") == "default"
     return "preset" not in chosen and chosen.get("network", {}).get("general", False)
 
 
 def _envs_of_one_map(values: Mapping[str, Any], maps: int) -> int:
-    """About its share of the preset's, in a number that divides among the minibatches and the workers."""
+    """One map's share of the preset's `envs`, rounded so that it divides among the minibatches and the workers."""
     least = 2 if backend_of(values["env"]).has_process_per_env else 4
     multiple = math.lcm(least, values.get("workers") or 1)
     return multiple * max(round(values["envs"] / maps / multiple), 1)
 
 
 def _trains_on_gpu(config: Config) -> bool:
-    """`auto` needs a trial, whose result the run then reuses. What a cluster has is not yet known."""
+    """With `auto` this runs the GPU trial, whose result the run reuses. A cluster's GPUs are not known yet."""
     if config.device == "auto" and not config.ray.learners:
         return auto_takes_gpu(config.learners, xla=config.xla is not False)
     return names_gpu(config.device)
 
 
 def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
-    """The settings of one environment in which to try a trained team: its own, but for those given."""
+    """The settings for evaluating a trained team on one map: those of its run, overridden by `settings`."""
     config, *others = configs = eval_configs(trained, settings)
     if others:
         names = ", ".join(str(each.map) for each in configs)
@@ -108,25 +110,25 @@ def eval_config(trained: Config, settings: Mapping[str, Any]) -> Config:
 
 
 def eval_configs(trained: Config, settings: Mapping[str, Any]) -> list[Config]:
-    """The same for each map, if there are several."""
+    """Like `eval_config`, but several maps are allowed, and each gets a `Config` of its own."""
     given = schema.check(Config, settings)
-    kept = _kept_for_evaluation(trained, given)
     given |= {"env": resolve_env({"env": given.get("env", trained.env)})["env"], "preset": "default"}
+    kept = _kept_for_evaluation(trained, given)
     resolved = _resolved_env(schema.merge(kept, given))
     maps = maps_in(resolved.get("map"), resolved.get("scenario"))
     if len(maps) == 1:
         return [resolve_config(kept, given)]
     kept |= {"scenario": None, "scenarios": resolved["scenarios"]}
-    return [resolve_config(dict(kept), given | {"map": name}) for name in maps]
+    return [resolve_config(kept, given | {"map": name}) for name in maps]
 
 
 def _kept_for_evaluation(trained: Config, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's settings that still apply in the environment `given["env"]`."""
     before = trained.as_layer()
     own_scenario = {trained.map: trained.scenario} if trained.scenario else {}
     before["scenarios"] = trained.scenarios | trained.eval.scenarios | own_scenario  # so that their names can be given
     before["eval"] |= {"maps": None, "scenarios": {}}
-    env = resolve_env({"env": given.get("env", trained.env)})["env"]
-    backend = backend_of(env)
+    backend = backend_of(given["env"])
     if backend is trained.backend:
         kept = {name: before[name] for name in ("map", "scenario", "scenarios", "env_args", "team_reward")}
         kept |= {name: before[name] for name in ("episode_limit", "env_state", "env_check", "env_same_episodes")}
@@ -143,17 +145,16 @@ def _kept_for_evaluation(trained: Config, given: Mapping[str, Any]) -> dict[str,
         kept = {}
     if "map" in given:
         kept.pop("scenario", None)
-    if env != trained.env:
+    if given["env"] != trained.env:
         kept.pop("env_args", None)
-    # What the agents see and are paid in a map's file beats what they were trained with.
-    of_map = {name: value for name, value in settings_of_map({**given, "env": env}).items() if name == "smac"}
+    # The observation and reward options in a map's file beat those of the run.
+    of_map = {name: value for name, value in settings_of_map(given).items() if name == "smac"}
     return schema.merge(kept, of_map)
 
 
 def settings_of_map(chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The layer of settings that the file of the chosen map holds, if it is one of SMACv2's."""
-    with about_setting("env"):
-        backend = backend_of(chosen.get("env", SIMULATOR.name))
+    backend = _chosen_backend(chosen)
     with about_setting("map"):
         of_map = backend.settings_of_map(chosen)
         try:
@@ -163,18 +164,21 @@ def settings_of_map(chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _warn_of_beaten_map(of_map: Mapping[str, Any], from_file: Mapping[str, Any], from_flags: Mapping[str, Any]) -> None:
-    """A run's config.yaml lists every setting, and so leaves none to the file of a map."""
+    """Warn if the file overrides the options in a map's own file, as a run's config.yaml does by listing them all."""
     given = from_file.get("smac", {}) if "map" in from_flags else {}
     beaten = [name for name, value in of_map.get("smac", {}).items() if given.get(name, value) != value]
     if beaten:
         warnings.warn(f"The settings in the file beat those of {from_flags['map']}: {', '.join(beaten)}.", stacklevel=4)
 
 
+def _chosen_backend(chosen: Mapping[str, Any]) -> Backend:
+    with about_setting("env"):
+        return backend_of(chosen.get("env", SIMULATOR.name))
+
+
 def _resolved_env(chosen: Mapping[str, Any]) -> dict[str, Any]:
     """`resolve_env`, with a wrong name attributed to its setting."""
-    with about_setting("env"):
-        backend = backend_of(chosen.get("env", SIMULATOR.name))
-    if not backend.reads("map"):
+    if not _chosen_backend(chosen).reads("map"):
         return resolve_env(chosen)
     with about_setting("map"):
         return resolve_env(chosen)
@@ -195,7 +199,7 @@ def preset_for(chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_defaults(preset: Mapping[str, Any]) -> dict[str, Any]:
-    """Flattened."""
+    """The preset as a flat dict, with the default of every setting that it leaves out."""
     return _defaults() | schema.flatten(preset)
 
 

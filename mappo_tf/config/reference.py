@@ -27,7 +27,7 @@ _BOUNDS = {"least": "≥", "above": ">", "most": "≤"}
 
 
 def sections(settings: type) -> dict[str, type]:
-    """By name, in the order of their definition."""
+    """The dataclass of each section by name, in the order of their definition."""
     return {name: hint for name, (_, hint) in schema.fields_of(settings).items() if schema.is_section(hint)}
 
 

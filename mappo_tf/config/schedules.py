@@ -43,7 +43,7 @@ def fit_to_length(preset: Mapping[str, Any], steps: int | None, episodes: int | 
     elif episodes and preset["episodes"]:
         ratio = episodes / preset["episodes"]
     elif episodes:
-        # Nobody knows how many steps these episodes will take, so the schedules count episodes too.
+        # The number of steps that these episodes will take is unknown, so the schedules count episodes too.
         shares = {in_episodes: preset[in_steps] / preset["steps"] for in_steps, in_episodes in LENGTHS.items()}
         return {name: max(round(share * episodes), 1) for name, share in shares.items() if share}
     else:

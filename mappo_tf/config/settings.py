@@ -176,13 +176,7 @@ class Config:
             raise UserError(f"name must be 1 to 100 characters without slashes, not {self.name!r}. For a path use out.")
         if self.algorithm.reads("ppo") and len(self.maps) == 1:
             self.ppo.check_rollout(self.envs, self.rollout, self.network.cell != "none")
-        changed = _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
-        if changed and self.network.unit_width:
-            off = "--inputs.frames 1" if changed == "inputs.frames" else "--inputs.normalise false"
-            raise UserError(
-                f"The shared layers read units as they are, so {changed} needs --network.unit-width 0. "
-                f"To keep them, add {off}."
-            )
+        self._check_unit_layers()
 
     @property
     def backend(self) -> Backend:
@@ -195,7 +189,7 @@ class Config:
 
     @property
     def maps(self) -> list[str]:
-        """Those that it trains on. An env without maps has one, whose name is empty."""
+        """The maps that the run trains on. An env without maps has one, whose name is empty."""
         return maps_in(self.map, self.scenario)
 
     @property
@@ -215,7 +209,7 @@ class Config:
 
     @property
     def evaluation_envs(self) -> dict[str, EnvConfig]:
-        """The same for the `evaluated_maps`."""
+        """The `environment` of each of the `evaluated_maps`, with the opponent that it is evaluated against."""
         opponent = opponents.evaluated_against(self.opponent)
         return {name: replace(self.for_map(name).environment, opponent=opponent) for name in self.evaluated_maps}
 
@@ -318,10 +312,19 @@ class Config:
         if self.ray.evaluators > self.eval.size:
             raise UserError(
                 f"ray.evaluators is {self.ray.evaluators}, and they have {self.eval.size} envs to share. "
-                "Raise eval.envs and eval.episodes to as many."
+                "Raise eval.envs and eval.episodes to at least that number."
             )
         if self.ray.learners and self.learners == 1:
             raise UserError("ray.learners is for two or more learners. Leave it out, or add --learners K.")
+
+    def _check_unit_layers(self) -> None:
+        changed = _changed(self, "inputs.frames") or _changed(self, "inputs.normalise")
+        if changed and self.network.unit_width:
+            off = "--inputs.frames 1" if changed == "inputs.frames" else "--inputs.normalise false"
+            raise UserError(
+                f"The shared layers for units read the raw observation, so {changed} needs --network.unit-width 0. "
+                f"To keep them, add {off}."
+            )
 
     def _check_general(self) -> None:
         if not self.network.general:

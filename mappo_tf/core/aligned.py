@@ -1,4 +1,4 @@
-"""Arrays that TensorFlow can use where they are. It copies any that does not begin at an aligned address."""
+"""Arrays that TensorFlow can use without a copy. It copies any array that does not begin at an aligned address."""
 
 import math
 
@@ -11,9 +11,9 @@ ALIGNMENT = 64
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + ALIGNMENT, np.uint8)
-    start = -room.ctypes.data % ALIGNMENT
-    return room[start : start + size].view(dtype).reshape(shape)
+    buffer = np.empty(size + ALIGNMENT, np.uint8)
+    start = -buffer.ctypes.data % ALIGNMENT
+    return buffer[start : start + size].view(dtype).reshape(shape)
 
 
 def is_aligned(array: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ _NAME = re.compile(r"auto|cpu|gpu(:\d{1,3}(,\d{1,3})*)?", re.ASCII)
 
 
 def proper_device(written: str) -> str:
-    """In lower case and without spaces. Anything that is no device is refused."""
+    """The device's name in lower case and without spaces. An invalid name is refused."""
     name = "".join(str(written).lower().split())
     if not _NAME.fullmatch(name):
         meant = f"gpu:{name}" if name.isdigit() else name.lstrip("/").replace("cuda", "gpu")
@@ -23,10 +23,10 @@ def proper_device(written: str) -> str:
 
 
 def names_gpu(device: str) -> bool:
-    """Whether it asks for a GPU, rather than leaving that open."""
+    """Whether the setting asks for a GPU explicitly, which `auto` does not."""
     return device.startswith("gpu")
 
 
 def gpu_numbers(device: str) -> list[int]:
-    """Those that it names, if any."""
+    """The numbers of the GPUs that the setting names, if any."""
     return [int(number) for number in re.findall(r"\d+", device)]

@@ -24,12 +24,12 @@ _REPORT = "trial: "
 
 
 class GpuTrial(NamedTuple):
-    """How far a GPU got. The step is tried without XLA, and then with it."""
+    """The result of a GPU's trial. The step is tried without XLA, and then with it."""
 
     runs: bool
     runs_xla: bool
     reason: str
-    """Why it got no further."""
+    """Why an attempt failed, or empty if none did."""
 
 
 def fault_of(numbers: Sequence[int], xla: bool) -> str | None:
@@ -44,7 +44,7 @@ def fault_of(numbers: Sequence[int], xla: bool) -> str | None:
 
 
 def auto_takes_gpu(count: int, xla: bool) -> bool:
-    """Whether there are GPUs, and the first `count` can train. Only NVIDIA's are worth loading TensorFlow to ask."""
+    """Whether there are GPUs, and the first `count` can train. Without NVIDIA's driver, TensorFlow is not loaded."""
     if "tensorflow" not in sys.modules and not which("nvidia-smi"):
         return False
     numbers = visible_gpus()[:count]
@@ -52,28 +52,28 @@ def auto_takes_gpu(count: int, xla: bool) -> bool:
 
 
 def visible_gpus() -> list[int]:
-    """The numbers of those that have not been hidden from TensorFlow. A GPU's number is its place among all."""
+    """The numbers of the GPUs that are not hidden from TensorFlow. A number is an index among all physical GPUs."""
     config = load_tensorflow().config
     visible = config.get_visible_devices("GPU")
     return [number for number, gpu in enumerate(config.list_physical_devices("GPU")) if gpu in visible]
 
 
 def is_tensorflow_running() -> bool:
-    """From its first operation on, its devices are fixed. There is no public way to ask."""
+    """Whether TensorFlow has run an operation, after which its devices are fixed. There is no public way to ask."""
     context = sys.modules.get("tensorflow.python.eager.context")
     return context is not None and context.context()._initialized
 
 
 @functools.cache
 def try_gpu(number: int) -> GpuTrial:
-    """Where TensorFlow is already running, it may hold all of the GPU's memory. The trial is then made here."""
+    """Run the trial in a child process, or in this one if TensorFlow is running here and may hold the GPU's memory."""
     reports = list(_attempts(number)) if is_tensorflow_running() else _attempts_in_child(number)
     reason = next((report for report in reports if report != "ok"), "")
     return GpuTrial(runs=reports[:1] == ["ok"], runs_xla=reports[:2] == ["ok", "ok"], reason=reason)
 
 
 def serve(number: int) -> None:
-    """The child's side."""
+    """Run the trial as the child process, and print a report of each attempt."""
     config = load_tensorflow().config
     gpus = config.list_physical_devices("GPU")
     if number >= len(gpus):
@@ -86,7 +86,7 @@ def serve(number: int) -> None:
 
 
 def _attempts_in_child(number: int) -> list[str]:
-    """The child's reports, and then how it ended, if that was badly."""
+    """The child process's reports, followed by the cause if it crashed or timed out."""
     command = [sys.executable, "-c", _PROGRAM, str(number), *sys.path]
     try:
         # In a session of its own, since a Ctrl-C that reached it would pass for a fault of the GPU.

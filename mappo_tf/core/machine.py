@@ -18,7 +18,7 @@ def available_cores() -> int:
 
 
 def shares_of(size: int, parts: int) -> list[range]:
-    """`range(size)` in at most this many stretches, as even as can be."""
+    """Split `range(size)` into at most `parts` consecutive ranges, as evenly as possible."""
     parts = min(parts, size)
     edges = [size * part // parts for part in range(parts + 1)]
     return [range(start, stop) for start, stop in itertools.pairwise(edges)]
@@ -34,7 +34,7 @@ def total_memory() -> int:
 
 
 def _memory_limit_files() -> Iterator[Path]:
-    """Those of this process's control group and of every group above it, in either version of cgroups."""
+    """The memory limit files of this process's control group and of every group above it, in cgroups v1 or v2."""
     try:
         lines = Path("/proc/self/cgroup").read_text().splitlines()
     except OSError:

@@ -28,7 +28,7 @@ def join_name(section: str, *steps: str | int) -> str:
 
 
 def nearest_place(values: Any, section: str, setting: str) -> str | None:
-    """Where `setting` is written in `values`, or else the nearest key around it. `section` is the name of `values`."""
+    """Where `setting` is written in `values`, or else its innermost section. `section` is the name of `values`."""
     places = _places_on_the_way(setting, values, section)
     return places[max(places, key=len)] if places else None
 
@@ -50,7 +50,7 @@ def naming_lines(values: Mapping[str, Any], overridden: Collection[str] = ()) ->
 
 
 def _places_on_the_way(setting: str, values: Any, section: str) -> dict[str, str]:
-    """The places of `setting` and of the keys around it, by name. Of two keys with one name, the later counts."""
+    """The places of `setting` and of the sections that contain it, by name. Of two equal names, the later wins."""
     if not isinstance(values, list | Mapping):
         return {}
     entries = enumerate(values) if isinstance(values, list) else values.items()

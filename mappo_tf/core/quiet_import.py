@@ -32,7 +32,7 @@ def load_tensorflow() -> ModuleType:
 
 @contextlib.contextmanager
 def default_variables(**values: str) -> Iterator[None]:
-    """Within this, each of these environment variables has the given value, unless the user has set it."""
+    """Within this block, each of these environment variables has the given value, unless the user has set it."""
     added = {name: value for name, value in values.items() if name not in os.environ}
     os.environ.update(added)
     try:
@@ -56,13 +56,13 @@ def _deferring_keras() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_collecting_garbage() -> Iterator[None]:
-    """TensorFlow's import makes many objects and little garbage. Python would look through them again and again."""
+    """TensorFlow's import makes many objects and little garbage. The collector would scan them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # together these move them to the oldest generation, unexamined
+        if not gc.get_freeze_count():  # these two calls move all objects to the oldest generation, without a scan
             gc.freeze()
             gc.unfreeze()
         if was_enabled:
@@ -71,7 +71,10 @@ def _without_collecting_garbage() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _hiding_stderr() -> Iterator[None]:
-    """Native code logs before it reads its log level, so the descriptor itself is redirected. A failure shows all."""
+    """Hold back standard error, and show it only if the block fails.
+
+    Native code logs before it reads its log level, so the file descriptor itself is redirected.
+    """
     sys.stderr.flush()
     original = os.dup(2)
     with tempfile.TemporaryFile() as held:

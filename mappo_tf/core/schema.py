@@ -54,12 +54,12 @@ def list_setting(help: str) -> Any:
     return dataclasses.field(default=None, metadata={"help": help, "is_list": True})
 
 
-def check(cls: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def check(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
     """Make a layer from some of the settings of `cls`, or raise a `UserError` that says what is wrong and where.
 
     Keys may have hyphens for underscores, and `a.b: 1` stands for `a: {b: 1}`.
     """
-    return _validate(_layer_adapter(cls), values, prefix.removesuffix("."))
+    return _validate(_layer_adapter(cls), values, "")
 
 
 def build(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
@@ -130,7 +130,7 @@ def _layer_adapter(cls: type) -> "pydantic.TypeAdapter[Any]":
 
 def _with_spellings(hint: Any, bounds: _Range) -> Any:
     """The type that pydantic is given in place of `hint`: the same, annotated to accept what people write."""
-    before = pydantic.BeforeValidator  # pydantic loads its parts on first use, which `--help` is spared
+    before = pydantic.BeforeValidator  # not imported at the top, so that `--help` need not load it
     origin = typing.get_origin(hint)
     arguments = typing.get_args(hint)
     in_range = pydantic.Field(ge=bounds.least, gt=bounds.above, le=bounds.most)

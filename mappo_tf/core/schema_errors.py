@@ -81,5 +81,5 @@ def _reworded(details: Mapping[str, Any], name: str) -> Exception:
 
 
 def _listing(known: Sequence[str]) -> str:
-    """Only a training run has too many settings to list."""
+    """A sentence that lists the settings. Only `train` has too many to list, so its help is named instead."""
     return f"Choose from: {', '.join(known)}." if len(known) <= _MOST_LISTED else "See mappo-tf train --help all."

@@ -51,7 +51,7 @@ def read_number(value: Any) -> Any:
 
 
 def read_whole_number(value: Any) -> Any:
-    """The same, but refuse `500.000`, which is half a million in much of Europe."""
+    """Like `read_number`, but refuse `500.000`, which is half a million in much of Europe."""
     text = str(value).strip()
     if re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text):
         raise BadValueError(
@@ -109,7 +109,7 @@ def read_keywords(value: Any) -> dict[str, Any]:
 
 
 def read_list(length: int | None, value: Any) -> Any:
-    """Only lists and tuples will do. pydantic would also take a set, whose order differs from run to run."""
+    """Accept only lists and tuples. pydantic would also accept a set, whose order differs from run to run."""
     if not isinstance(value, list | tuple) or length not in (None, len(value)):
         raise BadValueError.must_be("a list" if length is None else f"a list of {length} values", value)
     return value

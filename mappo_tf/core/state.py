@@ -61,7 +61,7 @@ def unnest(prefix: str, state: Mapping[str, Any]) -> State:
 
 
 def state_of_each(prefix: str, parts: Iterable[Stateful]) -> State:
-    """Their states in one, under `PREFIX 0/`, `PREFIX 1/` and so on."""
+    """The states of all `parts` in one dict, under `PREFIX 0/`, `PREFIX 1/` and so on."""
     return {f"{prefix} {k}/{name}": x for k, part in enumerate(parts) for name, x in part.get_state().items()}
 
 

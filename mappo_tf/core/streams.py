@@ -25,7 +25,7 @@ def derive_seed(seed: int, *purpose: str | int) -> int:
 
 
 def small_seed(seed: int, *purpose: str | int) -> int:
-    """The same in 31 bits, which is all that some environments take."""
+    """Like `derive_seed`, but in 31 bits, which is all that some environments accept."""
     return derive_seed(seed, *purpose) % 2**31
 
 
@@ -44,14 +44,14 @@ class Streams:
     def __init__(self, states: np.ndarray, indices: Sequence[int] | None = None) -> None:
         self.states = states
         self.indices = range(len(states)) if indices is None else indices
-        """The environments' places in the whole run."""
+        """The environments' indices among all those of the run."""
 
     @classmethod
     def of(cls, seed: int, purpose: str, indices: Sequence[int]) -> Self:
         return cls(stream_states(seed, purpose, indices), indices)
 
     def fork(self, purpose: str) -> Self:
-        """Other streams, which differ whenever these have moved on. Drawing from them leaves these as they are."""
+        """New streams, derived from the current states and `purpose`. Drawing from them does not advance these."""
         return type(self)(scramble(self.states ^ np.uint64(derive_seed(0, purpose))), self.indices)
 
     def uniform(self, *shape: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Using a trained team without training: `load_policy` and export."""
+"""Using a trained team without training: `load_policy`, evaluation and export."""

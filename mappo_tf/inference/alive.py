@@ -9,7 +9,7 @@ Array = TypeVar("Array", bound=Any)
 
 
 def alive_agents(spec: EnvSpec, acting: Array, action_mask: Array, reduce_any: Callable[..., Array]) -> Array:
-    """`[..., N]`: the agents that act, but for the dead. In SMAC those are the ones whose only legal action is 0.
+    """`[..., N]`: the agents that act and are not dead. In SMAC, a dead agent's only legal action is 0.
 
     It takes NumPy's arrays with `np.any`, or tensors with `tf.reduce_any`.
     """

@@ -41,7 +41,7 @@ class Match(NamedTuple):
 
     @classmethod
     def read(cls, configs: list[Config], own: Path | None, trust: bool) -> Self:
-        """`own` is the folder of the run whose own opponent this is, if the user has named no other."""
+        """`own` is the run's folder if this is the opponent that it trained against, or None if the user named one."""
         config = configs[0]
         if own:
             require_trust(own, code_of(config, "opponent"), trust)
@@ -56,7 +56,7 @@ def of_run(
     per_episode: bool = False,
     opponent: TrainedOpponent | None = None,
 ) -> dict[str, Any]:
-    """`config` says where to play, on which seed and for how many episodes."""
+    """Evaluate a run's team. `config` says where to play, on which seed and for how many episodes."""
     is_own_task = (config.env, config.env_args) == (run.config.env, run.config.env_args)
     persistent = unnest("persistent/evaluation", run.checkpoint) if is_own_task else {}
     environment = dataclasses.replace(config.environment, algorithm_uses_state=run.config.algorithm_uses_state)
@@ -84,6 +84,7 @@ def of_heuristic(
     per_episode: bool = False,
     opponent: TrainedOpponent | None = None,
 ) -> dict[str, Any]:
+    """Evaluate SMAC's scripted baseline."""
     if config.backend is not SIMULATOR:
         raise UserError(f"The heuristic plays in the simulator only, not in {config.env}. Use --env battle.")
     envs = AssessmentEnvs(config.environment, config.eval.size, _seed(config), heuristic, opponent)
@@ -102,14 +103,14 @@ def over_maps(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
 def over_opponents(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The results against several opponents, each under its name. They have no mean."""
     by_opponent = {result.get("opponent", DEFAULT): result for result in results}
-    about = ("checkpoint", "env", "map", "rules_version", "algo", "step", "episodes", "seed")
-    return {**{name: x for name, x in results[0].items() if name in about}, "opponents": by_opponent}
+    common = ("checkpoint", "env", "map", "rules_version", "algo", "step", "episodes", "seed")
+    return {**{name: x for name, x in results[0].items() if name in common}, "opponents": by_opponent}
 
 
 def _assess(
     config: Config, envs: AssessmentEnvs, run: SavedRun | None, record: RecordRequest | None, per_episode: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What was played on, and the results. Without a `run`, the environments play by themselves."""
+    """Play the episodes, and return the environment's identity and the metrics. Without a `run`, a heuristic plays."""
     count = config.eval.episodes
     if record:
         check_request(record, envs, count)

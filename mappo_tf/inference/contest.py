@@ -29,12 +29,12 @@ class Contest:
 
     assess: Callable[..., Result]
     matches: list[Match]
-    keeper: Path | None = None
-    """The run folder that keeps the results for reports."""
+    results_folder: Path | None = None
+    """The run folder in which the results are saved for reports, if they are saved."""
 
     @classmethod
     def of_run(cls, run: str, checkpoint: str, settings: Mapping[str, Any], trust: bool) -> Self:
-        """`settings` are those that differ from the run's own."""
+        """The team of `run`. `settings` are those that differ from the run's own."""
         folder = RunFolder.existing(run)
         trained = folder.read_config()
         asked = [eval_configs(trained, each) for each in _for_each_opponent(settings)]
@@ -58,11 +58,11 @@ class Contest:
 
     @classmethod
     def of_heuristic(cls, run: str | None, heuristic: Heuristic, settings: Mapping[str, Any], trust: bool) -> Self:
-        """In the settings of `run`, if one is given."""
+        """SMAC's scripted baseline, with the settings of `run` if one is given."""
         own = None
         if run is None:
             configs = [load_config(preset="default", trust=trust, **each) for each in _for_each_opponent(settings)]
-            asked = [list(map(config.for_map, config.maps)) for config in configs]
+            asked = [[config.for_map(name) for name in config.maps] for config in configs]
         else:
             folder = RunFolder.existing(run)
             trained = folder.read_config()
@@ -88,16 +88,16 @@ class Contest:
         for config in configs:
             result = self.assess(config, record=record, per_episode=per_episode, opponent=opponent)
             results.append(result)
-            if self.keeper:
+            if self.results_folder:
                 figures = {key: result[key] for key in ("map", "step", "rules_version", "win_rate", "episodes")}
                 label = result.get("opponent", DEFAULT)
-                save_result(self.keeper, OpponentResult(opponent=label, is_trained=bool(opponent), **figures))
+                save_result(self.results_folder, OpponentResult(opponent=label, is_trained=bool(opponent), **figures))
         return results[0] if len(results) == 1 else assessment.over_maps(results)
 
 
 def _for_each_opponent(settings: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """A comma in the path of a run that is there separates nothing."""
+    """The settings once for each opponent in a list with commas. The path of an existing folder is never split."""
     listed = settings.get("opponent")
-    if listed is None or "," not in listed or os.path.isdir(listed):  # noqa: PTH112  (it raises no error)
+    if listed is None or "," not in listed or os.path.isdir(listed):  # noqa: PTH112  (Path.is_dir can raise)
         return [settings]
     return [{**settings, "opponent": name} for name in dict.fromkeys(map(str.strip, listed.split(",")))]

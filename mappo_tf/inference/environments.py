@@ -18,7 +18,7 @@ from mappo_tf.runtime.opponents import seat
 
 @dataclass(frozen=True)
 class AssessmentEnvs:
-    """Opens the whole batch, or one of its environments alone. That one then has the episodes that it had in it."""
+    """Opens the whole batch, or one of its environments alone, which then plays the same episodes as in the batch."""
 
     config: EnvConfig
     size: int

@@ -27,7 +27,7 @@ ONNX = "policy.onnx"
 
 
 def export(run: SavedRun, out: Path, formats: Collection[str], map_name: str | None = None) -> list[Path]:
-    """An earlier export in `out` is replaced, and nothing else is."""
+    """Write the policy to `out`, and return the paths. An earlier export there is replaced, but no other file is."""
     if "onnx" in formats and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
         raise UserError(
             "ONNX needs tf2onnx and onnxruntime. Run pip install '.[onnx]', or export with --format savedmodel."

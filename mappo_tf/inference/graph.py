@@ -16,7 +16,8 @@ from mappo_tf.networks.agent import Tensors
 class PolicyGraph:
     """The `tf.function` that is exported, `act`, and its `inputs`.
 
-    All memory is one `[B, M]` tensor, of zeros as an episode begins. `acting` is an input only where it counts.
+    All memory is one `[B, M]` tensor, which is zeros at the start of an episode. `acting` is an input only if agents
+    take turns, or if they communicate and the action mask does not show who is dead.
     """
 
     def __init__(self, actor: Actor, spec: EnvSpec, communicates: bool) -> None:
@@ -63,7 +64,7 @@ class PolicyGraph:
         return parts
 
     def _first_options(self) -> np.ndarray:
-        """A discrete space need not count from 0."""
+        """The offset to add to each action, since a discrete space need not start at 0."""
         spec = self._spec
         starts = np.zeros((spec.n_agents, math.prod(spec.action_shape)), spec.action_dtype)
         for row, space in zip(starts, spec.action_spaces, strict=True):

@@ -15,7 +15,7 @@ from mappo_tf.core.quiet_import import default_variables
 from mappo_tf.envs.base import EnvSpec
 from mappo_tf.inference.graph import PolicyGraph
 
-# It reads this as it loads, and would otherwise report its use to Microsoft.
+# onnxruntime reads this as it loads, and would otherwise report its use to Microsoft.
 with default_variables(ORT_DISABLE_TELEMETRY="1"):
     import onnxruntime
 
@@ -25,7 +25,7 @@ TEAMS = 32
 STEPS = 4
 TOLERANCE = 1e-3
 MOST_MISMATCHES = 1
-"""Where two options are all but tied, rounding may pick either. A faulty conversion shows in many teams' steps."""
+"""Where two options are nearly tied, rounding may pick either. A faulty conversion causes many mismatches."""
 
 Arrays = dict[str, np.ndarray]
 
@@ -68,7 +68,7 @@ def _trial_steps(policy: PolicyGraph, spec: EnvSpec) -> Iterator[tuple[Arrays, A
 
 def _run(path: Path, steps: list[Arrays]) -> list[Arrays]:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # it raises its errors too
+    options.log_severity_level = 4  # errors need no log, since they are also raised
     options.intra_op_num_threads = 1
     with default_variables(ORT_DISABLE_TELEMETRY="1"):
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

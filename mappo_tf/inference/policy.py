@@ -25,13 +25,15 @@ from mappo_tf.runtime.process_setup import device_for_acting
 
 
 def spec_to_play(run: SavedRun, map_name: str | None) -> EnvSpec:
-    """That of the named map with the run's own options or, without a name, the one that it trained on."""
+    """The spec of the named map with the run's own options or, without a name, the spec that the run trained on."""
     if map_name is None:
         if len(run.config.maps) > 1:
             raise UserError(f"This run has several maps. Name the map to play: one of {run.config.map}, or any other.")
         return run.spec
     if run.config.backend.game != SIMULATOR.game:
-        raise UserError(f"Only a team that was trained on SMAC moves to another map, and this is of {run.config.env}.")
+        raise UserError(
+            f"Only a team that was trained on SMAC can play another map, and this one was trained on {run.config.env}."
+        )
     config = eval_config(run.config, {"env": SIMULATOR.name, "map": map_name})
     spec = spec_of_map(config, config.maps[0])
     if misfit := why_actor_misfits(run, spec):
@@ -40,7 +42,7 @@ def spec_to_play(run: SavedRun, map_name: str | None) -> EnvSpec:
 
 
 class ActorInputs(NamedTuple):
-    """All that a decision is made from."""
+    """The arguments of `Actor.exploit`."""
 
     observation: Observation
     first: np.ndarray
@@ -67,7 +69,7 @@ class Policy:
         self._first = np.ones(self._size, bool)
         self._latest: ActorInputs | None = None
         self._keys: list[Keys] = []
-        """For each team of the latest `act`."""
+        """For each team, the keys of the observations that the latest `act` was given."""
         self._streams = _streams(seed, self._size)
 
     def reset(self, done: Sequence[bool] | np.ndarray | None = None, *, seed: int | None = None) -> None:
@@ -137,7 +139,7 @@ class Policy:
         return self._actor.sample(*inputs, self._streams)
 
     def _preferences(self, kind: str) -> Any:
-        """They are worked out only when asked for, so that acting alone pays nothing for them."""
+        """Compute the `probabilities` or `q_values` of the latest step. Doing so on demand keeps `act` fast."""
         if self._latest is None:
             raise UserError(f"{kind}() describes the latest step, and there has been none. Call act first.")
         with self._device.scope():
@@ -153,7 +155,7 @@ class Policy:
         return self._together(list(map(self._converter.options, found[kind], self._keys)))
 
     def _each_team(self, given: Any, name: str) -> list[Team]:
-        """`name` is what an error calls the argument."""
+        """Split an argument into one item for each team. `name` is what an error calls the argument."""
         if not self._is_batch:
             return [given]
         if not (isinstance(given, list | tuple) or np.ndim(given)) or len(given) != self._size:
@@ -172,7 +174,7 @@ class Policy:
         if action_mask is not None:
             raise UserError("An Observation has its own action mask. Leave action_mask out.")
         if not self._is_batch or size != self._size:
-            raise UserError(f"This Observation is of a batch of {size}. Load the policy with teams={size}.")
+            raise UserError(f"This Observation holds a batch of {size}. Load the policy with teams={size}.")
         found = observation.obs.shape[1:], observation.action_mask.shape[1:]
         trained = (spec.n_agents, spec.obs_size), (spec.n_agents, spec.mask_size)
         if found != trained:

@@ -23,14 +23,14 @@ class Samples(Protocol):
 
 @runtime_checkable
 class HasPreferences(Protocol):
-    """An actor that can show what it chooses by."""
+    """An actor that can show the probabilities or Q-values behind its actions."""
 
     def preferences(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Arrays:
         """`probabilities`, `q_values` or both, each `[B, N, A]` like the action mask."""
 
 
 def preferences_of(actor: Actor, observation: Observation, first: np.ndarray, memory: Arrays) -> Arrays:
-    """Whichever kinds the actor has, which may be none. The row of an agent that is not acting is NaN."""
+    """The actor's probabilities or Q-values, if it shows any. The row of an agent that is not acting is NaN."""
     if not isinstance(actor, HasPreferences):
         return {}
     mask = observation.action_mask

@@ -1,6 +1,6 @@
 """Recording chosen episodes of an evaluation.
 
-Which ones were lost is known only afterwards, and watching them all would be slow. But an episode depends only on its
+Which ones were lost is known only afterwards, and recording them all would be slow. But an episode depends only on its
 environment's seed and the actions, so each chosen one is played again, in that environment alone.
 """
 
@@ -37,11 +37,11 @@ DEFAULT_RATE = 10
 """Frames a second, for an environment whose metadata has none."""
 
 StepWatcher = Callable[[Observation, np.ndarray, Arrays, np.ndarray], None]
-"""Is shown what the actor was given, and its action."""
+"""Called at each step with the actor's observation, `first` and memory, and with its action."""
 
 
 class WatchedActor:
-    """Acts greedily, and shows `watch` each step of one episode: that of this `row`, after `skip` others."""
+    """Acts greedily, and calls `watch` at each step of one episode: the one in this `row` after `skip` earlier ones."""
 
     def __init__(self, actor: GreedyActor, watch: StepWatcher, row: int = 0, skip: int = 0) -> None:
         self._actor = actor
@@ -54,16 +54,18 @@ class WatchedActor:
 
     def exploit(self, observation: Observation, first: np.ndarray, memory: Arrays) -> Decision:
         decision = self._actor.exploit(observation, first, memory)
-        self._starts_to_come -= int(first[self._row])
+        if first[self._row]:
+            self._starts_to_come -= 1
         if self._starts_to_come == 0:
             self._watch(observation, first, memory, decision.action)
         return decision
 
 
 class RowActor:
-    """Acts for a single team, as the actor did when that was in this `row` of a batch of `size`.
+    """Acts for a single team exactly as the actor did when the team was in this `row` of a batch of `size`.
 
-    A matrix product is rounded differently for another number of rows, which is enough to change an episode.
+    A matrix product is rounded differently for another number of rows, which is enough to change an episode. So the
+    team is copied into every row of such a batch.
     """
 
     def __init__(self, actor: GreedyActor, row: int, size: int) -> None:
@@ -89,7 +91,8 @@ class Camera:
 
     def watch(self, env: SingleEnv, is_reset: bool) -> None:
         assert isinstance(env, Adapter)
-        self._starts_to_come -= is_reset
+        if is_reset:
+            self._starts_to_come -= 1
         if self._starts_to_come == 0:
             self.add(env.render(), env.frames_per_second)
 
@@ -106,7 +109,7 @@ class Camera:
 
 
 def check_request(request: RecordRequest, envs: AssessmentEnvs, episodes: int) -> None:
-    """Refuse it before the evaluation is played, also if a user's environment turns out not to render."""
+    """Refuse an impossible request before the evaluation is played, such as one for an env that cannot render."""
     request.check(envs.backend, episodes)
     if not isinstance(envs.backend, UserBackend):
         return
@@ -137,7 +140,7 @@ def follow_game(
 
     Returns the actor to play with, and a function that writes the file, given that episode's result.
     """
-    choices = _no_choices(envs)
+    choices = _empty_choices(envs)
 
     def save_replay(episode: Episode) -> None:
         if replay := env.replay():
@@ -155,16 +158,16 @@ def follow_game(
     if request.format == REPLAY.lower():
         return actor, save_replay
     env.start_trace()
-    return WatchedActor(actor, _noting(choices, envs, actor, row=0)), save_trace
+    return WatchedActor(actor, _choice_recorder(choices, envs, actor, row=0)), save_trace
 
 
 def _record_battle(envs: AssessmentEnvs, actor: Actor, k: int, measured: Episode) -> Recording:
     skip, row = divmod(k, envs.size)
-    choices = _no_choices(envs)
+    choices = _empty_choices(envs)
     with envs.single(row) as env:
         assert isinstance(env, BattleVecEnv)
         recorder = Recorder(env.simulator, skip)
-        watched = WatchedActor(actor, _noting(choices, envs, actor, row), row, skip)
+        watched = WatchedActor(actor, _choice_recorder(choices, envs, actor, row), row, skip)
         episode = _play_again(envs, env, watched, k, measured)
     return dataclasses.replace(recorder.recording(str(envs.config.map), episode), number=k + 1, choices=choices)
 
@@ -180,12 +183,12 @@ def _film(request: RecordRequest, envs: AssessmentEnvs, actor: GreedyActor, k: i
 
 
 def _play_again(envs: AssessmentEnvs, env: VecEnv, actor: GreedyActor, k: int, measured: Episode) -> Episode:
-    """Episode k of the evaluation, and those before it in the same environment."""
+    """Play episode k of the evaluation again, after those that came before it in the same environment."""
     skip, row = divmod(k, envs.size)
     episode = play(env, RowActor(actor, row, envs.size), skip + 1, envs.seed)[-1]
     if not all(math.isclose(episode[name], measured[name], rel_tol=1e-6) for name in ("return", "episode_length")):
         warnings.warn(
-            f"Episode {k + 1} went another way when it was played again for the recording: its return is "
+            f"Episode {k + 1} went differently when it was played again for the recording: its return is "
             f"{episode['return']:.6g} in {episode['episode_length']:.0f} steps, "
             f"and was {measured['return']:.6g} in {measured['episode_length']:.0f}.",
             stacklevel=1,
@@ -193,7 +196,8 @@ def _play_again(envs: AssessmentEnvs, env: VecEnv, actor: GreedyActor, k: int, m
     return episode
 
 
-def _no_choices(envs: AssessmentEnvs) -> Choices:
+def _empty_choices(envs: AssessmentEnvs) -> Choices:
+    """An empty record of the agents' decisions, for the viewer."""
     options = envs.config.smac.for_version(version_of(envs.config.map, envs.config.scenario))
     sight = {unit.letter: options.ranges_of(unit).sight for unit in unit_types().values()}
     has_other_view = options.hides_enemies or options.fully_observable or options.conic_fov or not options.obs_starcraft
@@ -204,7 +208,9 @@ def _no_choices(envs: AssessmentEnvs) -> Choices:
     )
 
 
-def _noting(choices: Choices, envs: AssessmentEnvs, actor: Actor, row: int) -> StepWatcher:
+def _choice_recorder(choices: Choices, envs: AssessmentEnvs, actor: Actor, row: int) -> StepWatcher:
+    """A watcher that adds each decision of the team in this `row` to `choices`."""
+
     def note(observation: Observation, first: np.ndarray, memory: Arrays, action: np.ndarray) -> None:
         preferences = {kind: x[row] for kind, x in preferences_of(actor, observation, first, memory).items()}
         choices.add(observation.action_mask[row], preferences, None if envs.heuristic else action[row])

@@ -1,4 +1,4 @@
-"""Between one team's values as its environment has them, and the padded arrays that an actor works on."""
+"""Converting between one team's values in their environment's form and the padded arrays that an actor works on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,7 +26,7 @@ class TeamConverter:
         self._packer = ObsPacker(spec)
 
     def observation(self, obs: Team, action_mask: Team | None) -> Observation:
-        """Without the batch's axis."""
+        """One team's `Observation`, without the batch axis."""
         seen = self._by_index(obs, "obs")
         masks = {} if action_mask is None else self._by_index(action_mask, "action_mask")
         acting = np.isin(np.arange(self._spec.n_agents), list(seen))

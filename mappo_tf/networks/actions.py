@@ -23,6 +23,7 @@ class DiscreteActions:
         self.part_of = np.repeat(np.arange(self.parts), sizes)
         """The part that each column belongs to."""
         self.first_options = np.concatenate([np.arange(size) == 0 for size in sizes])
+        """True in the column of each part's first option."""
 
     def action(self, sample: tf.Tensor) -> tf.Tensor:
         return sample

@@ -60,7 +60,7 @@ class AgentGroup:
         return len(self.agents)
 
     def select(self, team: tf.Tensor, width: int | None = None) -> tf.Tensor:
-        """Their part of a `[T, B, N, ...]` tensor. With a `width`, the last axis is cut to it."""
+        """These agents' part of a `[T, B, N, ...]` tensor. With a `width`, the last axis is cut to it."""
         is_whole_team = self.agents == list(range(self.spec.n_agents))
         part = team if is_whole_team else tf.gather(team, self.agents, axis=2)
         return part if width in (None, team.shape[-1]) else part[..., :width]
@@ -69,16 +69,16 @@ class AgentGroup:
         return self.select(inputs["action_mask"], self.mask_size)
 
     def ids(self, steps: int | tf.Tensor, batch: int | tf.Tensor) -> tf.Tensor:
-        """`[T, B, n, N]` one-hots."""
+        """The agents' ids, as `[T, B, n, N]` one-hots."""
         return tf.one_hot(tf.broadcast_to(self.agents, [steps, batch, len(self)]), self.spec.n_agents)
 
     def pad_action(self, action: tf.Tensor) -> tf.Tensor:
-        """Their `[T, B, n, parts]` actions, in the shape and type of the team's."""
+        """Convert these agents' `[T, B, n, parts]` actions to the shape and type of the team's."""
         action = tf.cast(action, self.spec.action_dtype)
         return pad_to(action, *self.spec.action_shape) if self.spec.action_shape else action[..., 0]
 
     def select_action(self, team_action: tf.Tensor) -> tf.Tensor:
-        """Their `[T, B, n, parts]` actions, out of the team's."""
+        """Select these agents' `[T, B, n, parts]` actions from the team's."""
         rows = team_action if self.spec.action_shape else team_action[..., None]
         return self.select(rows, self.actions.parts)
 
@@ -99,7 +99,7 @@ class AgentNetwork:
     """The network of one policy. It has an output for each option of an action: a logit, a Q-value or a mean."""
 
     has_plain_head = True
-    """Whether `outputs` gives what `head` would make of the hidden features."""
+    """Whether `outputs` equals `unroll` followed by `head`. A subclass with a head of its own sets it false."""
 
     def __init__(
         self,
@@ -204,7 +204,7 @@ class AgentNetwork:
         return self.network.run(x, inputs["first"], memory.get(self.name), self.turns(inputs), wanted=wanted)
 
     def outputs(self, inputs: Tensors, memory: Tensors, wanted: tf.Tensor | None) -> tf.Tensor:
-        """`unroll` and `head` in one piece, which a CPU does faster."""
+        """`unroll` and `head` in one call, which is faster on a CPU."""
         arguments = self.features(inputs), inputs["first"], memory.get(self.name), self.turns(inputs)
         wanted = None if wanted is None else self.group.select(wanted)
         return self.network.run(*arguments, wanted=wanted, with_head=True, pointer=self.pointer).outputs
@@ -261,7 +261,10 @@ class MultiAgentNetwork:
         make_agent: Callable[..., AgentNetwork] = AgentNetwork,
         channel_name: str = "comm.channel",
     ) -> None:
-        """`make_agent` is `AgentNetwork` or a subclass, with any options bound. No policy's name has a dot."""
+        """`make_agent` is `AgentNetwork` or a subclass, with any options bound.
+
+        `channel_name` has a dot, so that it cannot be the name of a policy.
+        """
         self._channel = make_channel(parameters, channel_name, config)
         head_inputs = self._channel.output_size if self._channel else None
         self.groups = [AgentGroup(policy, agents, spec) for policy, agents in assign(config.policies, spec).items()]
@@ -269,7 +272,7 @@ class MultiAgentNetwork:
         self.memory_shapes = {name: shape for agent in self.agents for name, shape in agent.memory_shapes.items()}
 
         self.is_one_piece = self._channel is None and all(agent.has_plain_head for agent in self.agents)
-        """Whether nothing comes between a network's layers and its head."""
+        """Whether no channel or other layers come before the heads, so that each network can run in one call."""
 
         names = [agent.name for agent in self.agents]
         if self._channel:
@@ -278,7 +281,7 @@ class MultiAgentNetwork:
         """The trainable weights of each policy's network and of the channel."""
 
         self.noise_shapes: dict[str, tuple[int, ...]] = {}
-        """The noise that it takes at each step of training. Given the same again, it gives the same outputs."""
+        """The shape of each noise input that it takes in training. The same noise gives the same outputs."""
         if self._channel and self._channel.is_random:
             self.noise_shapes[GATE_NOISE] = (spec.n_agents, spec.n_agents)
 
@@ -295,7 +298,7 @@ class MultiAgentNetwork:
         """For an update: each policy's outputs.
 
         They are valid where `wanted` (`[T, B, N]` bool) is true: see `Network.run`. At any step with a wanted output,
-        it must also be true for all agents that speak.
+        it must also be true for all agents that send messages.
         """
         if wanted is not None and self.is_one_piece:
             return [agent.outputs(inputs, memory, wanted) for agent in self.agents]
@@ -416,7 +419,7 @@ class ValueNetwork:
 
 
 def _cleared_at_start(inputs: Tensors, name: str) -> tf.Tensor:
-    """An episode begins with no previous action."""
+    """The input `name`, with zeros at an episode's first step, where there is no previous action."""
     return tf.where(inputs["first"][..., None, None], 0.0, inputs[name])
 
 

@@ -104,7 +104,8 @@ class HardAttention:
         by_speaker = tf.transpose(h, [1, 0, 2])
         heard = tf.reshape(tf.transpose(hears, [2, 0, 1]), [n, teams * n, 1])
         outputs = []
-        for (cell, speaker), order in zip(self._readers, (slice(None), slice(None, None, -1)), strict=True):
+        forwards, backwards = slice(None), slice(None, None, -1)
+        for (cell, speaker), order in zip(self._readers, (forwards, backwards), strict=True):
             # A pair's input is linear in its two halves, so each agent is projected once and not once for each pair.
             listening = tf.reshape(cell.input(_rows(h)), [1, teams, n, 3 * width])
             speaking = tf.reshape(_rows(by_speaker[order]) @ speaker, [n, teams, 1, 3 * width])

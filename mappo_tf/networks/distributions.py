@@ -14,7 +14,8 @@ from mappo_tf.networks.layers import filled
 ILLEGAL = -1e10
 """The logit of an illegal action. It is finite, so that a probability of 0 times its logarithm is 0."""
 
-TINY = 1e-30
+MIN_PROBABILITY = 1e-30
+"""It keeps the logarithm of a legal action's probability finite."""
 
 
 class Categorical:
@@ -40,7 +41,7 @@ class Categorical:
         return self._argmax(self._log_probs)
 
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
-        """By the Gumbel-max trick."""
+        """Draw by the Gumbel-max trick."""
         noises = split_parts(uniform, self._sizes)
         return self._argmax([part + _gumbel(noise) for part, noise in zip(self._log_probs, noises, strict=True)])
 
@@ -62,7 +63,7 @@ class Categorical:
         return tf.add_n([-tf.reduce_sum(tf.exp(part) * part, axis=-1) for part in self._log_probs])
 
     def probabilities(self) -> tf.Tensor:
-        """Those of every option of every part."""
+        """The probability of every option of every part."""
         return tf.exp(tf.concat(self._log_probs, axis=-1))
 
     def _argmax(self, scores: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -188,7 +189,10 @@ outputs: the logits, or the means before any tanh.
 
 
 def masked_argmax(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
-    """The result is legal even if the scores are NaN, so that the learner reports divergence and not the env."""
+    """The index of the highest legal score.
+
+    It is legal even if the scores are NaN, so that divergence is reported by the learner and not by the environment.
+    """
     legal = tf.broadcast_to(legal, tf.shape(scores))
     scores = filled(scores > ILLEGAL, scores, ILLEGAL)
     return tf.argmax(filled(legal, scores, 2 * ILLEGAL), axis=-1, output_type=tf.int32)
@@ -207,7 +211,7 @@ def _masked_log_softmax(logits: tf.Tensor, legal: tf.Tensor, epsilon: tf.Tensor 
     if epsilon is None:
         return log_probs
     n_legal = tf.maximum(tf.reduce_sum(tf.cast(legal, tf.float32), axis=-1, keepdims=True), 1.0)
-    mixed = tf.maximum((1 - epsilon) * tf.exp(log_probs) + epsilon / n_legal, TINY)
+    mixed = tf.maximum((1 - epsilon) * tf.exp(log_probs) + epsilon / n_legal, MIN_PROBABILITY)
     return tf.where(legal, tf.math.log(mixed), ILLEGAL)
 
 

@@ -1,7 +1,7 @@
 """What lets one network play any team: a translation between a map's own columns and features that all maps share.
 
 SMAC gives a unit a shield column and type bits only where the map needs them, and an agent an action for each enemy.
-The shared features describe a type by its figures, and have one output for all targets. The translation is linear, so
+The shared features describe a type by its stats, and have one output for all targets. The translation is linear, so
 it is folded into the weights of the first and the last layer, and a step costs no more than on a single map.
 """
 
@@ -24,11 +24,11 @@ OWN = ("health", "shield", "time", *ACTIONS)
 IN_STATE = ("health", "cooldown", "x", "y", "shield")
 
 TYPE_SCALE = 0.6
-"""It gives a type's figures about the length of a one-hot."""
+"""It gives the vector of a type's stats about the same length as a one-hot."""
 
 
 class MapTranslation(NamedTuple):
-    """For one network on one map."""
+    """The matrices between one map's columns and the shared features, for one network."""
 
     blocks: tuple[Block, ...]
     inputs: tuple[np.ndarray, ...]
@@ -70,9 +70,9 @@ def for_central_critic(spec: EnvSpec) -> MapTranslation:
 
 
 def type_features(unit: UnitType) -> np.ndarray:
-    """Each is between 0 and about 1. The types' are linearly independent, so they tell all that a one-hot does."""
+    """A unit type's stats, each from 0 to about 1. The types' vectors are linearly independent, as one-hots are."""
     weapon = unit.weapon
-    figures = [
+    stats = [
         unit.health / 200,
         unit.shield / 100,
         unit.damage_rate / 20,
@@ -87,11 +87,11 @@ def type_features(unit: UnitType) -> np.ndarray:
         bool(weapon and weapon.hits_air),
         bool(weapon and (weapon.burst_radius or weapon.beams)),
     ]
-    return TYPE_SCALE * np.array(figures, np.float32)
+    return TYPE_SCALE * np.array(stats, np.float32)
 
 
 def _matrix(columns: UnitColumns, shared: Sequence[str]) -> np.ndarray:
-    """A column goes to the shared feature of its name or, if that is a type's, to the figures of that type."""
+    """Map each column to the shared feature of the same name or, if it marks a unit type, to that type's stats."""
     names = (*columns.names, columns.only_type)
     types = {name: type_features(unit) for name, unit in unit_types().items()}
     no_type = np.zeros_like(types["marine"])

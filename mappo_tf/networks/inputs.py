@@ -45,7 +45,7 @@ def expand_rows(rows: tf.Tensor, spans: Sequence[tuple[slice, slice, type]]) -> 
 class InputScaler:
     """Scales uint8 pixels to between 0 and 1. With `normalise`, it standardises the columns that are in no picture.
 
-    Pixels have no moments of their own, since a convolution needs a thing to look the same wherever it is.
+    Pixels are not standardised one by one, since a convolution needs an object to look the same wherever it is.
     """
 
     def __init__(

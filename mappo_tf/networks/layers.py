@@ -13,7 +13,7 @@ from mappo_tf.networks.parameters import Parameters
 Layer = Callable[[tf.Tensor], tf.Tensor]
 
 ACTIVATIONS = {"relu": (tf.nn.relu, math.sqrt(2)), "tanh": (tf.tanh, 5 / 3), "sigmoid": (tf.sigmoid, 1.0)}
-"""Each with the gain of the weights before it."""
+"""Each activation function, with the gain that initialises the weights before it."""
 
 
 def dims(x: tf.Tensor) -> list[int | tf.Tensor]:
@@ -46,8 +46,8 @@ class Dense:
         return tf.reshape(rows, [*dims(x)[:-1], rows.shape[-1]])
 
 
-class TranslatingDense(Dense):
-    """A dense layer that translates its inputs first: `[x, 1] @ translation`. Its weights are for the result."""
+class TranslatedInputDense(Dense):
+    """A dense layer whose inputs are translated first: `[x, 1] @ translation`."""
 
     def __init__(self, parameters: Parameters, name: str, translation: np.ndarray, outputs: int, gain: float) -> None:
         super().__init__(parameters, name, translation.shape[1], outputs, gain)
@@ -58,7 +58,7 @@ class TranslatingDense(Dense):
         return kernel[:-1], self.bias + kernel[-1]
 
 
-class TranslatedDense(Dense):
+class TranslatedOutputDense(Dense):
     """A dense layer whose outputs are translated afterwards: `y @ translation`."""
 
     def __init__(self, parameters: Parameters, name: str, inputs: int, translation: np.ndarray, gain: float) -> None:
@@ -171,13 +171,12 @@ class UnitPool:
         for k, block in enumerate(blocks):
             if translations:
                 gain = math.sqrt(width / self.TRANSLATED_WIDTH)
-                self.layers[block] = TranslatingDense(parameters, f"{name}/{k}", translations[k], width, gain)
+                self.layers[block] = TranslatedInputDense(parameters, f"{name}/{k}", translations[k], width, gain)
             else:
-                self.layers[block] = Dense(
-                    parameters, f"{name}/{k}", block.width, width, math.sqrt(width / block.width)
-                )
-        self.pooled_width = 2 * width + self.averages
-        """The columns that replace one block."""
+                gain = math.sqrt(width / block.width)
+                self.layers[block] = Dense(parameters, f"{name}/{k}", block.width, width, gain)
+        self.pooled_width = 2 * width + 1 if self.averages else 2 * width
+        """The number of columns that replace one block."""
         self.unpooled: list[range] = []
         """The columns that are in no block."""
         start = 0
@@ -220,10 +219,9 @@ class PointerHead:
     """One shot changes a unit's health by about a tenth, and that must come to decide between two targets."""
 
     def __init__(self, targets: Mapping[Block, np.ndarray], conditions: Mapping[Block, Condition]) -> None:
-        """They are a `UnitLayout`'s `aims` and `conditions`."""
+        """`targets` and `conditions` are a `UnitLayout`'s `aims` and `conditions`."""
         self.targets = targets
         self.conditions = conditions
-        self._columns = {block: slice(block.start, block.end) for block in targets}
         self.query_size = sum(block.width for block in targets)
 
     def __call__(self, outputs: tf.Tensor, obs: tf.Tensor) -> tf.Tensor:
@@ -233,7 +231,7 @@ class PointerHead:
         for (block, unit_to_action), query in zip(self.targets.items(), queries, strict=True):
             if condition := self.conditions.get(block):
                 query *= tf.cast(tf.equal(obs[..., condition.column, None], float(condition.value)), tf.float32)
-            units = tf.reshape(obs[..., self._columns[block]], [-1, block.units, block.width])
+            units = tf.reshape(obs[..., block.start : block.end], [-1, block.units, block.width])
             unit_scores = tf.matmul(units, tf.reshape(query, [-1, block.width, 1]))
             by_agent = tf.transpose(tf.reshape(unit_scores, [-1, len(unit_to_action), block.units]), [1, 0, 2])
             action_scores = tf.transpose(tf.matmul(by_agent, self.GAIN * unit_to_action), [1, 0, 2])

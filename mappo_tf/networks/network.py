@@ -19,7 +19,7 @@ from mappo_tf.networks.layers import (
     LayerNorm,
     PointerHead,
     Sequential,
-    TranslatedDense,
+    TranslatedOutputDense,
     UnitPool,
     dims,
 )
@@ -48,7 +48,7 @@ class _Lanes(NamedTuple):
 
 
 class Unrolled(NamedTuple):
-    """What a network made of some steps."""
+    """The result of running a network over a sequence of steps."""
 
     outputs: tf.Tensor
     """`[T, B, n, ...]`."""
@@ -84,9 +84,10 @@ class Network:
         head_inputs: int | None = None,
         head_gain: float = 1.0,
     ) -> None:
-        """`units` and `pictures` say where the input has them. `head_inputs` is for layers before the head.
+        """`units` and `pictures` say where those are in the input.
 
-        A `translation` takes the place of `units`, and makes its weights the same on every map.
+        A `translation` takes the place of `units`, and makes the weights the same on every map. `head_inputs` is the
+        width of the head's input, if the caller puts layers of its own before the head.
         """
         self._inputs = inputs
         self._obs_norm = None
@@ -96,7 +97,7 @@ class Network:
 
         self._has_default_encoder = encoder is None
         encoder = encoder or partial(
-            default_encoder, config=config, units=units, translation=translation, pictures=pictures, frames=frames
+            _default_encoder, config=config, units=units, translation=translation, pictures=pictures, frames=frames
         )
         self._before_cell = [encoder(parameters, name, inputs * frames, config.width)]
 
@@ -110,10 +111,12 @@ class Network:
         if self._cell and config.layer_norm:
             self._after_cell.append(LayerNorm(parameters, f"{name}/{config.cell}/norm", config.width))
 
-        head = parameters, f"{name}/head", head_inputs or config.width
-        self._head = (
-            TranslatedDense(*head, translation.outputs, head_gain) if translation else Dense(*head, outputs, head_gain)
-        )
+        head_inputs = head_inputs or config.width
+        self._head: Dense
+        if translation:
+            self._head = TranslatedOutputDense(parameters, f"{name}/head", head_inputs, translation.outputs, head_gain)
+        else:
+            self._head = Dense(parameters, f"{name}/head", head_inputs, outputs, head_gain)
         self.memory_size = sum(sum(cell.state_sizes) for cell in (self._frames, self._cell) if cell)
 
     def unroll(
@@ -142,7 +145,8 @@ class Network:
         rows, frames_state, _ = _through_time(self._frames, lanes.x, lanes, lanes.frames_state)
         after_cell: list[Layer] = [*self._after_cell, self._head] if with_head else self._after_cell
         if wanted is not None and packing.is_possible(self._head.kernel):
-            layers: list[packing.AnyLayer] = [*self._before_cell, *filter(None, [self._cell]), *after_cell]
+            layers = self._layers_up_to_cell()
+            layers += after_cell
             if pointer and self._has_default_encoder:  # only then do the loops see the units
                 layers.append(pointer)
                 pointer = None
@@ -159,12 +163,15 @@ class Network:
         return Unrolled(pointer(outputs, x) if pointer else outputs, memory)
 
     def program(self, pointer: PointerHead | None) -> packing.Program | None:
-        """All of it, from the input to the head and any `pointer`, if the CPU's compiled loops can run all of it."""
+        """The whole network and any `pointer` for the CPU's compiled loops, or None if they cannot run all of it."""
         has_other_layers = self._obs_norm or self._frames or not self._has_default_encoder
         if has_other_layers or not packing.is_possible(self._head.kernel):
             return None
-        layers = [*self._before_cell, self._cell, *self._after_cell, self._head, pointer]
-        return packing.Program(filter(None, layers), self._inputs)
+        layers = self._layers_up_to_cell()
+        layers += [*self._after_cell, self._head]
+        if pointer:
+            layers.append(pointer)
+        return packing.Program(layers, self._inputs)
 
     def unroll_with_states(
         self, x: tf.Tensor, first: tf.Tensor, turns: tf.Tensor | None = None
@@ -174,7 +181,8 @@ class Network:
         rows, _, frames_states = _through_time(self._frames, lanes.x, lanes, lanes.frames_state, keep_states=True)
         rows = _each_row(self._before_cell, rows)
         rows, _, cell_states = _through_time(self._cell, rows, lanes, lanes.cell_state, keep_states=True)
-        states = tf.concat([rows[..., :0], *frames_states, *cell_states], axis=-1)
+        no_states = rows[..., :0]  # a network may have no memory, and tf.concat needs at least one tensor
+        states = tf.concat([no_states, *frames_states, *cell_states], axis=-1)
         return lanes.by_agent(_each_row(self._after_cell, rows)), lanes.by_agent(states)
 
     def step_from_states(self, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
@@ -193,6 +201,10 @@ class Network:
         """Add the inputs where `mask` (`[T, B, n]` bool) is true to the running normalisation, if there is one."""
         if self._obs_norm:
             self._obs_norm.update(x, mask)
+
+    def _layers_up_to_cell(self) -> list[packing.AnyLayer]:
+        """The encoder and the cell, if there is one."""
+        return [*self._before_cell, self._cell] if self._cell else [*self._before_cell]
 
     def _to_lanes(self, x: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None, turns: tf.Tensor | None) -> _Lanes:
         steps, batch, agents, width = dims(x)
@@ -230,21 +242,23 @@ def _through_time(
     turns = None if lanes.turns is None else lanes.turns[..., None]
     start = tuple(tf.split(state, cell.state_sizes, 1))
     x, end = recurrence.unroll(WithStates(cell) if keep_states else cell, x, keep, start, turns)
-    x, *states = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1) if keep_states else [x]
-    return x, tf.concat(end, 1), states
+    if not keep_states:
+        return x, tf.concat(end, 1), []
+    x, states = tf.split(x, [cell.output_size, sum(cell.state_sizes)], axis=-1)
+    return x, tf.concat(end, 1), [states]
 
 
-def default_encoder(
+def _default_encoder(
     parameters: Parameters,
     name: str,
     inputs: int,
     outputs: int,
     *,
     config: NetworkConfig,
-    units: Sequence[Block] = (),
-    translation: MapTranslation | None = None,
-    pictures: Sequence[Picture] = (),
-    frames: int = 1,
+    units: Sequence[Block],
+    translation: MapTranslation | None,
+    pictures: Sequence[Picture],
+    frames: int,
 ) -> Layer:
     """Convolutions for any pictures or pooling for any units, then dense layers."""
     layers: list[Layer] = []

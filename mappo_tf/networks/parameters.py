@@ -47,7 +47,7 @@ class Parameters:
     def adopt(self, name: str, variable: tf.Variable, trainable: bool = True) -> tf.Variable:
         """Take in a variable that was made elsewhere."""
         path = self._path(name)
-        if name in self.variables:  # such as by the same part in another policy's network
+        if name in self.variables:  # the name is taken, such as by the same part in another policy's network
             name = path
         if name in self.variables or path in self._names_by_path:
             raise UserError(f"Two weights are both called {name}. Give each layer a name of its own.")
@@ -59,7 +59,7 @@ class Parameters:
 
     @contextlib.contextmanager
     def owned_by(self, part: str) -> Iterator[None]:
-        """All weights that are made within this belong to the part with this name, whatever they are called."""
+        """All weights that are made in this block belong to the part with this name, whatever they are called."""
         outer, self._part = self._part, part
         try:
             yield
@@ -80,7 +80,7 @@ class Parameters:
         return {name: np.asarray(variable.numpy()) for name, variable in self.variables.items()}
 
     def set_state(self, state: State) -> None:
-        """Take all the weights or, if any does not fit, none."""
+        """Load all the weights or, if any does not fit, none of them."""
         for name in (*self.variables, *state):
             stored = _describe(state.get(name))
             needed = _describe(self.variables.get(name))

@@ -31,7 +31,7 @@ class NetworkConfig:
     pictures: bool = setting(True, "Pass pictures through a convolutional network, and store them as uint8.")
 
     def pictures_in(self, space: Space[Any] | None) -> tuple[Picture, ...]:
-        """Those that are to be treated as such."""
+        """The pictures in `space`, or none if the setting `pictures` is off."""
         return pictures_in(space) if self.pictures else ()
 
 

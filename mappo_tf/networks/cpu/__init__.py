@@ -1,1 +1,1 @@
-"""The fast path of an update on a CPU. The layers' own TensorFlow code is the reference that tests hold it to."""
+"""The fast path of an update on a CPU. Tests compare it with the layers' own TensorFlow code."""

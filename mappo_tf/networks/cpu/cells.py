@@ -1,7 +1,7 @@
 """The compiled LSTM and GRU.
 
-`x` has been through the cell's input weights, and its gates then take its place. A row of `saved` is the state with
-which that row began, and then an LSTM's tanh c or the recurrent term of a GRU's candidate.
+`x` has already been multiplied by the cell's input weights, and is overwritten with the gates. A row of `saved` holds
+the state with which that row began, followed by an LSTM's tanh c or the recurrent term of a GRU's candidate.
 """
 
 from mappo_tf.networks.cpu.products import add_product, product
@@ -13,7 +13,7 @@ from mappo_tf.networks.cpu.vectors import ONE, TWO, Array, add, clear, copy, inl
 def cell(
     kind: int, x: Array, kernel: Array, bias: Array, rows: Array, state: Array, h: Array, saved: Array, recurrent: Array
 ) -> None:
-    """`recurrent` is room for a GRU's recurrent product."""
+    """Fill `h` and advance `state`, a time step at a time. `recurrent` is scratch space for a GRU's product."""
     width, size = h.shape[1], state.shape[1]
     begin = 0
     while begin < len(rows):
@@ -82,9 +82,9 @@ def cell_back(
 
 @inlined
 def _lstm_row(gates: Array, saved: Array, c: Array, h: Array) -> None:
-    """Advances `c`."""
+    """One LSTM step for one row. It updates `c` in place."""
     width = len(h)
-    i, f, g, o, squashed = gates, gates[width:], gates[2 * width :], gates[3 * width :], saved[2 * width :]
+    i, f, g, o, tanh_c = gates, gates[width:], gates[2 * width :], gates[3 * width :], saved[2 * width :]
     for j in range(width):
         g[j] *= TWO
     for j in range(len(gates)):
@@ -94,9 +94,9 @@ def _lstm_row(gates: Array, saved: Array, c: Array, h: Array) -> None:
     for j in range(width):
         c[j] = f[j] * c[j] + i[j] * g[j]
     for j in range(width):
-        squashed[j] = tanh(c[j])
+        tanh_c[j] = tanh(c[j])
     for j in range(width):
-        h[j] = o[j] * squashed[j]
+        h[j] = o[j] * tanh_c[j]
 
 
 @inlined
@@ -105,10 +105,10 @@ def _lstm_row_back(gates: Array, saved: Array, dh: Array, dc: Array, dx: Array) 
     width = len(dh)
     i, f, g, o = gates, gates[width:], gates[2 * width :], gates[3 * width :]
     di, df, dg, do = dx, dx[width:], dx[2 * width :], dx[3 * width :]
-    c_before, squashed = saved[width:], saved[2 * width :]
+    c_before, tanh_c = saved[width:], saved[2 * width :]
     for j in range(width):
-        do[j] = dh[j] * squashed[j] * o[j] * (ONE - o[j])
-        dc[j] += dh[j] * o[j] * (ONE - squashed[j] * squashed[j])
+        do[j] = dh[j] * tanh_c[j] * o[j] * (ONE - o[j])
+        dc[j] += dh[j] * o[j] * (ONE - tanh_c[j] * tanh_c[j])
     for j in range(width):
         di[j] = dc[j] * g[j] * i[j] * (ONE - i[j])
         dg[j] = dc[j] * i[j] * (ONE - g[j] * g[j])
@@ -121,12 +121,12 @@ def _lstm_row_back(gates: Array, saved: Array, dh: Array, dc: Array, dx: Array) 
 def _gru_row(gates: Array, recurrent: Array, saved: Array, h: Array) -> None:
     width = len(h)
     reset, update, candidate = gates, gates[width:], gates[2 * width :]
-    before, recalled = saved, saved[width:]
-    copy(recurrent[2 * width :], recalled)
+    before, h_candidate = saved, saved[width:]
+    copy(recurrent[2 * width :], h_candidate)
     for j in range(2 * width):
         gates[j] = sigmoid(gates[j] + recurrent[j])
     for j in range(width):
-        candidate[j] = tanh(candidate[j] + reset[j] * recalled[j])
+        candidate[j] = tanh(candidate[j] + reset[j] * h_candidate[j])
     for j in range(width):
         h[j] = candidate[j] + update[j] * (before[j] - candidate[j])
 
@@ -136,13 +136,13 @@ def _gru_row_back(gates: Array, saved: Array, dh: Array, d_before: Array, dx: Ar
     width = len(dh)
     reset, update, candidate = gates, gates[width:], gates[2 * width :]
     d_reset, d_update, d_candidate = dx, dx[width:], dx[2 * width :]
-    before, recalled, d_recalled = saved, saved[width:], d_recurrent[2 * width :]
+    before, h_candidate, d_h_candidate = saved, saved[width:], d_recurrent[2 * width :]
     for j in range(width):
         d_candidate[j] = dh[j] * (ONE - update[j]) * (ONE - candidate[j] * candidate[j])
         d_before[j] = dh[j] * update[j]
     for j in range(width):
         d_update[j] = dh[j] * (before[j] - candidate[j]) * update[j] * (ONE - update[j])
     for j in range(width):
-        d_reset[j] = d_candidate[j] * recalled[j] * reset[j] * (ONE - reset[j])
-        d_recalled[j] = d_candidate[j] * reset[j]
+        d_reset[j] = d_candidate[j] * h_candidate[j] * reset[j] * (ONE - reset[j])
+        d_h_candidate[j] = d_candidate[j] * reset[j]
     copy(dx, d_recurrent[: 2 * width])

@@ -4,15 +4,7 @@ import numpy as np
 
 from mappo_tf.networks.cpu.products import add_kernel_gradient, product
 from mappo_tf.networks.cpu.records import RELU, TANH
-from mappo_tf.networks.cpu.vectors import (
-    ONE,
-    TWO,
-    ZERO,
-    Array,
-    add_rows,
-    inlined,
-    sigmoid,
-)
+from mappo_tf.networks.cpu.vectors import ONE, TWO, ZERO, Array, add_rows, inlined, sigmoid
 
 
 @inlined
@@ -22,7 +14,7 @@ def dense(x: Array, kernel: Array, bias: Array, y: Array) -> None:
 
 @inlined
 def dense_back(x: Array, transposed: Array, zeros: Array, dy: Array, dx: Array, d_kernel: Array, d_bias: Array) -> None:
-    """`dx` may be empty."""
+    """`dx` is empty if the input needs no gradient."""
     add_rows(dy, d_bias)
     add_kernel_gradient(x, x.shape[1], dy, d_kernel)
     if len(dx):
@@ -31,7 +23,7 @@ def dense_back(x: Array, transposed: Array, zeros: Array, dy: Array, dx: Array, 
 
 @inlined
 def activate(kind: int, y: Array) -> None:
-    """In place."""
+    """Apply an activation in place. tanh x is computed as 2 sigmoid(2x) − 1."""
     if kind == RELU:
         for j in range(len(y)):
             y[j] *= np.float32(y[j] > 0)
@@ -43,6 +35,7 @@ def activate(kind: int, y: Array) -> None:
 
 @inlined
 def activate_back(kind: int, y: Array, dy: Array) -> None:
+    """In place. The derivative is (1 + y)(1 − y) for tanh, and y (1 − y) for the sigmoid."""
     if kind == RELU:
         for j in range(len(dy)):
             dy[j] *= np.float32(y[j] > 0)

@@ -4,8 +4,8 @@ A network is a list of operations, each of which reads one matrix and writes ano
 time, a tile at a time, and a tile goes through all operations while it is in the cache. Rows that nothing depends on
 are left out. `packing` writes the list, and calls the loops.
 
-A function that ends in `_back` takes the gradient of its namesake's result. It fills that of the input, and adds to
-those of the weights.
+`NAME_back` is the backward pass of `NAME`. Given the gradient of the output, it fills the gradient of the input, and
+adds to the gradients of the weights.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from mappo_tf.networks.cpu.cells import cell, cell_back
 from mappo_tf.networks.cpu.feedforward import activate, activate_back, dense, dense_back, norm, norm_back
 from mappo_tf.networks.cpu.products import add_kernel_gradient
 from mappo_tf.networks.cpu.records import COPY, DENSE, GRU, LSTM, NORM, POINT, POOL, ROW
-from mappo_tf.networks.cpu.units import copy_columns, point, point_back, pool, pool_back, room_for_units
+from mappo_tf.networks.cpu.units import copy_columns, point, point_back, pool, pool_back, scratch_for_units
 from mappo_tf.networks.cpu.vectors import Array, add_rows, copy, inlined, kernel
 
 TILE = 240
@@ -61,14 +61,14 @@ def forward(
 
     edges: the column at which each matrix begins in a tile, and then the tile's width. The last holds the result.
     aims: `[POINTs, agents, units]`, the action that aims at each unit, or -1.
-    Returns the tiles, for `backward`. Without `keeps_tiles`, one serves all rows in turn.
+    Returns the tiles, for `backward`. Without `keeps_tiles`, a single tile is reused for all rows.
     """
     tiles = np.empty((-(-len(rows) // TILE) if keeps_tiles else 1, TILE * edges[-1]), np.float32)
     for begin in range(0, len(rows), TILE):
-        some = rows[begin : begin + TILE]
-        size = len(some)
+        tile_rows = rows[begin : begin + TILE]
+        size = len(tile_rows)
         tile = tiles[begin // TILE % len(tiles)]
-        _gather(x, some, _matrix(tile, edges, 0, size))
+        _gather(x, tile_rows, _matrix(tile, edges, 0, size))
         for op in operations:
             source = _matrix(tile, edges, op.source, size)
             target = _matrix(tile, edges, op.target, size)
@@ -79,16 +79,16 @@ def forward(
             elif op.kind == NORM:
                 norm(source, kernel, bias, op.constant, target)
             elif op.kind == POOL:
-                pool(op, source, kernel, target, saved, room_for_units(op, saved.shape[1]))
+                pool(op, source, kernel, target, saved, scratch_for_units(op, saved.shape[1]))
             elif op.kind == COPY:
                 copy_columns(op, source, target)
             elif op.kind == POINT:
-                point(op, source, aims[op.kernel], some, target)
+                point(op, source, aims[op.kernel], tile_rows, target)
             elif op.kind in (LSTM, GRU):
-                cell(op.kind, source, kernel, bias, some, state, target, saved, np.empty(source.shape, np.float32))
+                cell(op.kind, source, kernel, bias, tile_rows, state, target, saved, np.empty(source.shape, np.float32))
             else:
                 activate(op.kind, tile[TILE * edges[op.target] :][: target.size])
-        _scatter(_matrix(tile, edges, len(edges) - 2, size), some, y)
+        _scatter(_matrix(tile, edges, len(edges) - 2, size), tile_rows, y)
     return tiles
 
 
@@ -113,10 +113,10 @@ def backward(
     all_transposed = _transposed(operations, edges, weights)
     zeros = np.zeros(edges[-1], np.float32)
     for begin in range((len(rows) - 1) // TILE * TILE, -1, -TILE):
-        some = rows[begin : begin + TILE]
-        size = len(some)
+        tile_rows = rows[begin : begin + TILE]
+        size = len(tile_rows)
         tile = tiles[begin // TILE]
-        _gather(dy, some, _matrix(d_tile, edges, len(edges) - 2, size))
+        _gather(dy, tile_rows, _matrix(d_tile, edges, len(edges) - 2, size))
         for index in range(len(operations) - 1, -1, -1):
             op = operations[index]
             source, d_source = _matrix(tile, edges, op.source, size), _matrix(d_tile, edges, op.source, size)
@@ -130,12 +130,14 @@ def backward(
             elif op.kind == NORM:
                 norm_back(source, kernel, op.constant, d_target, d_source, d_kernel, d_bias)
             elif op.kind == POOL:
-                pool_back(op, source, kernel, saved, d_target, d_kernel, room_for_units(op, saved.shape[1]))
+                pool_back(op, source, kernel, saved, d_target, d_kernel, scratch_for_units(op, saved.shape[1]))
             elif op.kind == POINT:
-                point_back(op, source, aims[op.kernel], some, d_target)
+                point_back(op, source, aims[op.kernel], tile_rows, d_target)
             elif op.kind in (LSTM, GRU):
                 d_product = d_source if op.kind == LSTM else np.empty(source.shape, np.float32)
-                cell_back(op.kind, source, transposed, some, saved, d_target, d_source, d_saved, d_product, d_state)
+                cell_back(
+                    op.kind, source, transposed, tile_rows, saved, d_target, d_source, d_saved, d_product, d_state
+                )
                 add_kernel_gradient(saved, d_target.shape[1], d_product, d_kernel)
                 if op.kind == GRU:
                     add_rows(d_product, d_bias)
@@ -143,7 +145,7 @@ def backward(
                 at = TILE * edges[op.target]
                 activate_back(op.kind, tile[at:], d_tile[at:][: d_target.size])
         if len(dx):
-            _scatter(_matrix(d_tile, edges, 0, size), some, dx)
+            _scatter(_matrix(d_tile, edges, 0, size), tile_rows, dx)
 
 
 @kernel
@@ -171,7 +173,7 @@ def _transposed(operations: Array, edges: Array, weights: Array) -> Array:
     for op in operations:
         if op.kind in (DENSE, LSTM, GRU):
             inputs, outputs = edges[op.source + 1] - edges[op.source], edges[op.target + 1] - edges[op.target]
-            if op.kind != DENSE:  # from the output before to the gates
+            if op.kind != DENSE:  # a recurrent kernel leads from the previous output to the gates
                 inputs, outputs = outputs, inputs
             for j in range(outputs):
                 for i in range(inputs):

@@ -8,6 +8,7 @@ No gradient reaches the initial state or the network's input, both of which are 
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -28,9 +29,9 @@ AnyLayer = Layer | LSTM | GRU | PointerHead
 SHARE_LANES = 32
 """A share has at least this many lanes, since narrower products are slow."""
 SHARE_ROWS = 768
-"""And this many rows, unless it is one of two."""
+"""A share also has at least this many rows, unless there are only two shares."""
 LANES_WORTH_A_THREAD = 256
-"""Even a single step is shared if it has this many."""
+"""With this many lanes, even a single step is split into two shares."""
 MULTIPLE = 64
 """TensorFlow's layers are given a multiple of this many rows. With few distinct sizes, memory is reused."""
 
@@ -38,7 +39,7 @@ _ACTIVATIONS = {tf.nn.relu: records.RELU, tf.tanh: records.TANH, tf.sigmoid: rec
 
 
 def is_possible(weight: tf.Variable) -> bool:
-    """A GPU cannot call the compiled loops."""
+    """Whether the network with this weight can use the compiled loops, which a GPU cannot call."""
     return "CPU" in weight.device
 
 
@@ -53,23 +54,23 @@ class RowFlags(NamedTuple):
 def run(layers: Iterable[AnyLayer], x: tf.Tensor, flags: RowFlags, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """From `[T, lanes, inputs]` and the cell's `[lanes, size]` state to the outputs, and the state afterwards.
 
-    The outputs are valid for the wanted rows, and the state if those are all. The layers up to the last that has no
-    loop, such as convolutions or a user's encoder, run in TensorFlow.
+    The outputs are valid for the wanted rows, and the state if those are all. Some layers have no compiled loop,
+    such as convolutions or a user's encoder. The last of those, and all layers before it, run in TensorFlow.
     """
     layers = list(_flattened(layers))
-    plain = max((k + 1 for k, layer in enumerate(layers) if not _has_loop(layer)), default=0)
-    if plain:
-        x = _on_needed_rows(Sequential(layers[:plain]), x, flags)  # type: ignore[arg-type]
-    program = Program(layers[plain:], x.shape[-1])
+    first_compiled = max((k + 1 for k, layer in enumerate(layers) if not _has_loop(layer)), default=0)
+    if first_compiled:
+        x = _on_needed_rows(Sequential(layers[:first_compiled]), x, flags)  # type: ignore[arg-type]
+    program = Program(layers[first_compiled:], x.shape[-1])
     # A graph has traced any gradient before it runs. Eager code may ask for one afterwards.
-    call = Call(program, has_gradient=tf.executing_eagerly(), input_has_gradient=plain > 0)
+    call = Call(program, has_gradient=tf.executing_eagerly(), input_has_gradient=first_compiled > 0)
 
     @tf.custom_gradient
     def through_loops(x: tf.Tensor, weights: tf.Tensor) -> tuple[Sequence[tf.Tensor], Callable[..., Any]]:
         def gradient(dy: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor | None, tf.Tensor]:
             call.has_gradient = True
             dx, d_weights = tf.numpy_function(call.backward, [dy, ticket], [tf.float32] * 2, stateful=False)
-            return tf.ensure_shape(dx, x.shape) if plain else None, tf.ensure_shape(d_weights, weights.shape)
+            return tf.ensure_shape(dx, x.shape) if first_compiled else None, tf.ensure_shape(d_weights, weights.shape)
 
         types = [tf.float32, tf.float32, tf.int64]
         y, after, ticket = tf.numpy_function(call.forward, [x, weights, state, *flags], types, stateful=False)
@@ -77,7 +78,8 @@ def run(layers: Iterable[AnyLayer], x: tf.Tensor, flags: RowFlags, state: tf.Ten
         after.set_shape(state.shape)
         return (y, after), gradient
 
-    y, after = through_loops(x, tf.concat([tf.zeros(0), *(tf.reshape(w, [-1]) for w in program.weights)], 0))
+    flat_weights = [tf.reshape(weight, [-1]) for weight in program.weights]
+    y, after = through_loops(x, tf.concat([tf.zeros(0), *flat_weights], 0))  # there may be no weights
     return y, after
 
 
@@ -98,7 +100,7 @@ class Program:
         self.arguments = np.array(operations, records.OPERATION), np.cumsum([0, *self._widths]), self._aims
 
     def _add_layer(self, layer: AnyLayer) -> None:
-        """It reads the latest matrix, and leaves its result in the one that is then the latest."""
+        """A layer reads the last matrix so far. Afterwards, the last matrix holds its result."""
         source = len(self._widths) - 1
         if isinstance(layer, Dense):
             self._add_weighted(records.DENSE, *layer.weights())
@@ -129,21 +131,25 @@ class Program:
         self._add(kind=kind, source=saved - 1, saved=saved, target=self._new_matrix(cell.output_size), **weights)
 
     def _add_pool(self, pool: UnitPool) -> None:
-        """It is the first layer."""
+        """The pool must be the first layer, since it reads the input matrix."""
         argmaxes = [self._new_matrix(layer.bias.shape[0]) for layer in pool.layers.values()]
         target = self._new_matrix(pool.output_size)
         column = 0
         for ((start, units, features), layer), saved in zip(pool.layers.items(), argmaxes, strict=True):
             block = {"start": start, "units": units, "features": features, "column": column}
-            kernel, _ = map(self._take, layer.weights())
-            self._add(kind=records.POOL, target=target, saved=saved, kernel=kernel, averages=pool.averages, **block)
+            kernel, bias = layer.weights()
+            kernel_start = self._take(kernel)
+            self._take(bias)  # the loops find it right after the kernel
+            self._add(
+                kind=records.POOL, target=target, saved=saved, kernel=kernel_start, averages=pool.averages, **block
+            )
             column += pool.pooled_width
         for columns in pool.unpooled:
             self._add(kind=records.COPY, target=target, start=columns.start, features=len(columns), column=column)
             column += len(columns)
 
     def _add_pointer(self, pointer: PointerHead) -> None:
-        """It is the last layer, and the network's input begins with the observation."""
+        """The pointer must be the last layer, and the network's input must begin with the observation."""
         self.output_size = column = self.output_size - pointer.query_size
         agents = len(next(iter(pointer.targets.values())))
         most_units = max(block.units for block in pointer.targets)
@@ -165,7 +171,7 @@ class Program:
         return len(self._widths) - 1
 
     def _take(self, weight: tf.Tensor) -> int:
-        """Append it to the vector of weights, and return where it begins there."""
+        """Append a weight to the vector of weights, and return where it begins there."""
         start = self._weight_count
         self.weights.append(weight)
         return start
@@ -178,7 +184,8 @@ class Program:
 class Call:
     """One place in a graph at which a program runs. It keeps what the latest `forward` computed, for `backward`.
 
-    TensorFlow copies whatever it hands to Python, so those values never become tensors. A ticket stands for them.
+    TensorFlow copies whatever it hands to Python, so those values never become tensors. Instead, `forward` returns a
+    number, the ticket, by which `backward` finds them.
     """
 
     def __init__(self, program: Program, has_gradient: bool, input_has_gradient: bool = False) -> None:
@@ -230,7 +237,7 @@ def _has_loop(layer: AnyLayer) -> bool:
 
 
 def _on_needed_rows(layer: Layer, x: tf.Tensor, flags: RowFlags) -> tf.Tensor:
-    """The rows that are left out become zeros."""
+    """Apply a TensorFlow layer only to the rows that a wanted result depends on. The other rows become zeros."""
     steps, lanes, inputs = dims(x)
     places = tf.ensure_shape(tf.numpy_function(_needed_places, flags, tf.int64, stateful=False), [None])
     rows = layer(tf.gather(tf.reshape(x, [-1, inputs]), places))
@@ -238,11 +245,11 @@ def _on_needed_rows(layer: Layer, x: tf.Tensor, flags: RowFlags) -> tf.Tensor:
 
 
 def _needed_places(first: Array, turns: Array, wanted: Array) -> Array:
-    """Indices into `[T * lanes]`. Rows that are not needed fill them up to a `MULTIPLE`."""
+    """The needed rows' indices into `[T * lanes]`, padded with those of other rows to a multiple of `MULTIPLE`."""
     rows = kernels.plan(first, turns, wanted, 0, first.shape[1])
     is_spare = np.ones(first.shape, bool)
     is_spare[rows["step"], rows["lane"]] = False
-    return is_spare.argsort(axis=None, kind="stable")[: -(-len(rows) // MULTIPLE) * MULTIPLE]
+    return is_spare.argsort(axis=None, kind="stable")[: math.ceil(len(rows) / MULTIPLE) * MULTIPLE]
 
 
 def _shares(steps: int, lanes: int) -> list[tuple[int, int]]:
@@ -253,7 +260,11 @@ def _shares(steps: int, lanes: int) -> list[tuple[int, int]]:
 
 
 def _on_all_cores(function: Callable[[Any], T], shares: Sequence[Any]) -> list[T]:
-    """The caller's thread takes the first share, and then any that no other thread has begun."""
+    """The result of `function` for each share, in order.
+
+    The helper threads work from the last share backwards. The caller's thread takes the first share, and then any that
+    no helper has begun.
+    """
     if len(shares) == 1 or (helpers := _helper_threads()) is None:
         return [function(share) for share in shares]
     futures = [helpers.submit(function, share) for share in reversed(shares[1:])][::-1]

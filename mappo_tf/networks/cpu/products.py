@@ -32,7 +32,10 @@ _VECTOR = ir.VectorType(ir.FloatType(), COLUMNS)
 
 @compiling.inlined
 def product(x: Array, inputs: int, kernel: Array, bias: Array, y: Array, outputs: int) -> None:
-    """y[:, :outputs] = x[:, :inputs] kernel + bias. Here and below, a weight is any vector that begins with it."""
+    """y[:, :outputs] = x[:, :inputs] kernel + bias.
+
+    Here and below, a kernel or a bias is passed as a flat array that begins with its values, and may be longer.
+    """
     shape = len(y), inputs, outputs
     _multiply(shape, _rows(x), 1, (_start_of(kernel), outputs), (_start_of(bias), 0), _rows(y))
 
@@ -57,9 +60,9 @@ def _rows(matrix: Array) -> Rows:
 
 @compiling.called
 def _multiply(shape: tuple[int, int, int], a: Rows, a_column: int, b: Rows, start: Rows, c: Rows) -> None:
-    """c[m, n] = start[m, n] + a[m, k] b[k, n], for a `shape` of (m, k, n). `a_column` is from column to column."""
+    """c[m, n] = start[m, n] + a[m, k] b[k, n], for a `shape` of (m, k, n). `a_column` is a's column stride."""
     m, k, n = shape
-    panel, edge = _room_for_panel(), _room_for_panel()
+    panel, edge = _allocate_panel(), _allocate_panel()
     for term in range(0, k, DEPTH):
         terms = min(DEPTH, k - term)
         for column in range(0, n, COLUMNS):
@@ -84,7 +87,7 @@ def _multiply(shape: tuple[int, int, int], a: Rows, a_column: int, b: Rows, star
 
 @compiling.inlined
 def _copy_rows(rows: int, columns: int, source: Rows, source_at: int, vectors: Pointer) -> None:
-    """Each row is filled up to a vector with zeros."""
+    """Copy rows into `vectors`, each padded with zeros to `COLUMNS` floats."""
     for i in range(rows):
         read, write = source_at + i * source[1], i * COLUMNS
         if columns == COLUMNS:
@@ -184,8 +187,8 @@ def _start_of(_: Any, array: Any) -> Any:
 
 
 @intrinsic
-def _room_for_panel(_: Any) -> Any:
-    """`DEPTH` vectors on the stack."""
+def _allocate_panel(_: Any) -> Any:
+    """Allocate `DEPTH` vectors on the stack."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(cgutils.alloca_once(builder, _VECTOR, DEPTH), ir.FloatType().as_pointer())

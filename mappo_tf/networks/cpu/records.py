@@ -1,4 +1,4 @@
-"""What the compiled loops are told: a network's operations, and the rows to compute."""
+"""The records that the compiled loops read: a network's operations, and the rows to compute."""
 
 from typing import Any
 

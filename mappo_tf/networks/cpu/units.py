@@ -6,36 +6,29 @@ import numpy as np
 
 from mappo_tf.networks.cpu.products import add_kernel_gradient, product
 from mappo_tf.networks.cpu.records import Operation
-from mappo_tf.networks.cpu.vectors import (
-    ZERO,
-    Array,
-    clear,
-    copy,
-    inlined,
-    kernel,
-)
+from mappo_tf.networks.cpu.vectors import ZERO, Array, clear, copy, inlined, kernel
 
 POOL_TILE = 16
-"""Rows whose units are pooled together."""
+"""The number of rows whose units go through their layer in one product."""
 
-UnitRoom = tuple[Array, Array, Array]
+UnitScratch = tuple[Array, Array, Array]
 """For `POOL_TILE` rows: the units that are present, their layer's outputs, and where each row's units begin."""
 
 
 @kernel
-def room_for_units(op: Operation, width: int) -> UnitRoom:
+def scratch_for_units(op: Operation, width: int) -> UnitScratch:
     most = POOL_TILE * op.units
     present = np.empty((most, op.features + 1), np.float32)
     return present, np.empty((most, width), np.float32), np.empty(POOL_TILE + 1, np.intp)
 
 
 @inlined
-def _embed_units(op: Operation, x: Array, layer: Array, room: UnitRoom) -> None:
-    """Fills the `room`. A unit that is all zeros is not present.
+def _embed_units(op: Operation, x: Array, layer: Array, scratch: UnitScratch) -> None:
+    """Apply the layer to the units that are present, and fill `scratch`. A unit that is all zeros is not present.
 
     The bias follows the kernel in `layer`. A 1 follows each unit, so that one product gives the gradients of both.
     """
-    present, embedded, bounds = room
+    present, embedded, bounds = scratch
     count = bounds[0] = 0
     for k in range(len(x)):
         for at in range(op.start, op.start + op.units * op.features, op.features):
@@ -44,7 +37,7 @@ def _embed_units(op: Operation, x: Array, layer: Array, room: UnitRoom) -> None:
                 kept[f] = unit[f]
                 is_there |= unit[f] != 0
             kept[op.features] = 1
-            count += is_there
+            count += is_there  # without a branch: the next unit overwrites an absent one
         bounds[k + 1] = count
     width = embedded.shape[1]
     product(present, op.features, layer, layer[op.features * width :], embedded[:count], width)
@@ -56,13 +49,13 @@ def _scale_of_sum(op: Operation, present: int) -> np.float32:
 
 
 @inlined
-def pool(op: Operation, x: Array, layer: Array, y: Array, argmax: Array, room: UnitRoom) -> None:
-    """`y` gets the scaled sum of the units' ReLU layer, beside its maximum. `argmax` gets the unit that has that."""
-    _, embedded, bounds = room
+def pool(op: Operation, x: Array, layer: Array, y: Array, argmax: Array, scratch: UnitScratch) -> None:
+    """`y` gets the scaled sum of the units' ReLU layer, beside its maximum. `argmax` records which unit gave that."""
+    _, embedded, bounds = scratch
     width = argmax.shape[1]
     for k in range(len(x)):
         if k % POOL_TILE == 0:
-            _embed_units(op, x[k : k + POOL_TILE], layer, room)
+            _embed_units(op, x[k : k + POOL_TILE], layer, scratch)
         total, maximum, winner = y[k, op.column :], y[k, op.column + width :], argmax[k]
         clear(total[: 2 * width])
         clear(winner)
@@ -80,22 +73,24 @@ def pool(op: Operation, x: Array, layer: Array, y: Array, argmax: Array, room: U
 
 
 @inlined
-def pool_back(op: Operation, x: Array, layer: Array, argmax: Array, dy: Array, d_layer: Array, room: UnitRoom) -> None:
+def pool_back(
+    op: Operation, x: Array, layer: Array, argmax: Array, dy: Array, d_layer: Array, scratch: UnitScratch
+) -> None:
     """No gradient reaches `x`."""
-    present, embedded, bounds = room
+    present, embedded, bounds = scratch
     width = argmax.shape[1]
     for begin in range(0, len(x), POOL_TILE):
-        some = x[begin : begin + POOL_TILE]
-        _embed_units(op, some, layer, room)
-        for k in range(len(some)):
+        tile = x[begin : begin + POOL_TILE]
+        _embed_units(op, tile, layer, scratch)
+        for k in range(len(tile)):
             d_total, d_maximum = dy[begin + k, op.column :], dy[begin + k, op.column + width :]
             winner, scale = argmax[begin + k], _scale_of_sum(op, bounds[k + 1] - bounds[k])
             for unit in range(bounds[k], bounds[k + 1]):
-                values, place = embedded[unit], np.float32(unit + 1)  # each value gives way to its gradient
+                values, place = embedded[unit], np.float32(unit + 1)  # each value is overwritten by its gradient
                 for j in range(width):
                     gradient = scale * d_total[j] + np.float32(winner[j] == place) * d_maximum[j]
                     values[j] = np.float32(values[j] > 0) * gradient
-        add_kernel_gradient(present, op.features + 1, embedded[: bounds[len(some)]], d_layer)
+        add_kernel_gradient(present, op.features + 1, embedded[: bounds[len(tile)]], d_layer)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The decorators of the compiled loops, and their smallest steps.
+"""The decorators of the compiled loops, and their elementary operations.
 
 Numba vectorises a plain loop over a vector, but not its own operations on slices. Each loop here runs over its target,
 so a source may be longer.
@@ -26,6 +26,7 @@ def inlined(function: compiling.F) -> compiling.F:
 
 
 def kernel(function: compiling.F) -> compiling.F:
+    """Compile and cache a function. The digest in its name renews the cache when any file of this package changes."""
     function.__qualname__ += f"_{_DIGEST}"
     return compiling.cached(function, fastmath=_FASTMATH)
 
