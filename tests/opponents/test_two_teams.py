@@ -96,6 +96,12 @@ def test_parallel_env_has_both_teams_each_with_its_own_reward():
     assert 0 < returns["marine_0"] < 5
 
 
+@pytest.mark.parametrize("both_teams", [False, True])
+def test_the_state_before_the_first_reset_is_refused_with_the_remedy(both_teams):
+    with pytest.raises(UserError, match="Call reset"):
+        parallel_env("3m", both_teams=both_teams).state()
+
+
 def test_the_front_ends_take_a_script_but_no_run():
     assert parallel_env("3m", opponent="focus").battle._env.opponent
     with pytest.raises(UserError, match="both_teams=True"):

@@ -1,6 +1,6 @@
 """SMAC's reward, and how a battle ends."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from mappo_tf.envs.smac.options import SmacOptions
 from mappo_tf.envs.smac.v2 import AnyScenario
 
 LIFE, DEAD, FIGHTERS, UNITS, FULL_LIFE = range(5)
-"""What is counted of a side: health plus shields, dead units, living units but for healers, and all it began with."""
+"""A side's totals: its health plus shields, its dead units, its living units other than healers, all its units,
+and its health plus shields at the start."""
 ALLIES, ENEMIES = range(2)
 
 _SWITCHES = ("reward_sparse", "reward_only_positive", "reward_scale")
@@ -34,6 +35,14 @@ class Outcome(NamedTuple):
     decided: np.ndarray
     """Won, lost or drawn."""
     timed_out: np.ndarray
+
+    def info(self, battle: int) -> dict[str, Any]:
+        """The `info` that SMAC returns from a step, for one battle of the batch."""
+        return {
+            "battle_won": bool(self.won[battle]),
+            "dead_allies": int(self.dead_allies[battle]),
+            "dead_enemies": int(self.dead_enemies[battle]),
+        }
 
 
 @kernel
@@ -65,9 +74,9 @@ def _count(side: np.ndarray, counts: np.ndarray) -> None:
 
 
 def max_reward(scenario: AnyScenario, options: SmacOptions) -> float:
-    """What a win pays in all before it is scaled. Where teams are drawn, that is against the average enemy.
+    """The unscaled return of a win. In SMACv2, which draws its teams, it is that against the average enemy.
 
-    A range has none, and gives 0: each of its battles is scaled as its line-up would be.
+    For a range it is 0, which means that each battle is scaled by the return of a win against its own enemy.
     """
     if isinstance(scenario, LineUpRange):
         return 0

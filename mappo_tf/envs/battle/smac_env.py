@@ -87,17 +87,12 @@ class BattleEnv:
             for agent, action in enumerate(taken[0].tolist()):
                 actions[agent] = action
         self._observation = self._env.observe().take(0)
-        won = bool(outcome.won[0])
         timed_out = bool(outcome.timed_out[0])
         self._over = bool(outcome.decided[0]) or timed_out
         self.battles_game += self._over
-        self.battles_won += won
+        self.battles_won += bool(outcome.won[0])
         self.timeouts += timed_out
-        info = {
-            "battle_won": won,
-            "dead_allies": int(outcome.dead_allies[0]),
-            "dead_enemies": int(outcome.dead_enemies[0]),
-        }
+        info = outcome.info(0)
         if timed_out and self._env.options.continuing_episode:
             info["episode_limit"] = True
         return float(outcome.reward[0]), self._over, info
@@ -266,7 +261,7 @@ class BattleEnv:
         }
 
     def seed(self, seed: int | None = None) -> int | None:
-        """Returns the seed, as SMAC's does. Given one, as some trainers do, the next episodes follow from that."""
+        """Returns the seed, as SMAC's does. Some trainers pass a new one, which then seeds the following episodes."""
         if seed is not None:
             self._env.seed(seed)
             self._seed = seed

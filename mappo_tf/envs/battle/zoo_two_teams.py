@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
 from mappo_tf.core.errors import UserError
+from mappo_tf.envs.base import Observation
 from mappo_tf.envs.battle.factory import battles_for
 from mappo_tf.envs.battle.mirror import mirrored
 from mappo_tf.envs.battle.opponents import SecondTeam
@@ -25,20 +26,23 @@ from mappo_tf.envs.opponents import SELF
 
 
 class TwoTeamBattle(ParallelEnv):
-    """The allies are named as ever, and the enemies `enemy_marine_0` and so on. `teams` lists the two sides.
+    """The allies are named `marine_0` and so on, and the enemies `enemy_marine_0`. `teams` lists the two sides.
 
     Each side has SMAC's observations, reward and `info` from its own point of view. `state()` is the allies'.
     """
 
     def __init__(self, map_name: str, seed: int | None, **options: Any) -> None:
-        for name in options.keys() & {"opponent", "heuristic_ai", "heuristic_rest"}:
-            raise UserError(f"With both_teams all actions are yours, so {name} does not apply. Leave it out.")
+        for name in ("opponent", "heuristic_ai", "heuristic_rest"):
+            if name in options:
+                raise UserError(f"With both_teams all actions are yours, so {name} does not apply. Leave it out.")
         self._env = env = battles_for(map_name, 1, SELF, seed, **options)
         assert isinstance(env.opponent, SecondTeam)
         self._enemy = env.opponent
         self._enemy_reward = RewardFunction(mirrored(env.simulator.scenario), env.options)
         self.metadata = {"name": f"simulated_{map_name}_both_teams", "render_modes": []}
         self.render_mode = None
+        self._seen: tuple[Observation, ...] = ()
+        """The latest observations of the allies and of the enemies."""
 
         specs = env.spec, self._enemy.encoder.spec
         self.teams = agent_names(specs[0]), agent_names(specs[1], "enemy_")
@@ -63,7 +67,7 @@ class TwoTeamBattle(ParallelEnv):
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        """A time-out is as in `ParallelBattle`."""
+        """A time-out is a truncation. As in SMAC it is also a termination, unless `continuing_episode` is set."""
         env, names = self._env, self.agents
         check_names(actions, names)
         ours, theirs = (
@@ -79,18 +83,13 @@ class TwoTeamBattle(ParallelEnv):
         terminated = bool(outcome.decided[0]) or (timed_out and not env.options.continuing_episode)
         if terminated or timed_out:
             self.agents = []
-        infos: Infos = {
-            name: {
-                "battle_won": bool(x.won[0]),
-                "dead_allies": int(x.dead_allies[0]),
-                "dead_enemies": int(x.dead_enemies[0]),
-            }
-            for name, x in outcome_of.items()
-        }
-        rewards = {name: float(x.reward[0]) for name, x in outcome_of.items()}
+        infos = {name: each.info(0) for name, each in outcome_of.items()}
+        rewards = {name: float(each.reward[0]) for name, each in outcome_of.items()}
         return self._observe(), rewards, dict.fromkeys(names, terminated), dict.fromkeys(names, timed_out), infos
 
     def state(self) -> np.ndarray:
+        if not self._seen:
+            raise UserError("There is nothing to observe yet. Call reset() first.")
         return self._seen[0].state[0].copy()
 
     def close(self) -> None:
@@ -102,6 +101,6 @@ class TwoTeamBattle(ParallelEnv):
     def _observe(self) -> Observations:
         self._seen = self._env.observe(), self._enemy.observe()
         ours, theirs = (
-            by_agent(team, x.obs[0], x.action_mask[0]) for team, x in zip(self.teams, self._seen, strict=True)
+            by_agent(team, seen.obs[0], seen.action_mask[0]) for team, seen in zip(self.teams, self._seen, strict=True)
         )
         return ours | theirs
