@@ -1,4 +1,4 @@
-"""What the setting `opponent` can name."""
+"""The values of the setting `opponent`: scripts, a user's function, a trained run, or `self`."""
 
 import re
 from typing import Literal
@@ -14,7 +14,11 @@ Kind = Literal["scripts", "function", "self", "run"]
 
 
 def proper_opponent(written: str) -> str:
-    """Scripts that are joined by `+` come in one order, and all of them are `mixed`."""
+    """The canonical spelling: scripts joined by `+` are in the order of `SCRIPTS`, and all of them are `mixed`.
+
+    Any other name is a function or a run folder. Whether that exists is checked when it is loaded, since a stored
+    run's settings must still open after its opponent's folder has gone.
+    """
     words = [word.strip() for word in written.lower().split("+")]
     if words in ([MIXED], [SELF]):
         return words[0]
@@ -27,7 +31,7 @@ def proper_opponent(written: str) -> str:
 
 
 def kind_of(opponent: str) -> Kind:
-    """For a proper name."""
+    """`opponent` is spelt as `proper_opponent` returns it."""
     if scripts_of(opponent):
         return "scripts"
     if opponent == SELF:
@@ -37,11 +41,11 @@ def kind_of(opponent: str) -> Kind:
 
 
 def scripts_of(opponent: str) -> tuple[str, ...]:
-    """Those among which each battle draws one. Empty for any other kind of opponent."""
+    """The scripts from which each battle draws one. It is empty for any other kind of opponent."""
     names = SCRIPTS if opponent == MIXED else tuple(opponent.split("+"))
     return names if set(names) <= set(SCRIPTS) else ()
 
 
 def evaluated_against(opponent: str) -> str:
-    """A win rate against oneself says nothing."""
+    """The opponent in evaluations. Self-play uses the scripts, since a win rate against oneself says nothing."""
     return MIXED if opponent == SELF else opponent

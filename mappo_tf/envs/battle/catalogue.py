@@ -80,7 +80,7 @@ class Healing:
     scan_range: float
     """How far an enemy healer looks for patients."""
     min_energy: float
-    """What an enemy healer waits for before it starts."""
+    """The energy that an enemy healer needs before it takes a new patient."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class UnitType:
     inner_radius: float | None = None
     """Its radius against terrain, if not `radius`."""
     open_underside: float = 0
-    """While it walks, how much nearer than their range those that fight it hand to hand come before they strike."""
+    """While it walks, melee attackers come this much nearer than their range before they strike."""
     turn_rate: float = 1000
     acceleration: float = 1000
     enemy_speed: float | None = None
@@ -128,13 +128,13 @@ class UnitType:
 
     @property
     def range(self) -> float:
-        """Of its weapon, or of its healing."""
+        """The range of its weapon, or of its healing."""
         equipment = self.weapon or self.healing
         return equipment.range if equipment else 0
 
     @property
     def damage_rate(self) -> float:
-        """A second's damage to one target, without its bonus."""
+        """The damage per second to one target, without the weapon's bonus."""
         if self.weapon is None:
             return 0
         hits = 2 if self.weapon.second_hit_after or self.weapon.beams else 1

@@ -1,6 +1,7 @@
-"""What a unit does about those it has run into.
+"""Collisions between units, and how a unit steers to avoid them.
 
-It goes round what stands firm, slips past what moves, and shoves idle friends aside.
+A unit goes round those that stand firm, slips past those that move, and shoves idle friends aside. To stand firm is to
+stand still and not give way, as a foe, a structure or a friend that is fighting does.
 """
 
 import math
@@ -112,7 +113,7 @@ def _keep_out(units: np.ndarray, terrain: Record, unit: Record, close: np.ndarra
 
 @njit_inline
 def _find_firm(units: np.ndarray, positions: np.ndarray, i: int, reach: float, found: np.ndarray) -> int:
-    """As `find_neighbours`, for those that unit i has to go round."""
+    """Like `find_neighbours`, but lists only the units that unit i has to go round."""
     count = 0
     for j in found[: find_neighbours(units, positions, STANDING, i, reach, found)]:
         found[count] = j
@@ -160,7 +161,7 @@ def _swing(
     units: np.ndarray, unit: Record, dx: float, dy: float, reach: float, side: int, firm: np.ndarray
 ) -> Direction:
     """Swing a direction to one side, from tangent to tangent, until it is clear for `reach` or has passed them all."""
-    clear = 0  # how many in a row it passes
+    clear = 0  # how many units in a row the direction has cleared
     for _ in range(MAX_SWINGS):
         for j in firm:
             other = units[j]
@@ -218,6 +219,7 @@ def _slip_past(units: np.ndarray, unit: Record, dx: float, dy: float, pace: floa
 def _graze(
     units: np.ndarray, unit: Record, dx: float, dy: float, pace: float, side: int, close: np.ndarray
 ) -> Direction:
+    """Turn a direction to one side, far enough that this loop's step only grazes each unit in its way."""
     for j in close:
         other = units[j]
         to_x, to_y = other.x - unit.x, other.y - unit.y
@@ -257,7 +259,8 @@ def _separate(
         other.shoved = True
         dx, dy = _overlap(unit, other)
     elif other.moving:
-        run_into = dx * other.velocity_x + dy * other.velocity_y > 0 <= dx * unit.velocity_x + dy * unit.velocity_y
+        other_approaches = dx * other.velocity_x + dy * other.velocity_y > 0
+        was_run_into = other_approaches and dx * unit.velocity_x + dy * unit.velocity_y >= 0
         if other.enemy == unit.enemy:  # friends on the move share the overlap, but a slower one is not pushed ahead
             if other.speed < unit.speed:
                 ahead = max(-dx * other.velocity_x - dy * other.velocity_y, ZERO)
@@ -265,7 +268,7 @@ def _separate(
                 dx, dy = dx + ahead * other.velocity_x, dy + ahead * other.velocity_y
             _push(units, positions, terrain, j, -dx * unit.push, -dy * unit.push, found)
             dx, dy = _overlap(unit, other)
-        if run_into and (other.speed > unit.speed or other.enemy != unit.enemy):  # it is for the other to back off
+        if was_run_into and (other.speed > unit.speed or other.enemy != unit.enemy):  # the other has to back off
             return
     place(terrain, unit, unit.x + dx, unit.y + dy)
 

@@ -36,7 +36,10 @@ def can_heal(unit: Record, other: Record) -> bool:
 
 @njit_inline
 def recover(unit: Record) -> None:
-    """What one loop's time does. A weapon that is kept busy carries the fraction of a loop over to its next shot."""
+    """One loop of cooling down and of regenerating health, energy and shield.
+
+    A weapon that fires without a pause carries the remaining fraction of a loop over to its next shot.
+    """
     unit.cooldown = unit.cooldown - ONE if (unit.cooldown > 0) | (unit.aimed_at != NOBODY) else ZERO
     unit.health = min(unit.health + unit.health_regen, unit.max_health)
     unit.energy = min(unit.energy + unit.energy_regen, unit.max_energy)
@@ -138,6 +141,7 @@ def _follows_through(unit: Record, target: int) -> bool:
 
 @njit_inline
 def _arrives(hit: Record, source: Record, target: Record) -> bool:
+    """Move the hit on by one loop. Returns whether it lands now."""
     if hit.kind != MISSILE:
         hit.delay -= 1
         return hit.delay < 0
@@ -205,7 +209,7 @@ def _strike(battle: Record, units: np.ndarray, hits: np.ndarray, source: int, ta
 
 @njit_inline
 def _call_for_help(units: np.ndarray, victim: Record, attacker: int) -> None:
-    """Friends nearby answer if they have no target, and all of them if the attacker is a threat to all."""
+    """Alert the victim's friends nearby: those without a target, or all of them if the attacker fires unordered."""
     victim.attacker = attacker
     urgent = units[attacker].fires_unordered
     for j in range(len(units)):

@@ -1,6 +1,8 @@
-"""The decorators behind which the simulator is compiled with numba, and the random numbers that it draws."""
+"""The numba decorators that compile the simulator, and the random numbers that its compiled code draws.
 
-import hashlib
+Hot loops join conditions with `&` and `|` and count with `+= condition`, because these compile without branches.
+"""
+
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -18,15 +20,15 @@ f32 = cast(Callable[[float], float], np.float32)
 
 _ENVS = Path(__file__).parent.parent
 _SOURCES = [
-    *sorted(_ENVS.glob("battle/*.py")),
-    *sorted(_ENVS.glob("smac/*.py")),
+    *_ENVS.glob("battle/*.py"),
+    *_ENVS.glob("smac/*.py"),
     _ENVS / "battle/data/units.yaml",
     _ENVS / "opponents.py",
     Path(streams.__file__),
     Path(compiling.__file__),
 ]
 """Every file whose functions or constants a kernel may have compiled into it."""
-_DIGEST = hashlib.blake2b(b"".join(path.read_bytes() for path in _SOURCES), digest_size=4).hexdigest()
+_DIGEST = compiling.digest(_SOURCES)
 
 # PyMARL and its forks set the root logger to DEBUG, at which numba logs some 70,000 lines as it compiles.
 if not logging.getLogger("numba").level:
@@ -57,7 +59,7 @@ def random_bits(battle: Record) -> Any:
 
 @njit_inline
 def random(battle: Record) -> float:
-    """The same as a number in [0, 1)."""
+    """The next number in [0, 1) from this battle's own stream."""
     return np.int64(random_bits(battle) >> np.uint64(11)) * 2.0**-53
 
 

@@ -37,7 +37,7 @@ class Simulator:
     def __init__(
         self, scenario: AnyScenario, size: int, threads: Threads | None = None, two_teams: bool = False
     ) -> None:
-        """With `two_teams` the enemy's units are agents too, and start as such: see `mirror`."""
+        """With `two_teams` the enemy's units are agents too, and start as `mirror.TwoTeams` arranges them."""
         self.scenario = scenario
         self.watcher: Callable[[bool], None] | None = None
         """If set, it is called with False after every game loop, and with True when the first battle starts anew."""
@@ -57,15 +57,18 @@ class Simulator:
         self.battles["stream"] = stream_states(seed, "battle", range(start, start + len(self.battles)))
 
     def respawn(self, which: np.ndarray, commanded: np.ndarray | None = None) -> None:
-        """Start new battles where `which` ([B] bool) is true. Where `commanded` is, the enemy waits for its orders."""
+        """Start new battles where `which` (`[B]` bool) is true.
+
+        Where `commanded` (`[B]` bool) is true, the enemy takes its orders from `advance` and not from the built-in AI.
+        """
         line_ups = self._line_ups(self.battles, which)
-        agents = self._n_agents
+        n_unshuffled = self._n_agents
         if self._two_teams:
             line_ups = self._two_teams(line_ups, draw_seeds(self.battles, which))
-            agents, commanded = self.units.shape[1], which
+            n_unshuffled, commanded = self.units.shape[1], which
         elif commanded is None:
             commanded = np.zeros_like(which)
-        shared = (self._terrain, self._n_agents, agents, self._order, self._destinations)
+        shared = (self._terrain, self._n_agents, n_unshuffled, self._order, self._destinations)
         _respawn(self.battles, self.units, self.hits, which, commanded, line_ups, *shared)
         if self.watcher and which[0]:
             self.watcher(True)
@@ -139,7 +142,8 @@ def _loop(
     if battle.trigger_in == 1:
         send_in_pursuit(units, n_agents)
         battle.trigger_in += TRIGGER_PERIOD
-    battle.trigger_in -= battle.trigger_in > 0
+    if battle.trigger_in > 0:
+        battle.trigger_in -= 1
 
     turns = lists[2]
     count = 0
@@ -212,11 +216,11 @@ def _respawn(
     line_ups: np.ndarray,
     terrain: np.ndarray,
     n_agents: int,
-    in_order: int,
+    n_unshuffled: int,
     order: int,
     destinations: np.ndarray,
 ) -> None:
-    """The first `in_order` units keep their places in the line-up."""
+    """The first `n_unshuffled` units keep their places in the line-up."""
     positions, lists = _scratch(units.shape[1])
     started = 0
     for b in range(len(battles)):
@@ -224,7 +228,7 @@ def _respawn(
             continue
         battle = battles[b]
         battle.steps = battle.hits = 0
-        list_units(battle, line_ups[started % len(line_ups)], units[b], terrain[0], in_order)
+        list_units(battle, line_ups[started % len(line_ups)], units[b], terrain[0], n_unshuffled)
         started += 1
         along = random(battle)
         x = destinations[0, 0] + along * (destinations[1, 0] - destinations[0, 0])

@@ -65,7 +65,7 @@ def battles_for(
     heuristic_rest: bool = False,
     **options: Any,
 ) -> BattleVecEnv:
-    """`make_battles`, for any opponent by its proper name."""
+    """Like `make_battles`, but `opponent` may be `self` or a run, and is spelt as `proper_opponent` returns it."""
     scenario, options = _scenario_and_options(schema.convert(str, map_name, "map_name"), options)
     for name, (defaults, reason) in _GAME_ONLY.items():
         value = options.pop(name, defaults[0])

@@ -33,7 +33,7 @@ def _choose(units: np.ndarray, actions: np.ndarray, shoot_ranges: np.ndarray) ->
             if j == NOBODY:
                 continue
             if is_legal_target(me, team[j], shoot_ranges[me.kind]):
-                actions[b, i] = FIRST_TARGET + (j - n_agents if team[j].enemy else j)
+                actions[b, i] = target_action(team, n_agents, j)
             else:
                 actions[b, i] = move_along(team[j].x - me.x, team[j].y - me.y)
 
@@ -48,6 +48,12 @@ def persistent_target(units: np.ndarray, i: int) -> int:
 
 
 @njit_inline
+def target_action(units: np.ndarray, n_agents: int, j: int) -> int:
+    """The action that attacks or heals unit j. Each side's units are numbered from 0."""
+    return FIRST_TARGET + (j - n_agents if units[j].enemy else j)
+
+
+@njit_inline
 def move_along(dx: float, dy: float) -> int:
     """The move action that is nearest to this direction."""
     if abs(dx) > abs(dy):
@@ -57,9 +63,12 @@ def move_along(dx: float, dy: float) -> int:
 
 @njit_inline
 def is_candidate(units: np.ndarray, i: int, j: int) -> bool:
+    """Whether unit i could attack or heal unit j, at any distance."""
     me = units[i]
     other = units[j]
-    return other.health > 0 and can_hit(me, other) if other.enemy != me.enemy else can_heal(me, other)
+    if other.enemy == me.enemy:
+        return can_heal(me, other)
+    return other.health > 0 and can_hit(me, other)
 
 
 @njit_inline

@@ -29,7 +29,7 @@ def is_scenario_file(name: str) -> bool:
 
 
 def names_a_scenario(name: str) -> bool:
-    """Whether a name stands for a battle by itself, and so cannot be just the label of another."""
+    """Whether `find_map` knows this name. If so, it cannot serve as the label of another scenario."""
     try:
         find_map(name)
     except UserError:
@@ -68,7 +68,7 @@ def find_map(name: str) -> tuple[str, AnyScenario]:
 
 
 def split_maps(text: str, folder: Path = Path()) -> list[str]:
-    """The maps in a list such as `3m,8m`. A comma in the path of a file, from `folder`, separates nothing."""
+    """The maps in a list such as `3m,8m`. The path of a file that exists, relative to `folder`, may contain commas."""
     pieces = text.split(",")
     names = []
     while pieces:
@@ -86,7 +86,7 @@ def split_range(name: str, scenario: LineUpRange) -> dict[str, LineUpRange]:
         return {name: scenario}
     match = _RANGE.fullmatch(name)
     before, after = ("", match[3]) if match else (f"{name}_", "")
-    return {"{}{}-{}{}".format(before, *part.sizes, after): part for part in parts}
+    return {f"{before}{part.sizes[0]}-{part.sizes[1]}{after}": part for part in parts}
 
 
 def v2_file(name: str) -> V2File | None:

@@ -1,6 +1,6 @@
 """A battle from the enemy's side: mirrored through the map's centre, with the two sides exchanged.
 
-That is a half turn, and so keeps left and right. A team that was trained in the west finds itself there again.
+That is a half turn, so left and right are kept. A team that was trained in the west sees itself start in the west.
 """
 
 import dataclasses
@@ -38,7 +38,7 @@ def mirrored_actions(actions: np.ndarray) -> np.ndarray:
 
 
 class MirroredUnits:
-    """Gives a batch's units as those of the `mirrored` scenario, in all that an `Encoder` reads."""
+    """Converts a batch's units to those of the `mirrored` scenario. Only the fields that an `Encoder` reads change."""
 
     def __init__(self, scenario: AnyScenario) -> None:
         self._n_agents = scenario.n_agents
@@ -67,12 +67,12 @@ class TwoTeams:
         self._n_agents = scenario.n_agents
         other_side = mirrored(scenario)
         as_agents = templates(other_side, enemy=False)
-        self._paces = {name: np.zeros(len(unit_types()), np.float32) for name in ("speed", "acceleration")}
-        for name, by_kind in self._paces.items():
+        self._agent_stats = {name: np.zeros(len(unit_types()), np.float32) for name in ("speed", "acceleration")}
+        for name, by_kind in self._agent_stats.items():
             by_kind[as_agents["kind"]] = as_agents[name]
         self._names = np.array(list(unit_types()))
 
-        self._is_copy = isinstance(scenario, LineUpRange)
+        self._mirrors_agents = isinstance(scenario, LineUpRange)
         self._fixed = None
         if isinstance(scenario, Scenario) and isinstance(other_side, Scenario):
             self._fixed = self._as_agents(line_up(scenario)[None])
@@ -80,10 +80,11 @@ class TwoTeams:
                 self._fixed[axis][0, self._n_agents :] = SIZE - line_up(other_side)[axis][: scenario.n_enemies]
 
     def __call__(self, line_ups: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """There is a seed for each battle that starts."""
-        line_ups = (
-            self._as_agents(line_ups) if self._fixed is None else take_rows(self._fixed, np.zeros(len(seeds), int))
-        )
+        """The line-ups with the enemies as agents. `seeds` has a seed for the jitter of each battle that starts."""
+        if self._fixed is None:
+            line_ups = self._as_agents(line_ups)
+        else:
+            line_ups = take_rows(self._fixed, np.zeros(len(seeds), int))
         jitter = self.JITTER * (2 * Streams(seeds).uniform(2, line_ups.shape[1]) - 1)
         line_ups["x"] += jitter[:, 0]
         line_ups["y"] += jitter[:, 1]
@@ -92,20 +93,21 @@ class TwoTeams:
     def _as_agents(self, line_ups: np.ndarray) -> np.ndarray:
         line_ups = line_ups.copy()
         for enemies in line_ups[:, self._n_agents :]:
+            # Empty slots go last. The rest are sorted by their type's name, then by their mirrored x and y.
             keys = -enemies["y"], -enemies["x"], self._names[enemies["kind"]], enemies["max_health"] == 0
             enemies[:] = enemies[np.lexsort(keys)]
         enemies = line_ups[:, self._n_agents :]
         enemies["facing_y"] *= -1
-        for name, by_kind in self._paces.items():
+        for name, by_kind in self._agent_stats.items():
             enemies[name] = by_kind[enemies["kind"]]
-        if self._is_copy:
+        if self._mirrors_agents:
             for axis in "xy":
                 enemies[axis] = SIZE - line_ups[axis][:, : self._n_agents]
         return line_ups
 
 
 def _mirrored_group(group: Group) -> Group:
-    """The playable area includes its western and southern edges, but not the other two."""
+    """The point is kept just inside the eastern and northern edges, which the playable area does not include."""
     x, y = (min(SIZE - value, SIZE - BORDER - 1e-3) for value in group.at)
     return dataclasses.replace(group, at=(x, y))
 

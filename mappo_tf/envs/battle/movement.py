@@ -1,6 +1,6 @@
 """How a unit moves by its own will in one game loop.
 
-All choose a velocity, then all move at once, so that a formation keeps its pace. `collisions` sorts out the result.
+All units choose a velocity, then all move at once, so that a formation keeps its pace. `collisions` resolves overlaps.
 """
 
 import math

@@ -16,7 +16,7 @@ from mappo_tf.envs.battle.geometry import collide
 
 LANES = 8
 LIVING, STANDING, Y, RADIUS = range(4)
-"""The rows. Each of the first two holds the x of such units, and `NOWHERE` for all others."""
+"""The rows. `LIVING` holds the x of living units and `STANDING` that of those at rest, and `NOWHERE` for others."""
 NOWHERE = np.float32(1e6)
 
 
@@ -62,7 +62,10 @@ def find_neighbours(
 
 @njit_inline
 def _put_friends_first(units: np.ndarray, found: np.ndarray) -> None:
-    """As an agent finds them. Collisions are resolved in this order, and it would otherwise favour one side."""
+    """Move a commanded enemy's friends to the front of `found`, where an agent's friends are in its own list.
+
+    Collisions are resolved in this order, which would otherwise favour one side.
+    """
     friends = 0
     for k in range(len(found)):
         j = found[k]

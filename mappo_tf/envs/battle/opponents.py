@@ -38,13 +38,13 @@ class Opponent(Stateful, Protocol):
 
 
 class Scripts:
-    """Each battle draws one of some scripts, of which one may be to leave the enemy to the built-in AI."""
+    """Each battle draws one of the named scripts. The script `default` leaves the enemy to the built-in AI."""
 
     def __init__(self, simulator: Simulator, names: Sequence[str]) -> None:
         self._simulator = simulator
         self._choices = np.array([SCRIPTS.index(name) for name in names])
         self.playing = np.zeros(len(simulator.battles), np.int64)
-        """`[B]`: each battle's place in `SCRIPTS`."""
+        """`[B]`: the index in `SCRIPTS` of each battle's script."""
 
     def respawn(self, which: np.ndarray) -> None:
         draw_scripts(self._simulator.battles, which, self._choices, self.playing)
@@ -89,7 +89,9 @@ class FunctionOpponent(Stateless):
             )
         actions = np.where(own["health"] > 0, actions, NO_OP).astype(np.int64)
         ends = FIRST_TARGET + np.where(own["heal_rate"] > 0, own.shape[1], n_agents)
-        for b, i in np.argwhere((actions < 0) | (actions >= ends))[:1]:
+        out_of_range = (actions < 0) | (actions >= ends)
+        if out_of_range.any():
+            b, i = np.argwhere(out_of_range)[0]
             raise UserError(f"The opponent gave its unit {i} the action {actions[b, i]}. Use 0 to {ends[b, i] - 1}.")
         own["last_action"] = actions
         return actions
@@ -105,7 +107,7 @@ class SecondTeam:
     """The enemy as agents, with SMAC's observations, actions and masks in the `mirrored` scenario."""
 
     player: Player
-    """Whoever makes the battles gives it one before the first step."""
+    """The code that makes the battles must set this before the first step."""
 
     def __init__(self, simulator: Simulator, options: SmacOptions, threads: Threads) -> None:
         self._simulator = simulator
@@ -115,7 +117,7 @@ class SecondTeam:
         self.see_with(options)
 
     def see_with(self, options: SmacOptions) -> None:
-        """Its agents may have other observations and ranges than the first team's."""
+        """Set this team's observations and ranges, which may differ from the first team's."""
         self.encoder = Encoder(mirrored(self._simulator.scenario), options, self._threads)
         self._sightings = Sightings(self.encoder, len(self._first))
 
@@ -124,7 +126,7 @@ class SecondTeam:
         self._first |= which
 
     def observe(self) -> Observation:
-        """Call it once for each step."""
+        """This team's observation. It also updates the team's sightings, so call it only once in each step."""
         battles, units = self._simulator.battles, self._mirror(self._simulator.units)
         self._sightings.update(battles, units, started=self._first)
         self._sightings.update(battles, units)
@@ -134,7 +136,7 @@ class SecondTeam:
         return self.orders_for(self.player.act(self.observe(), self._first, noise_of(self._simulator)))
 
     def orders_for(self, actions: np.ndarray) -> np.ndarray:
-        """From its agents' legal actions, as they see them."""
+        """Turn this team's legal actions in the mirrored scenario into orders in the map's own directions."""
         self._first = np.zeros_like(self._first)
         self._simulator.units["last_action"][:, self._simulator.scenario.n_agents :] = actions
         if not self.encoder.options.action_mask:
@@ -157,7 +159,7 @@ def needs_second_team(opponent: str | OpponentFunction) -> bool:
 def make_opponent(
     opponent: str | OpponentFunction, simulator: Simulator, options: SmacOptions, threads: Threads
 ) -> Opponent | None:
-    """From the setting's proper value. The built-in AI needs none."""
+    """The opponent for a function or a name that `proper_opponent` returned, or None for the built-in AI."""
     if callable(opponent):
         return FunctionOpponent(simulator, opponent)
     if needs_second_team(opponent):

@@ -46,7 +46,9 @@ def give_order(units: np.ndarray, n_agents: int, i: int, action: int, move_amoun
         unit.side = unit.hesitation = 0
         unit.goal_x, unit.goal_y = unit.x + dx * move_amount, unit.y + dy * move_amount
     else:
-        j = action - FIRST_TARGET + (n_agents if unit.enemy == (unit.heal_rate > 0) else 0)
+        is_healer = unit.heal_rate > 0
+        targets_enemy_side = unit.enemy == is_healer  # an agent that attacks, or an enemy that heals
+        j = action - FIRST_TARGET + (n_agents if targets_enemy_side else 0)
         if can_heal(unit, units[j]) or can_hit(unit, units[j]):
             if j != unit.target:  # a move lets the beams finish their sweep, but another target does not
                 unit.sweep = 0
@@ -65,7 +67,8 @@ def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
     lost = _drop_finished_target(units, unit)
     if unit.built_in_ai:
         look_around(units, n_agents, i, lost)
-        unit.busy -= unit.busy > 0
+        if unit.busy > 0:
+            unit.busy -= 1
         if unit.busy:  # unlike a player, the enemy never cuts a backswing short
             return False
         _review_detour(unit, former, unit.target)
@@ -88,7 +91,7 @@ def act(units: np.ndarray, terrain: Record, n_agents: int, i: int) -> bool:
 
 @njit_inline
 def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
-    """Forget a target that is dead or healed, and a begun shot at anyone but the target. Returns whether one was."""
+    """Drop a target that is dead or healed, and return whether it was. Also cancel a begun shot at any other unit."""
     finished = False
     if unit.target != NOBODY:
         target = units[unit.target]
@@ -104,7 +107,8 @@ def _drop_finished_target(units: np.ndarray, unit: Record) -> bool:
 def _review_detour(unit: Record, former: int, target: int) -> None:
     """A unit that changes from one target to another chooses its way afresh.
 
-    An enemy that fights hand to hand keeps going. Its nearest foe changes all along a line, which it would never round.
+    A melee unit of the built-in AI keeps its way. Its nearest foe keeps changing as it passes along a line of foes,
+    so it would otherwise never get round that line.
     """
     has_changed = target != former and target != NOBODY and former != NOBODY
     if has_changed and not (unit.built_in_ai and fights_hand_to_hand(unit)):
@@ -122,12 +126,13 @@ def _watch_while_idle(units: np.ndarray, n_agents: int, unit: Record) -> None:
 
 @njit_inline
 def _is_walking(unit: Record) -> bool:
-    """By its last step, since `moving` changes as the units decide in turn."""
+    """This reads the last loop's velocity, since `moving` changes while the units decide in turn."""
     return (unit.velocity_x != 0) | (unit.velocity_y != 0)
 
 
 @njit_inline
 def _engage(units: np.ndarray, terrain: Record, i: int, was_moving: bool) -> bool:
+    """Approach the target, or in range attack or heal it. Returns whether unit i has a shot to release."""
     unit = units[i]
     target = units[unit.target]
     reach = unit.range

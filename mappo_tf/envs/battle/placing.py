@@ -13,7 +13,7 @@ from mappo_tf.envs.battle.scenario import SIZE
 GRID_OVERLAP = 0.11
 """How far a unit on a grid point may overlap another, for that point to count as free."""
 RESOLUTION = 4096
-"""The game keeps positions in these parts of a cell. Ties between them decide the order of the agents."""
+"""The game rounds positions to 1 / RESOLUTION of a cell. The ties that this makes affect the order of the agents."""
 
 
 def _spiral(radius: int) -> np.ndarray:
@@ -103,5 +103,5 @@ def _sort_key(unit: Record) -> tuple[int, float, float, int]:
 
 @njit_inline
 def _rounded(value: float) -> float:
-    """To the game's resolution, but never into the next cell."""
+    """Round to the game's resolution, but never up into the next cell."""
     return min(np.rint(value * RESOLUTION), (np.floor(value) + 1) * RESOLUTION - 1) / RESOLUTION

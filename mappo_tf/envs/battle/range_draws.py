@@ -26,7 +26,8 @@ class TeamDraw:
 
     def __init__(self, scenario: LineUpRange) -> None:
         self._scenario = scenario
-        self._families = [each for count in range(1, scenario.most_types + 1) if (each := scenario.families(count))]
+        by_count = (scenario.families(count) for count in range(1, scenario.most_types + 1))
+        self._families = [families for families in by_count if families]
         self._excluded = [] if scenario.smac_maps else list(map(_teams_of, built_in_maps().values()))
 
     def __call__(self, random: np.random.Generator) -> tuple[Team, Team]:
@@ -36,7 +37,7 @@ class TeamDraw:
             teams = allies, self._enemies(random, allies)
             if teams not in self._excluded:
                 return teams
-        raise UserError("This range has hardly a line-up that is not one of SMAC's maps. Widen it, or allow smac_maps.")
+        raise UserError("Almost every line-up of this range is one of SMAC's maps. Widen it, or allow smac_maps.")
 
     def _team(self, random: np.random.Generator, size: int) -> Team:
         families = self._families[random.integers(min(len(self._families), size))]
@@ -57,7 +58,7 @@ class TeamDraw:
 
 
 class RangeDraw:
-    """Like a `LineUpDraw`, for a range."""
+    """Draws the units with which a battle of this range starts."""
 
     def __init__(self, scenario: LineUpRange) -> None:
         self._scenario = scenario

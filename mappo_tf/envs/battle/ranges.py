@@ -27,15 +27,15 @@ Family = tuple[str, ...]
 
 @dataclass(frozen=True)
 class LineUpRange:
-    """The distribution of the teams. It answers the same questions as a `Scenario`, where it can.
+    """The distribution of the teams. It shares most of its properties with `Scenario`.
 
-    Every battle has slots for the largest teams. Those that its own leave empty count as dead from the start.
+    Every battle has slots for the largest teams. The slots that it leaves empty count as dead from the start.
     """
 
     sizes: tuple[int, int]
     """The fewest and the most agents."""
     types: tuple[str, ...] = ()
-    """By default all that can move."""
+    """The unit types to draw from. By default these are all that can move."""
     most_types: int = setting(3, "The most types in one team.", least=1)
     never_together: tuple[Family, ...] = ()
     """No team has all the types of one of these."""
@@ -45,9 +45,9 @@ class LineUpRange:
     format: int = setting(FORMAT, "The version of this format.", least=1)
 
     version: ClassVar[int] = 1
-    """Of SMAC."""
+    """The version of SMAC whose observations and rewards it has."""
     agent_types: ClassVar[tuple[str, ...]] = ()
-    """They change from battle to battle."""
+    """Empty, since the types change from battle to battle."""
     order: ClassVar[EnemyOrder] = EnemyOrder()
     destinations: ClassVar[tuple[Point, Point]] = (LINE_UP_STARTS[0],) * 2
 
@@ -57,7 +57,7 @@ class LineUpRange:
         fewest, most = self.sizes
         if not 1 <= fewest <= most <= MAX_TEAM:
             raise UserError(
-                f"Teams of {fewest} to {most} units are no range. Put the smaller first, and keep to 1 to {MAX_TEAM}.",
+                f"Team sizes cannot range from {fewest} to {most}. Put the smaller first, within 1 to {MAX_TEAM}.",
                 setting="sizes",
             )
         mobile = [name for name, unit in unit_types().items() if unit.speed]
@@ -97,7 +97,7 @@ class LineUpRange:
         return self.n_enemies if enemy else self.n_agents
 
     def families(self, count: int) -> list[Family]:
-        """Those of `count` types that a team may have."""
+        """The combinations of `count` types that a team may have."""
         return [
             family
             for family in itertools.combinations(self.types, count)

@@ -51,10 +51,10 @@ UNIT = _record(
     u1="movement",
     bool="enemy built_in_ai hits_air fires_unordered planted moving shoved wary",
 )
-"""A unit's condition together with the stats of its type. Beside those of `catalogue`:
+"""A unit's condition together with the stats of its type. The fields that `catalogue` does not describe are:
 
-    enemy, built_in_ai  its side; whether the game's own AI runs it, where others wait for their orders
-    facing_*            where it looks, as a unit vector; turn_cosine is that of the most it turns in a loop
+    enemy, built_in_ai  its side; whether the game's own AI controls it, or else it waits for orders
+    facing_*            where it looks, as a unit vector; turn_cosine is the cosine of its largest turn in a loop
     velocity_*, from_*  how far it goes in this loop, and from where
     order, goal_*       what it was told, and where a move ends
     target, last_target whom it attacks or heals, and at whom it last fired
@@ -66,7 +66,7 @@ UNIT = _record(
     shoved              whether a friend has pushed it
     wary                whether an enemy healer holds back, as foes are in view
     side, hesitation    which way it is going round an obstacle (1 left, -1 right, or 0), and the loops until it starts
-    chosen_target       the scripted baseline's choice
+    chosen_target       the target of the scripted baseline, or of a scripted opponent
     number              its place in the order of creation
     kind, type_bit      its type's place in the catalogue, and in SMAC's one-hot
 """
@@ -75,7 +75,7 @@ HIT = _record(f4="x y speed", i2="source target delay", i1="kind")
 """Damage that is on its way: a missile in flight, or something that lands after `delay` loops."""
 
 BATTLE = _record(u8="stream", i4="steps hits trigger_in")
-"""Its random stream, the steps of its episode so far, and how many hits are under way.
+"""A battle's random stream, the steps of its episode so far, and how many hits are under way.
 
 `trigger_in` counts the loops until idle enemies are next sent in pursuit, and is 0 if they never are.
 """

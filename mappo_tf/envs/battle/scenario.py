@@ -50,8 +50,8 @@ class EnemyOrder:
     """The one order that the enemy gets at the start of an episode."""
 
     kind: Literal["attack_move", "hunt", "pursue", "hold"] = "attack_move"
-    """Walk to a point and fight whatever is met; go after whichever ally is most pressing, wherever it is; attack the
-    nearest ally until it dies, as in SMACv2; or wait."""
+    """`attack_move` walks to a point and fights whatever it meets. `hunt` goes after the most pressing target, wherever
+    that is. `pursue` attacks the nearest agent until it dies, as in SMACv2. `hold` waits."""
     to: Point | None = None
     """Where an attack-move ends; by default where the first allied group starts."""
     or_as_far_as: Point | None = None
@@ -78,7 +78,7 @@ class Scenario:
     format: int = setting(FORMAT, "The version of this format.", least=1)
 
     version: ClassVar[int] = 1
-    """Of SMAC, whose observations and rewards it has."""
+    """The version of SMAC whose observations and rewards it has."""
 
     def __post_init__(self) -> None:
         with about_setting("format"):
@@ -171,7 +171,7 @@ def proper_unit(written: str) -> str:
 
 
 def line_up_limit(units: int) -> int:
-    """The steps that a line-up with this many units on both sides together has to be won."""
+    """The time limit in steps of a line-up that has this many units, counting both sides."""
     return max(150, 100 + 2 * units)
 
 

@@ -4,18 +4,18 @@ import numpy as np
 
 from mappo_tf.envs.battle.compiled import Record, kernel, njit_inline, random_bits
 from mappo_tf.envs.battle.geometry import distance, within
-from mappo_tf.envs.battle.heuristic import closest_target, is_candidate, move_along, persistent_target
-from mappo_tf.envs.battle.records import FIRST_TARGET, NO_OP, NOBODY
+from mappo_tf.envs.battle.heuristic import closest_target, is_candidate, move_along, persistent_target, target_action
+from mappo_tf.envs.battle.records import NO_OP, NOBODY
 from mappo_tf.envs.opponents import SCRIPTS
 
-DEFAULT, FOCUS, PERSISTENT, RETREAT = map(SCRIPTS.index, ("default", "focus", "persistent", "retreat"))
+DEFAULT, FOCUS, PERSISTENT = map(SCRIPTS.index, ("default", "focus", "persistent"))
 
 LEAST_REACH = 1.0
 """How far even a unit that fights hand to hand goes for a weaker target, from edge to edge."""
 HURT = 0.4
 """The share of its health and shield below which a unit retreats."""
 UNDER_FIRE = 8
-"""It does so for this many loops after each hit."""
+"""For how many loops after each hit such a unit retreats."""
 
 
 @kernel
@@ -28,7 +28,7 @@ def draw_scripts(battles: np.ndarray, which: np.ndarray, choices: np.ndarray, sc
 
 @kernel
 def write_orders(units: np.ndarray, scripts: np.ndarray, orders: np.ndarray, n_agents: int) -> None:
-    """Fill the `[B, enemies]` orders, by each battle's script. With any of them, a healer heals as SMAC's baseline."""
+    """Fill the `[B, enemies]` orders by each battle's script. In every script, healers act as in SMAC's baseline."""
     for b in range(len(units)):
         for i in range(n_agents, units.shape[1]):
             is_ordered = scripts[b] != DEFAULT and units[b, i].health > 0
@@ -42,18 +42,18 @@ def _order(units: np.ndarray, n_agents: int, i: int, script: int) -> int:
         j = persistent_target(units, i)
     elif script == FOCUS:
         j = _weakest_in_reach(units, n_agents, i)
-    else:
+    else:  # retreat
         j = closest_target(units, i)
         if j != NOBODY and me.since_hit < UNDER_FIRE and _life(me) < HURT * (me.max_health + me.max_shield):
             return move_along(me.x - units[j].x, me.y - units[j].y)
     if j == NOBODY:
         return NO_OP
-    return FIRST_TARGET + (j - n_agents if units[j].enemy else j)
+    return target_action(units, n_agents, j)
 
 
 @njit_inline
 def _weakest_in_reach(units: np.ndarray, n_agents: int, i: int) -> int:
-    """The nearest among equals. If none is in reach, the nearest of all."""
+    """The weakest foe in reach, and the nearest among equals. If no foe is in reach, the nearest of all."""
     me = units[i]
     best, least = NOBODY, (np.inf, np.inf)
     for j in range(n_agents):

@@ -18,13 +18,13 @@ MAX_SPREAD = 8
 
 
 class FixedLineUp:
-    """Like a `LineUpDraw`, for a scenario whose battles all start alike."""
+    """Gives the units with which a battle starts, for a scenario whose battles all start alike."""
 
     def __init__(self, scenario: Scenario) -> None:
         self._line_ups = line_up(scenario)[None]
 
     def __call__(self, battles: np.ndarray, which: np.ndarray) -> np.ndarray:
-        """A single line-up, which serves them all."""
+        """A single line-up, for all the battles that start."""
         return self._line_ups
 
 
@@ -58,11 +58,14 @@ def _pack(units: np.ndarray, rooms: np.ndarray, n_agents: int, line_up: np.ndarr
 
 
 @njit_inline
-def list_units(battle: Record, line_up: np.ndarray, units: np.ndarray, terrain: Record, agents: int) -> None:
-    """Copy the line-up into a battle. After the `agents`, the game lists each unit first or last by a coin toss."""
+def list_units(battle: Record, line_up: np.ndarray, units: np.ndarray, terrain: Record, n_unshuffled: int) -> None:
+    """Copy the line-up into a battle. The first `n_unshuffled` units keep their order.
+
+    As in the game, a coin toss gives each of the others the first or the last free slot.
+    """
     first, last = 0, len(units) - 1
     for i in range(len(units)):
-        if i < agents or random(battle) < 0.5:
+        if i < n_unshuffled or random(battle) < 0.5:
             slot = first
             first += 1
         else:

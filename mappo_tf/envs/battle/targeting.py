@@ -8,7 +8,7 @@ from mappo_tf.envs.battle.geometry import distance, fights_hand_to_hand, gap, wi
 from mappo_tf.envs.battle.records import ATTACK_MOVE, HUNT, IDLE, NOBODY, PURSUE, WALK
 
 SCAN_PERIOD = 8
-"""The loops between an enemy's looks around. Each has its own phase."""
+"""The loops between two of an enemy's scans for targets. Each enemy has its own phase."""
 TRIGGER_PERIOD = 8
 """The loops between two runs of the trigger with which SMACv2's map orders the enemy."""
 LEASH = 21
@@ -53,7 +53,8 @@ def look_around(units: np.ndarray, n_agents: int, i: int, lost: bool) -> None:
     if unit.aimed_at != NOBODY:
         return
     due = unit.scan_in <= 0
-    unit.scan_in += SCAN_PERIOD * due
+    if due:
+        unit.scan_in += SCAN_PERIOD
     if unit.busy and unit.target == NOBODY:
         unit.attacker = NOBODY
         due = lost = unit.busy == 1
@@ -117,7 +118,7 @@ def _choose_target(units: np.ndarray, n_agents: int, i: int) -> int:
         attacks_me = (other.target == i) | (other.fires_unordered & (j == unit.attacker))
         if (apart <= view) | ((apart <= LEASH) & (attacks_me | (j == unit.target))):
             healer, in_range = other.heal_rate > 0, apart <= unit.range
-            rank = (
+            rank = (  # each criterion outweighs all those below it
                 32 * (healer or can_hit(other, unit))
                 + 16 * (healer | other.fires_unordered | attacks_me)
                 + 8 * in_range
@@ -146,7 +147,10 @@ def _flees(other: Record, unit: Record) -> bool:
 
 @njit_inline
 def _choose_patient(units: np.ndarray, n_agents: int, i: int) -> int:
-    """Healer i keeps its patient while it has energy. Its next is the worst off in view, and the nearest of those."""
+    """Healer i keeps its patient while it has energy.
+
+    Its next patient is the friend in view with the lowest share of its health, and the nearest among equals.
+    """
     unit = units[i]
     if unit.target != NOBODY and unit.energy > 2 * unit.energy_regen:
         return unit.target

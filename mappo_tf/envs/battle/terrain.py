@@ -11,7 +11,9 @@ from mappo_tf.envs.battle.records import FLY, STRIDE, WALK
 from mappo_tf.envs.battle.scenario import BORDER, MOVEMENTS, SIZE
 
 STRAIGHT = -1
+"""The waypoint of a route that goes straight to its goal."""
 _CLEARANCE = 0.35
+"""How far a straight stretch of a route keeps from walls."""
 
 TERRAIN = np.dtype(
     [

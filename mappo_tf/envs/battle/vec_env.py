@@ -40,7 +40,7 @@ class BattleVecEnv:
         start: int = 0,
         opponent: str | OpponentFunction = "default",
     ) -> None:
-        """`start` is the first battle's place in the whole run."""
+        """`start` is the index of the first battle among all the run's environments."""
         self.size = size
         self.indices = range(start, start + size)
         self.options = (options or SmacOptions()).for_version(scenario.version)
@@ -174,7 +174,10 @@ class BattleVecEnv:
 
 @kernel
 def _note_actions(units: np.ndarray, actions: np.ndarray, mask: np.ndarray, masked: bool) -> tuple[int, int]:
-    """Returns the battle and the agent of the first illegal action, having noted none, or else (-1, -1)."""
+    """Store the actions as the agents' last ones, and return (-1, -1).
+
+    If an action is illegal, store nothing, and return the battle and the agent of the first such action.
+    """
     size, n_agents, n_actions = mask.shape
     for b in range(size):
         for i in range(n_agents):

@@ -36,12 +36,12 @@ def parallel_env(
 
 
 class ParallelBattle(ParallelEnv):
-    """A `BattleEnv`, which stays at hand as `battle`, with agents named `marine_0`, `marine_1` and so on.
+    """A `BattleEnv`, available as `battle`, with agents named `marine_0`, `marine_1` and so on.
 
     In SMACv2, where types change from battle to battle, they are `agent_0`, `agent_1` and so on.
 
     A dead agent stays until the episode ends, with no-op as its only action, since it goes on sharing the team's
-    reward. To take it out would hide from it the win that its death may have bought.
+    reward. If it were removed, it would get no credit for a win that follows its death.
     """
 
     def __init__(self, battle: BattleEnv) -> None:
@@ -70,7 +70,7 @@ class ParallelBattle(ParallelEnv):
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        """A time-out is a truncation. As in SMAC it is also a true end, unless `continuing_episode` is set."""
+        """A time-out is a truncation. As in SMAC it is also a termination, unless `continuing_episode` is set."""
         names = self.agents
         check_names(actions, names)
         masks = self.battle.get_avail_actions()

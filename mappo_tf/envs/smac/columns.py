@@ -7,7 +7,7 @@ from mappo_tf.envs.units import UnitColumns, UnitFeatures
 
 
 def unit_features(scenario: AnyScenario, options: SmacOptions, type_bits: int) -> UnitFeatures:
-    """For options that are not `tied_to_one_map`."""
+    """The columns of each unit in the observation and the state. The options must not be `tied_to_one_map`."""
 
     def columns(before: list[str], enemy: bool, after: tuple[str, ...] = ()) -> UnitColumns:
         types = scenario.type_order(enemy)

@@ -61,7 +61,6 @@ class Encoder:
         layout |= {
             "obs_own_health": self._own_health,
             "obs_last_action": options.obs_last_action or self._paper_obs,
-            "obs_own_pos": options.obs_own_pos,
             "sight": [options.ranges_of(unit).sight for unit in unit_types().values()],
             "shoot": [options.ranges_of(unit).shoot for unit in unit_types().values()],
             "n_agents": self.n_agents,
@@ -93,7 +92,7 @@ class Encoder:
     def observe(self, units: np.ndarray, steps: np.ndarray, hidden: np.ndarray | None = None) -> Observation:
         """Encode `[B, agents + enemies]` units that are `steps` (`[B]`) into their episodes.
 
-        `hidden` is that of their `Sightings`, if the options hide enemies.
+        If the options hide enemies, `hidden` is the `Sightings.hidden` of these battles.
         """
         mask, alive = self.masks(units, ranged=True)
         obs = self._obs(units, mask, steps, np.empty((*alive.shape, 0), bool) if hidden is None else hidden)
@@ -295,7 +294,7 @@ def _health_columns(has_shields: bool) -> int:
 
 
 def _end_with(array: np.ndarray, *blocks: np.ndarray | None) -> None:
-    """Write the blocks that are there side by side into the last columns of `array`."""
+    """Write the blocks that are not None side by side into the last columns of `array`."""
     end = array.shape[-1]
     for block in reversed(blocks):
         if block is not None:

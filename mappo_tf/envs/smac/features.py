@@ -28,9 +28,10 @@ OPTIONS = (
     "obs_pathing_grid",
     "fully_observable",
     "state_last_action",
+    "obs_own_pos",
 )
 LAYOUT = np.dtype(
-    [(name, "?") for name in (*OPTIONS, "obs_own_pos", "ally_shields", "enemy_shields")]
+    [(name, "?") for name in (*OPTIONS, "ally_shields", "enemy_shields")]
     + [(name, "i8") for name in ("n_agents", "n_actions", "type_bits")]
     + [(name, "f8") for name in ("move_amount", "centre_x", "centre_y", "extent_x", "extent_y")]
     + [(name, "f8", len(unit_types())) for name in ("sight", "shoot")],
@@ -191,7 +192,7 @@ def _seen_allies(row: np.ndarray, at: int, layout: Record, units: np.ndarray, i:
 
 @njit_inline
 def _global_unit(row: np.ndarray, at: int, layout: Record, unit: Record, centre: bool) -> int:
-    """A unit as SMAC's state has it."""
+    """Write one unit's columns of SMAC's global state."""
     show = unit.health > 0
     at = _value(row, at, unit.health / unit.max_health, show)
     if not unit.enemy:

@@ -18,7 +18,7 @@ class Ranges(NamedTuple):
 
 
 USUAL_RANGES = Ranges(sight=9.0, shoot=6.0)
-"""SMAC's, for every type."""
+"""The ranges that SMAC gives to every type of unit."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,6 @@ class SmacOptions:
         return options
 
     def ranges_of(self, unit: UnitType) -> Ranges:
-        """Those of an agent of this type. Call `for_version` first."""
+        """The ranges of an agent of this type. Call `for_version` first."""
         usual = Ranges(unit.sight, max(unit.range, self.min_attack_range)) if self.use_unit_ranges else USUAL_RANGES
         return Ranges(self.sight_range or usual.sight, self.shoot_range or usual.shoot)

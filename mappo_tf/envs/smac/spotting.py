@@ -17,7 +17,7 @@ class Sightings:
     """
 
     def __init__(self, encoder: Encoder, size: int) -> None:
-        """If the encoder's options hide no enemies, the arrays have room for none, and nothing is drawn."""
+        """If the encoder's options hide no enemies, the arrays are empty and no random numbers are drawn."""
         self._options = encoder.options
         self._layout = encoder.layout
         enemies = encoder.n_enemies if self._options.hides_enemies else 0
@@ -27,7 +27,7 @@ class Sightings:
         """`[B, agents, enemies]`: the enemies that an agent's observation leaves out, even if they are in sight."""
 
     def update(self, battles: np.ndarray, units: np.ndarray, started: np.ndarray | None = None) -> None:
-        """Look around after a step of all battles, or else only in those that have `started` (`[B]` bool) anew."""
+        """Update all battles after a step. Given `started` (`[B]` bool), reset and update only those new battles."""
         if not self._options.hides_enemies:
             return
         if started is not None:

@@ -40,7 +40,7 @@ V2_MAPS = tuple(
 
 @dataclass(frozen=True)
 class V2Scenario:
-    """The distribution of one scenario's battles. It answers the same questions as a `Scenario`, where it can.
+    """The distribution of one scenario's battles. It shares most of its properties with `Scenario`.
 
     The agents' types are drawn independently. The enemy gets a copy of that team, cut short or with further draws.
     """
@@ -58,9 +58,9 @@ class V2Scenario:
     format: int = setting(FORMAT, "The version of this format.", least=1)
 
     version: ClassVar[int] = 2
-    """Of SMAC."""
+    """The version of SMAC whose observations and rewards it has."""
     agent_types: ClassVar[tuple[str, ...]] = ()
-    """They change from battle to battle."""
+    """Empty, since the types change from battle to battle."""
     order: ClassVar[EnemyOrder] = EnemyOrder("pursue")
     destinations: ClassVar[tuple[Point, Point]] = ((SIZE / 2, SIZE / 2),) * 2
 
@@ -76,7 +76,7 @@ class V2Scenario:
             check_unit(self.race, name)
         if not any(weight for name, weight in self.shares.items() if name not in self.exceptions):
             raise UserError(
-                "Every type that can be drawn is an exception, so no team would do. Have fewer exceptions.",
+                "Every type that can be drawn is an exception, so every team is rejected. List fewer exceptions.",
                 setting="exceptions",
             )
 
@@ -106,7 +106,7 @@ class V2Scenario:
         return copied * self._mean_life(self.n_agents) + (further * self._mean_life(further) if further else 0)
 
     def _mean_life(self, team: int) -> float:
-        """That of one unit in a team of this size, given that they are not all exceptions."""
+        """The mean health and shield of a unit in a team of this size, given that not all are exceptions."""
         types = unit_types()
         life = {name: share * (types[name].health + types[name].shield) for name, share in self.shares.items()}
         exceptions = set(self.exceptions)

@@ -29,7 +29,7 @@ _PACKAGE_DEFAULTS = {
     "prob_obs_enemy": 1.0,
     "action_mask": True,
 }
-"""What the agents see where SMACv2 is not told. The standard scenarios turn the first two on."""
+"""The smacv2 package's defaults for what the agents see. The standard scenarios turn the first two on."""
 
 _OTHER_CAPABILITIES = ("attack", "health", "enemy_mask")
 _REFLECTED = {"reflect_position": 1.0, "surrounded": 0.0}
@@ -133,7 +133,7 @@ def from_keywords(keywords: Mapping[str, Any]) -> tuple[V2Scenario, dict[str, An
 
 
 def to_keywords(scenario: V2Scenario) -> dict[str, Any]:
-    """What makes the package play this scenario."""
+    """The keywords that make the smacv2 package play this scenario."""
     return {
         "map_name": f"10gen_{scenario.race}",
         "capability_config": {
