@@ -53,8 +53,8 @@ def pictures(monkeypatch):
 def add_callback(monkeypatch):
     """`add_callback(on_update=f)` has every later run in the test call `f(event)`."""
     added = []
-    built_in = Trainer._callbacks
-    monkeypatch.setattr(Trainer, "_callbacks", lambda *arguments: [*built_in(*arguments), *added])
+    built_in = Trainer._observers
+    monkeypatch.setattr(Trainer, "_observers", lambda *arguments: [*built_in(*arguments), *added])
 
     def add_callback(**methods):
         callback = Callback()

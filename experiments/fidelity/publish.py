@@ -3,11 +3,13 @@
 import argparse
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+from experiments import pages
 from experiments.fidelity import agreement
 from experiments.fidelity.curves import BENCHMARKS
+from experiments.pages import Table
 from experiments.results import Record, saved
 from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.envs.battle.maps import built_in_maps
@@ -15,9 +17,6 @@ from mappo_tf.envs.smac.v2 import V2_MAPS
 from mappo_tf.reports.fidelity import CAUTIONS
 
 PAGE = Path(__file__).parents[2] / "docs/fidelity.md"
-
-Table = Iterator[dict[str, str]]
-"""Each row's cells by their headings."""
 
 
 def by_map() -> Table:
@@ -144,7 +143,6 @@ TABLES: dict[str, Callable[[], Table]] = {
         *(v2_random_play, v2_open_loop, v2_curves),
     )
 }
-_TEXT_COLUMNS = ("Map", "Verdict", "Part", "Policy", "Opening", "Script", "Error")
 
 
 def _both(row: Record, name: str) -> str:
@@ -156,21 +154,9 @@ def _signed(cell: str, decimals: int = 0) -> str:
     return f"{value:+.{decimals}f}".replace("-", "\N{MINUS SIGN}") if value else "0"
 
 
-def _markdown(table: Table) -> str:
-    rows = list(table)
-    if not rows:
-        return f"This has not been measured under rules version {RULES_VERSION}.\n"
-    alignments = ["---" if heading in _TEXT_COLUMNS else "--:" for heading in rows[0]]
-    lines = [list(rows[0]), alignments, *(list(row.values()) for row in rows)]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-
-
 def with_tables(page: str) -> str:
-    """The page with today's table in place of the paragraph that follows each `<!-- table: NAME -->`.
-
-    A benchmark's curves follow `<!-- figure: NAME -->`, once they have been measured.
-    """
-    page = re.sub(r"(<!-- table: (\w+) -->\n\n)(.+\n)*", lambda found: found[1] + _markdown(TABLES[found[2]]()), page)
+    """The page with today's tables. A benchmark's curves follow `<!-- figure: NAME -->`, once they are measured."""
+    page = pages.with_tables(page, TABLES)
     return re.sub(r"(<!-- figure: (\w+) -->\n)(\n!\[.*\n)?", lambda found: found[1] + _figure(found[2]), page)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class MapRollouts:
     def steps(self) -> int:
         return sum(rollout.steps for rollout in self.by_map.values())
 
-    @property
+    @cached_property
     def episodes(self) -> list[Episode]:
         """In the order in which they ended."""
         episodes = [x | named_for(name, x) for name, rollout in self.by_map.items() for x in rollout.episodes]

@@ -13,7 +13,7 @@ from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.vector.slot import Watcher
 from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.env_extras import restore_persistent_state
-from mappo_tf.runtime.opponents import seat
+from mappo_tf.runtime.opponents import with_opponent
 
 
 @dataclass(frozen=True)
@@ -53,4 +53,4 @@ class AssessmentEnvs:
     def _opened(self, env: VecEnv) -> Iterator[VecEnv]:
         with contextlib.closing(env):
             restore_persistent_state(env, self.persistent)
-            yield seat(self.opponent, env)
+            yield with_opponent(self.opponent, env)

@@ -62,9 +62,9 @@ def shared_metrics(curves: Collection[Curve]) -> list[str]:
     return [name for name in METRICS if all(name in curve.columns for curve in curves)]
 
 
-def read_curve(path: Path, gaps: Collection[str] = (), of_map: str | None = None) -> tuple[Curve, bool]:
+def read_curve(path: Path, gaps: Collection[str] = ()) -> tuple[Curve, bool]:
     """Read a file for a single curve: see `CurveFile.curve`."""
-    return CurveFile(path).curve(gaps, of_map)
+    return CurveFile(path).curve(gaps)
 
 
 class CurveFile:

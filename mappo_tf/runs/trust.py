@@ -11,16 +11,21 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import platformdirs
 
 from mappo_tf.algorithms.registry import ALGORITHMS
-from mappo_tf.config.settings import Config
 from mappo_tf.core.errors import UserError
 from mappo_tf.core.redaction import redact
 from mappo_tf.envs.opponents import DEFAULT, kind_of
 from mappo_tf.envs.registry import backend_of
+
+
+class HasSettings(Protocol):
+    """Anything that gives a run's settings as nested dicts, as a `Config` does."""
+
+    def as_layer(self) -> Mapping[str, Any]: ...
 
 
 class Code(NamedTuple):
@@ -41,7 +46,7 @@ class Code(NamedTuple):
         return platformdirs.user_data_path("mappo_tf") / "trusted" / hashlib.sha256(text.encode()).hexdigest()
 
 
-def code_of(config: Config, *settings: str) -> list[Code]:
+def code_of(config: HasSettings, *settings: str) -> list[Code]:
     """The code that these settings name. By default all count: `env`, `algo`, `opponent` and `ray.address`."""
     return [code for code in code_in(config.as_layer()) if not settings or code.setting in settings]
 

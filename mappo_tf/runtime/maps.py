@@ -17,7 +17,7 @@ from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.collector import Collector, RolloutSource
 from mappo_tf.runtime.env_extras import replay_of, restarts_of
 from mappo_tf.runtime.evaluator import play
-from mappo_tf.runtime.opponents import seat, second_team_of
+from mappo_tf.runtime.opponents import second_team_of, with_opponent
 from mappo_tf.runtime.self_play import Pool, PoolPlayer
 
 
@@ -31,7 +31,7 @@ class MapEnvs:
             self.by_map: dict[str, VecEnv] = {}
             for name, config in maps.items():
                 env = make_env(config, indices, seed_for(name, seed))
-                self.by_map[name] = seat(opponent, stack.enter_context(contextlib.closing(env)))
+                self.by_map[name] = with_opponent(opponent, stack.enter_context(contextlib.closing(env)))
             self.close = stack.pop_all().close
         self.first = next(iter(self.by_map.values()))
         self.spec: EnvSpec = self.first.spec
@@ -84,7 +84,7 @@ def open_envs(
     if len(maps) > 1:
         return MapEnvs(maps, indices, seed, opponent)
     (config,) = maps.values()
-    return seat(opponent, make_env(config, indices, seed))
+    return with_opponent(opponent, make_env(config, indices, seed))
 
 
 def identity_of(maps: Mapping[str, EnvConfig], envs: Envs) -> Identity:

@@ -50,7 +50,7 @@ def second_team_of(env: VecEnv) -> "SecondTeam":
     return cast("SecondTeam", cast("BattleVecEnv", env).opponent)
 
 
-def seat(opponent: TrainedOpponent | None, env: VecEnv) -> VecEnv:
+def with_opponent(opponent: TrainedOpponent | None, env: VecEnv) -> VecEnv:
     """Have the opponent, if there is one, play the enemy's side of `env`, seeing what it saw in its own training."""
     if opponent is None:
         return env

@@ -83,11 +83,10 @@ class Pool:
 
     def _rate(self, rollout: Rollout) -> None:
         _, envs = np.nonzero(rollout.done)  # the simulator aborts no episode
-        has_survivors = rollout.final.alive.any(axis=1)
-        for env, episode, has_survivor in zip(envs.tolist(), rollout.episodes, has_survivors.tolist(), strict=True):
+        for env, episode, alive in zip(envs.tolist(), rollout.episodes, rollout.final.alive, strict=True):
             lead = self.rating - self.snapshots[env % self.size].rating
             expected = 1 / (1 + 10 ** (-lead / ELO_SCALE))
-            self.rating += ELO_STEP * (_score(episode, has_survivor) - expected)
+            self.rating += ELO_STEP * (_score(episode, has_survivor=alive.any()) - expected)
 
 
 class PoolUpdatingBuffer:

@@ -233,14 +233,14 @@ class Trainer:
             counters=counters,
             metrics=metrics,
             summary=summary,
-            observers=CallbackList(self._callbacks(quiet)),
+            observers=CallbackList(self._observers(quiet)),
             control=RunHandle(
                 callbacks, folder.path, metrics, launcher.spec.statistics, launcher.training_envs, evaluator
             ),
             should_stop=lambda: self._stop,
         )
 
-    def _callbacks(self, quiet: bool) -> list[Callback]:
+    def _observers(self, quiet: bool) -> list[Callback]:
         config = self.config
         callbacks: list[Callback] = [GuardedCallback(PictureUpdater(self.folder), "The run's picture")]
         if config.wandb:

@@ -20,7 +20,7 @@ def lengths(config):
 def test_a_presets_schedules_keep_their_share_of_a_longer_or_shorter_run():
     assert lengths(load_config(map="3m")) == (150_000, 100_000)
     assert lengths(load_config(map="3m", steps="6M")) == (4_500_000, 3_000_000)
-    assert lengths(load_config(map="corridor", steps="1M")) == (1_000_000, 900_000)
+    assert lengths(load_config(map="corridor", steps="1M")) == (1_000_000, 800_000)
     assert lengths(load_config(map="3m", steps=1)) == (1, 1)
     assert load_config(algo="qmix", map="3m", steps="1M").epsilon.steps == 250_000
 
@@ -63,10 +63,11 @@ def test_a_papers_schedules_are_kept():
     assert load_config(algo="qmix", preset="paper", steps="500k").epsilon.steps == 50_000
 
 
-def test_a_rate_of_zero_stays_zero_unless_its_end_is_given_too():
-    swarm, off = load_config(map="so_many_baneling"), {"ppo": {"entropy": 0}}
-    assert swarm.ppo.entropy_final < 0
-    for config in (load_config(map="so_many_baneling", **off), resume_config(swarm, {}, off)):
+def test_a_rate_of_zero_stays_zero_unless_its_end_is_given_too(tmp_path):
+    (file := tmp_path / "settings.yaml").write_text("ppo: {entropy_final: -0.04}")
+    earlier, off = load_config(file), {"ppo": {"entropy": 0}}
+    assert earlier.ppo.entropy_final < 0
+    for config in (load_config(file, **off), resume_config(earlier, {}, off)):
         assert [config.ppo.entropy_schedule.at(step, 0) for step in (0, 10**5, 10**9)] == [0, 0, 0]
     assert load_config(algo="qmix", epsilon={"start": 0}).epsilon.final == 0
     assert load_config(ppo={"entropy": 0, "entropy_final": -1}).ppo.entropy_final == -1

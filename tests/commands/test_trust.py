@@ -8,8 +8,10 @@ import pytest
 
 from mappo_tf import Trainer, UserError, load_config, load_policy
 from mappo_tf.__main__ import main
+from mappo_tf.config.resuming import resume_config
 from mappo_tf.core.redaction import is_secret, redact, redact_text
 from mappo_tf.reports.comparison import compare
+from mappo_tf.runs.config_files import as_layer
 from mappo_tf.runs.migrations import FORMAT
 from tests.helpers import contents, train
 from tests.own.examples import HERE
@@ -143,3 +145,20 @@ def test_which_arguments_are_secret():
     assert is_secret("password", 3) and not is_secret("has_key", True)
     assert redact({"servers": [{"host": "a", "token": "b"}]}) == {"servers": [{"host": "a", "token": "<hidden>"}]}
     assert redact_text("key=3 map=3m", [3]) == "key=<hidden> map=3m"
+
+
+@pytest.mark.parametrize(
+    ("stored", "given"),
+    [
+        ({"token": "hunter2"}, {"token": "other"}),
+        ({"token": "hunter2"}, {"token": None}),
+        ({"server": {"port": 1, "token": "hunter2"}}, {"server": {"port": 2}}),
+        ({"servers": []}, {"servers": [{"token": "hunter2"}]}),
+    ],
+    ids=["replaced", "removed", "nested in the stored value", "nested in the new value"],
+)
+def test_a_change_that_is_refused_on_resuming_shows_no_secret(stored, given):
+    config = load_config(env="tests.own.examples:Crew", env_args=stored)
+    with pytest.raises(UserError, match="cannot change") as refusal:
+        resume_config(config, {}, as_layer({"env_args": given}))
+    assert "hunter2" not in str(refusal.value)

@@ -10,4 +10,6 @@ class PQNConfig:
     """How often PQN goes over a rollout."""
 
     epochs: int = setting(2, "PQN's passes over each rollout.", least=1)
-    minibatches: int = setting(4, "Gradient steps in each pass, which share out the envs; at most one each.", least=1)
+    minibatches: int = setting(
+        4, "Gradient steps in each pass. Each takes a share of the envs, so at most envs.", least=1
+    )

@@ -1,0 +1,74 @@
+"""Run sweeps from this folder, and measure the last checkpoint of each run on 500 episodes that training never saw.
+
+The same command carries on after an interruption. With --save, it also rewrites the tables of docs/results.md, and
+runs of an unchanged preset become its reference curve in the package.
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from experiments import results, trials
+from experiments.learning import EPISODES
+from experiments.sweeps import publish
+from mappo_tf import load_config, sweep
+from mappo_tf.envs.battle import RULES_VERSION
+from mappo_tf.reports import references
+from mappo_tf.reports.results import read_run, settings_of
+from mappo_tf.runs.folder import RunFolder
+from mappo_tf.sweeps.file import read_sweep
+from mappo_tf.sweeps.jobs import Job
+from mappo_tf.sweeps.planning import plan
+
+FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+def measure(job: Job) -> results.Row:
+    """A run whose own last evaluation was large enough keeps that, so that its row agrees with the sweep's report."""
+    summary = RunFolder(job.folder).read_summary()
+    if job.config.eval.episodes >= EPISODES:
+        win_percent = 100 * summary["last_evaluation"]["win_rate"]
+    else:
+        win_percent = trials.win_percent(job.folder)
+    return {
+        "map": job.config.map,
+        "algo": job.config.algo,
+        "seed": job.config.seed,
+        "steps": summary["env_steps"],
+        "win_percent": win_percent,
+        "minutes": summary["seconds"] / 60,
+    }
+
+
+def save_reference(seeds: list[Job]) -> None:
+    """Nothing is saved if the sweep changes the preset, be it only in its length."""
+    runs = [read_run(job.folder, job.folder.name, notes=[]) for job in seeds]
+    if runs[0].settings == settings_of(load_config(map=seeds[0].config.map, algo=seeds[0].config.algo, device="cpu")):
+        references.save(runs)
+
+
+def run(name: str, save: bool) -> None:
+    if status := sweep.main([str(FILES[name])]):
+        raise SystemExit(status)
+    study = read_sweep(FILES[name])
+    planned = plan(study._replace(out=study.out.absolute()))
+    results.report(f"sweep_{name}", [measure(job) for row in planned for job in row.jobs], save)
+    if save:
+        for row in planned:
+            save_reference(row.jobs)
+        if name in publish.FIGURES:
+            shutil.copy(study.out / sweep.REPORT / f"battle-v{RULES_VERSION}-iqm.png", publish.FIGURES[name])
+        publish.write_page()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.sweeps", description=__doc__)
+    parser.add_argument("names", nargs="+", choices=FILES)
+    results.add_save_flag(parser)
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        run(name, arguments.save)
+
+
+if __name__ == "__main__":
+    main()
