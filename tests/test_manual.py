@@ -4,10 +4,15 @@ import re
 
 import pytest
 
+from experiments import pages, results
+from experiments.sweeps import publish
+from experiments.sweeps.__main__ import FILES
 from mappo_tf import train
 from mappo_tf.config import reference
 from mappo_tf.config.flags import flag_of
 from mappo_tf.config.settings import Config
+from mappo_tf.sweeps.file import read_sweep
+from mappo_tf.sweeps.planning import plan
 from tests.helpers import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "experiments/README.md"])
@@ -57,3 +62,19 @@ def test_the_help_of_train_is_short_and_its_topics_lead_to_every_flag(capsys, mo
     assert set().union(*flags.values()) == everything >= set(re.findall(r"\| `(--\S+)`", reference.to_markdown(Config)))
     assert "--ppo.clip" in flags["ppo"] - flags["run"]
     assert train.main(["--help", "pop"]) == 2
+
+
+def test_the_tables_of_results_are_those_of_the_saved_sweeps():
+    """If not, run `python -m experiments.sweeps NAME --save`."""
+    page = publish.PAGE.read_text(encoding="utf-8")
+    assert all(f"<!-- table: {name} -->" in page and list(table()) for name, table in publish.TABLES.items())
+    assert pages.with_tables(page, publish.TABLES) == page
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_sweeps_saved_results_are_those_of_the_runs_in_its_file(name, tmp_path):
+    planned = plan(read_sweep(FILES[name])._replace(out=tmp_path))
+    configs = [job.config for row in planned for job in row.jobs]
+    rows = results.saved(f"sweep_{name}")
+    assert [(row["map"], row["algo"], int(row["seed"])) for row in rows] == [(x.map, x.algo, x.seed) for x in configs]
+    assert all(0 <= int(row["steps"]) - x.steps < x.rollout_steps for row, x in zip(rows, configs, strict=True))

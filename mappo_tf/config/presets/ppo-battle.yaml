@@ -26,7 +26,7 @@ all:
   steps: 300k
   ppo: {lr_decay_steps: 300k, entropy_decay_steps: 240k}
   eval: {interval: 25k}
-3s_vs_5z, 6h_vs_8z, 3s5z_vs_3s6z, corridor:
+3s_vs_5z, 3s5z_vs_3s6z, corridor:
   steps: 4M
   ppo: {lr_decay_steps: 4M, entropy_decay_steps: 3.2M}
   eval: {interval: 200k}
