@@ -42,9 +42,9 @@ def by_method(sweep: str) -> Table:
     for algo, runs in _grouped(_records(sweep), "algo").items():
         maps = _grouped(runs, "map")
         row = {"Method": algo.upper(), **{f"`{name}`": _median(seeds, "win_percent") for name, seeds in maps.items()}}
-        iqm = interquartile_mean([np.array(_column(seeds, "win_percent")) / 100 for seeds in maps.values()])
-        if iqm.has_interval:
-            row["IQM"] = f"**{100 * iqm.value:.1f}** ({100 * iqm.lower:.1f} to {100 * iqm.upper:.1f})"
+        # The bootstrap's draws depend on the order of the maps, which is alphabetical in the report's figure.
+        iqm = interquartile_mean([np.array(_column(maps[name], "win_percent")) / 100 for name in sorted(maps)])
+        row["IQM"] = f"**{100 * iqm.value:.1f}** ({100 * iqm.lower:.1f} to {100 * iqm.upper:.1f})"
         yield row | {"Minutes": _median(runs, "minutes")}
 
 
@@ -54,7 +54,6 @@ TABLES: dict[str, Callable[[], Table]] = {
     "line-ups": partial(by_map, "line-ups"),
     "smacv2": partial(by_map, "smacv2"),
     "methods": partial(by_method, "methods"),
-    "more-methods": partial(by_method, "more-methods"),
 }
 
 

@@ -1,4 +1,4 @@
-# MAPPO's default preset on SMACv2's twelve larger scenarios, for a quarter of its length.
+# MAPPO's default preset on SMACv2's twelve larger scenarios, for an eighth of its length.
 out: summaries/smacv2
 maps:
   [protoss_10_vs_10, protoss_10_vs_11, protoss_20_vs_20, protoss_20_vs_23,
@@ -6,5 +6,5 @@ maps:
    zerg_10_vs_10, zerg_10_vs_11, zerg_20_vs_20, zerg_20_vs_23]
 seeds: [20]
 settings:
-  steps: 1M
+  steps: 500k
   eval: {interval: 100k, episodes: 64}

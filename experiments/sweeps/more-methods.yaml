@@ -1,8 +1,0 @@
-# Three more methods at the budget of methods.yaml, on two of its maps and one of its seeds.
-out: summaries/more-methods
-maps: [5m_vs_6m, protoss_5_vs_5]
-algos: [happo, mat, qplex]
-seeds: [20]
-settings:
-  steps: 491520
-  eval: {interval: 122880, episodes: 500, envs: 250}
