@@ -19,6 +19,7 @@ from mappo_tf.core.redaction import redact
 from mappo_tf.envs.base import EnvSpec, VecEnv
 from mappo_tf.envs.settings import EnvConfig
 from mappo_tf.envs.smac.v2 import AnyScenario
+from mappo_tf.envs.vector.subproc import Build, SubprocVecEnv
 
 Identity = dict[str, Any]
 """What a result was measured on. Results are comparable only if this is equal."""
@@ -108,6 +109,12 @@ class Backend:
     def count_processes(self, config: EnvConfig, size: int) -> int:
         """The worker processes that a batch of this size takes."""
         return size if self.has_process_per_env else min(size, config.pool.processes)
+
+    def build_here_or_in_workers(self, build: Build, config: EnvConfig, indices: range) -> VecEnv:
+        """For `make`: build the environments in worker processes if they are to have any, and otherwise in this one."""
+        if processes := self.count_processes(config, len(indices)):
+            return SubprocVecEnv(build, indices, processes, config.pool)
+        return build(indices)
 
     def identity(self, config: EnvConfig, env: VecEnv) -> Identity:
         """What results on `env` are measured on. Reset it first: a game knows its version only after its launch."""

@@ -8,8 +8,9 @@ from mappo_tf.core.state import State
 from mappo_tf.envs.backend import Backend
 from mappo_tf.envs.base import VecEnv
 from mappo_tf.envs.battle.vec_env import Heuristic
-from mappo_tf.envs.registry import SIMULATOR, UserBackend, backend_of, check_machine, make_env
+from mappo_tf.envs.registry import SIMULATOR, backend_of, check_machine, make_env
 from mappo_tf.envs.settings import EnvConfig
+from mappo_tf.envs.user_backend import UserBackend
 from mappo_tf.envs.vector.slot import Watcher
 from mappo_tf.runs.opponents import TrainedOpponent
 from mappo_tf.runtime.env_extras import restore_persistent_state

@@ -20,9 +20,10 @@ from mappo_tf.envs.battle.catalogue import unit_types
 from mappo_tf.envs.battle.records import LOOPS_PER_SECOND
 from mappo_tf.envs.battle.vec_env import BattleVecEnv
 from mappo_tf.envs.faults import EnvError
-from mappo_tf.envs.registry import SIMULATOR, UserBackend
+from mappo_tf.envs.registry import SIMULATOR
 from mappo_tf.envs.smac_backends import version_of
 from mappo_tf.envs.starcraft.vec_env import StarCraftVecEnv
+from mappo_tf.envs.user_backend import UserBackend
 from mappo_tf.envs.vector.checked import CheckedVecEnv
 from mappo_tf.envs.vector.single import SingleEnv
 from mappo_tf.inference.environments import AssessmentEnvs
