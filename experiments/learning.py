@@ -16,19 +16,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from experiments import results
 from experiments.gauges import peak_gb
+from mappo_tf import load_config
 from mappo_tf.reports import references
-from mappo_tf.reports.results import read_run
+from mappo_tf.reports.results import read_run, settings_of
 
 EPISODES = 500
 EVALUATION_SEED = 1000
-
-KEEP_THE_PRESET = ("--threads", "--device", "--xla", "--deterministic", "--name", "--checkpoint.", "--pool.")
-"""The flags that do not change learning."""
 
 OTHER_TASKS = {
     "spread": "--env mpe2.simple_spread_v4:parallel_env",
@@ -89,11 +88,22 @@ def measure(task: str, algo: str, seed: int, flags: Sequence[str], run: Path) ->
     }
 
 
-def save_reference(runs: Sequence[Path], flags: Sequence[str]) -> None:
-    if changes := [flag for flag in flags if flag.startswith("--") and not flag.startswith(KEEP_THE_PRESET)]:
-        print(f"\nNo reference curve is saved, since {changes[0]} changes the preset.")
+def save_reference(folders: Sequence[Path]) -> None:
+    """Make these seeds the reference curve of their preset, unless they differ from it, be it only in their length."""
+    runs = [read_run(folder, folder.name, notes=[]) for folder in folders]
+    settings = runs[0].settings
+    preset = preset_of(settings)
+    if changes := [name for name in settings | preset if settings.get(name) != preset.get(name)]:
+        print(f"\nNo reference curve is saved, since {changes[0]} is not the preset's.")
     else:
-        print(f"\nReference curve: {references.save([read_run(run, run.name, notes=[]) for run in runs])}")
+        print(f"\nReference curve: {references.save(runs)}")
+
+
+def preset_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the default preset for the same task and algorithm, on a CPU."""
+    names = ("env", "map", "algo", "comm", "hanabi.players")
+    given = {name: value for name, value in settings.items() if name in names or name.startswith("env_args.")}
+    return settings_of(load_config(**given, device="cpu"))
 
 
 def main() -> None:
@@ -112,7 +122,7 @@ def main() -> None:
             rows = [measure(task, algo, seed, flags, run) for seed, run in runs.items()]
             results.report(f"learning_{name}", rows, arguments.save, simulated=task not in OTHER_TASKS)
             if arguments.save:
-                save_reference(list(runs.values()), flags)
+                save_reference(list(runs.values()))
 
 
 if __name__ == "__main__":

@@ -9,12 +9,10 @@ import shutil
 from pathlib import Path
 
 from experiments import results, trials
-from experiments.learning import EPISODES
+from experiments.learning import EPISODES, save_reference
 from experiments.sweeps import publish
-from mappo_tf import load_config, sweep
+from mappo_tf import sweep
 from mappo_tf.envs.battle import RULES_VERSION
-from mappo_tf.reports import references
-from mappo_tf.reports.results import read_run, settings_of
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.sweeps.file import read_sweep
 from mappo_tf.sweeps.jobs import Job
@@ -40,13 +38,6 @@ def measure(job: Job) -> results.Row:
     }
 
 
-def save_reference(seeds: list[Job]) -> None:
-    """Nothing is saved if the sweep changes the preset, be it only in its length."""
-    runs = [read_run(job.folder, job.folder.name, notes=[]) for job in seeds]
-    if runs[0].settings == settings_of(load_config(map=seeds[0].config.map, algo=seeds[0].config.algo, device="cpu")):
-        references.save(runs)
-
-
 def run(name: str, save: bool) -> None:
     if status := sweep.main([str(FILES[name])]):
         raise SystemExit(status)
@@ -55,7 +46,7 @@ def run(name: str, save: bool) -> None:
     results.report(f"sweep_{name}", [measure(job) for row in planned for job in row.jobs], save)
     if save:
         for row in planned:
-            save_reference(row.jobs)
+            save_reference([job.folder for job in row.jobs])
         if name in publish.FIGURES:
             shutil.copy(study.out / sweep.REPORT / f"battle-v{RULES_VERSION}-iqm.png", publish.FIGURES[name])
         publish.write_page()

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+RUN_LENGTH = ("steps", "episodes")
+"""The settings that say how long a run is."""
+
 LENGTHS = {
     "ppo.lr_decay_steps": "ppo.lr_decay_episodes",
     "ppo.entropy_decay_steps": "ppo.entropy_decay_episodes",

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mappo_tf.config.schedules import RUN_LENGTH
 from mappo_tf.reports import statistics
 from mappo_tf.reports.budgets import TaskResults, differing_rewards, metrics_of_all
 from mappo_tf.reports.groups import SeedGroup
 from mappo_tf.reports.naming import differing
-from mappo_tf.reports.results import LENGTH
 from mappo_tf.reports.statistics import Estimate
 from mappo_tf.reports.tasks import Environment
 
@@ -25,7 +25,7 @@ SHARES = np.arange(21) / 20
 
 _MOST_SHOWN = 14
 _MOST_FOR_ALL_PAIRS = 5
-_OF_THE_TASK = ("map", "scenario", "env_args", "hanabi.players", *LENGTH)
+_OF_THE_TASK = ("map", "scenario", "env_args", "hanabi.players", *RUN_LENGTH)
 
 
 @dataclass(frozen=True, eq=False)

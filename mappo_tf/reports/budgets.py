@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mappo_tf.config.schedules import RUN_LENGTH
 from mappo_tf.reports.curves import shared_metrics
 from mappo_tf.reports.groups import SeedGroup, axis_of
 from mappo_tf.reports.naming import REWARD_SETTINGS, differing
-from mappo_tf.reports.results import LENGTH
 from mappo_tf.reports.tasks import Task
 from mappo_tf.reports.words import format_settings
 
@@ -104,7 +104,7 @@ def _why_too_short(group: SeedGroup, others: Sequence[SeedGroup], axis: str) -> 
 
 
 def _with_length(group: SeedGroup) -> SeedGroup:
-    length = {name: group.settings[name] for name in LENGTH if group.settings[name]}
+    length = {name: group.settings[name] for name in RUN_LENGTH if group.settings[name]}
     return replace(group, label=f"{group.label} ({format_settings(length)})")
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mappo_tf.config.schedules import SCALED
+from mappo_tf.config.schedules import RUN_LENGTH, SCALED
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError, suggest
 from mappo_tf.core.yaml_files import read_yaml
 from mappo_tf.envs.opponents import SELF
-from mappo_tf.reports.results import LENGTH, TRAINED_ON, Run, preset_settings
+from mappo_tf.reports.results import TRAINED_ON, Run, preset_settings
 from mappo_tf.reports.styles import to_colour
 from mappo_tf.reports.tasks import Task
 from mappo_tf.reports.words import format_settings, printable
@@ -171,7 +171,7 @@ def _varied(family: Sequence[Run]) -> list[str]:
         name
         for settings in on_task.values()
         for name in differing(settings)
-        if name not in LENGTH and not _scales_with_length(name, settings)
+        if name not in RUN_LENGTH and not _scales_with_length(name, settings)
     ]
 
 

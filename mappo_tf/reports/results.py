@@ -15,6 +15,7 @@ import numpy as np
 
 from mappo_tf.config.loading import preset_for
 from mappo_tf.config.resuming import fixed_settings
+from mappo_tf.config.schedules import RUN_LENGTH
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.errors import UserError
@@ -27,8 +28,6 @@ from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.labels import LABEL, Label, read_label
 
 EVALUATIONS = "eval.csv"
-LENGTH = ("steps", "episodes")
-"""The settings that say how long a run was planned to be."""
 TRAINED_ON = "trained_on"
 """The entry that a report adds to the settings of a run on several maps. It lists the maps of its training."""
 _LOGGING = ("episode_log", "wandb")
@@ -191,7 +190,7 @@ def default_settings() -> dict[str, Any]:
 
 def preset_settings(run: Run) -> dict[str, Any]:
     """The settings that today's preset would give a run of this algorithm, task and length."""
-    chosen = {name: run.settings[name] for name in ("env", "map", "algo", "algo_like", "comm", "preset", *LENGTH)}
+    chosen = {name: run.settings[name] for name in ("env", "map", "algo", "algo_like", "comm", "preset", *RUN_LENGTH)}
     chosen["scenario.race"] = run.settings.get("scenario.race")  # only SMACv2's scenarios have a race
     return _preset_settings(tuple(chosen.items()))
 

@@ -8,14 +8,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from mappo_tf.config.schedules import RUN_LENGTH
 from mappo_tf.sweeps.file import Settings
-from mappo_tf.sweeps.jobs import LENGTH, Experiment, flat
+from mappo_tf.sweeps.jobs import Experiment, flat
 
 EVALUATIONS = 20
 """The fewest evaluations in a run, unless the file sets an interval. A score needs some in the run's last tenth."""
 
 _INTERVAL = ("eval.interval", "eval.interval_episodes")
-BUDGET = (*LENGTH, *_INTERVAL, "eval.episodes")
+BUDGET = (*RUN_LENGTH, *_INTERVAL, "eval.episodes")
 
 
 def budgets(experiments: list[Experiment]) -> Iterator[tuple[Experiment, Settings]]:
@@ -28,7 +29,7 @@ def budgets(experiments: list[Experiment]) -> Iterator[tuple[Experiment, Setting
         compared[each.config.env, each.task, each.given.get("steps"), each.given.get("episodes")].append(each)
     for group in compared.values():
         rollouts = {each.config.rollout_steps for each in group}
-        length = _of_begun_runs(group, LENGTH) or _common_length(group, rollouts)
+        length = _of_begun_runs(group, RUN_LENGTH) or _common_length(group, rollouts)
         unit = _unit(rollouts, length["steps"] or 0)
         without_interval = [each for each in group if each.given.keys().isdisjoint(_INTERVAL)]
         interval = _of_begun_runs(without_interval, _INTERVAL) or _common_interval(without_interval, length, unit)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mappo_tf.config.schedules import RUN_LENGTH
 from mappo_tf.config.settings import Config
 from mappo_tf.core import schema
 from mappo_tf.core.redaction import redact
@@ -12,9 +13,6 @@ from mappo_tf.runs.config_files import CONFIG
 from mappo_tf.runs.folder import RunFolder
 from mappo_tf.runs.labels import Label
 from mappo_tf.sweeps.file import Combination, Settings
-
-LENGTH = ("steps", "episodes")
-"""The settings that say how long a run is."""
 
 
 class BegunRun(NamedTuple):
@@ -27,7 +25,7 @@ class BegunRun(NamedTuple):
 
     @property
     def keeps_length(self) -> bool:
-        return self.changes.keys().isdisjoint(LENGTH)
+        return self.changes.keys().isdisjoint(RUN_LENGTH)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mappo_tf.config.resuming import fixed_settings, resume_config
-from mappo_tf.config.schedules import SCALED
+from mappo_tf.config.schedules import RUN_LENGTH, SCALED
 from mappo_tf.core.errors import UserError
 from mappo_tf.runs.config_files import as_layer, load_layers
 from mappo_tf.runs.trust import code_of, require_trust
@@ -15,7 +15,7 @@ from mappo_tf.sweeps.budgets import BUDGET, budgets
 from mappo_tf.sweeps.edits import read_begun, refuse_conflict, request_of
 from mappo_tf.sweeps.file import Combination, Settings, Sweep
 from mappo_tf.sweeps.folders import begun_seeds, separate_folders, stem_of, with_scenarios_apart
-from mappo_tf.sweeps.jobs import LENGTH, BegunRun, Experiment, Job, flat
+from mappo_tf.sweeps.jobs import BegunRun, Experiment, Job, flat
 
 
 class PlanRow(NamedTuple):
@@ -116,7 +116,7 @@ def _changes(run: BegunRun, fresh: Settings) -> Settings:
     A new length comes with new schedules. With those of a short trial, a long run would learn at their final rates.
     """
     names = [name for name in run.changes if name not in (*BUDGET, *SCALED) or name.startswith("eval.")]
-    length = {name: fresh[name] for name in LENGTH}
+    length = {name: fresh[name] for name in RUN_LENGTH}
     if not run.keeps_length and dataclasses.replace(run.config, **length).length != run.config.length:
         names += [*BUDGET, *SCALED]
     return {name: fresh[name] for name in names}

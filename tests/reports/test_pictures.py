@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments.learning import save_reference
-from mappo_tf import load_config
+from experiments.learning import preset_of, save_reference
 from mappo_tf.envs.battle import RULES_VERSION
 from mappo_tf.reports import files, plots, progress, references
 from mappo_tf.reports.comparison import compare
 from mappo_tf.reports.curves import Curve
 from mappo_tf.reports.progress import draw_run
-from mappo_tf.reports.results import settings_of
+from mappo_tf.reports.results import read_run
 from mappo_tf.reports.styles import LineStyle
 from tests.reports.folders import edit, write_run
 
@@ -35,7 +34,7 @@ def reference(tmp_path, monkeypatch):
     """The only one: two seeds of MAPPO on 3m."""
     monkeypatch.setattr(references, "FOLDER", tmp_path)
     runs = [write_run(tmp_path / f"preset-{seed}", [0.25, 0.75], seed, version=RULES_VERSION) for seed in (4, 6)]
-    save_reference(runs, ["--threads", "1"])
+    references.save([read_run(run, run.name, notes=[]) for run in runs])
     return tmp_path / "battle-3m-mappo.json"
 
 
@@ -115,19 +114,25 @@ def test_a_reference_stretches_no_axis(metric):
     assert limits(series("reference", 100), series("result", 1)) == (x, y, 2)
 
 
-def test_a_flag_that_changes_learning_leaves_the_reference_alone(tmp_path, reference):
-    save_reference([write_run(tmp_path / "run", [1])], ["--threads", "1", "--steps", "1000"])
-    curves = references.read(reference).curves
-    assert {seed: curve["win_rate"].tolist() for seed, curve in curves.items()} == {4: [0.25, 0.75], 6: [0.25, 0.75]}
+@pytest.mark.parametrize(
+    ("settings", "seeds"),
+    [
+        ({"steps": "200k", "threads": 1}, [9]),
+        ({"steps": "100k"}, [4, 6]),
+        ({"steps": "200k", "ppo": {"clip": 0.1}}, [4, 6]),
+    ],
+)
+def test_only_a_run_of_the_unchanged_preset_replaces_the_reference(tmp_path, reference, settings, seeds):
+    save_reference([write_run(tmp_path / "run", [1], seed=9, version=RULES_VERSION, **settings)])
+    assert list(references.read(reference).curves) == seeds
 
 
 @pytest.mark.parametrize("path", sorted(references.FOLDER.glob("*.json")), ids=lambda path: path.stem)
 def test_a_shipped_reference_is_of_todays_preset_and_rules(path):
     """If not, measure it again with `python -m experiments.learning --save`, or delete it."""
     reference = references.read(path)
-    chosen = ("env", "map", "algo", "comm", "hanabi.players")
-    given = {name: x for name, x in reference.settings.items() if name in chosen or name.startswith("env_args.")}
-    config = load_config(**given)
-    assert reference.departures(settings_of(config)) == []
-    assert reference.task.environment.versions == ((str(RULES_VERSION),) if config.env == "battle" else ())
+    assert reference.departures(preset_of(reference.settings)) == []
+    assert reference.task.environment.versions == (
+        (str(RULES_VERSION),) if reference.settings["env"] == "battle" else ()
+    )
     assert references.find(reference.task, reference.algorithm)

@@ -1,4 +1,4 @@
-"""The learning curves of the presets, with which users can compare their own. `experiments.learning` writes them."""
+"""The learning curves of the presets, with which users can compare their own. The benchmarks write them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from mappo_tf.config.schedules import RUN_LENGTH
 from mappo_tf.core.errors import newer_format
 from mappo_tf.reports.curves import Curve
 from mappo_tf.reports.groups import SeedGroup
-from mappo_tf.reports.results import LENGTH, Run, default_settings
+from mappo_tf.reports.results import Run, default_settings
 from mappo_tf.reports.tasks import Task, algorithm_of
 from mappo_tf.reports.words import slug
 from mappo_tf.runs.files import write_atomically
@@ -41,7 +42,7 @@ class Reference:
 
     def departures(self, settings: Mapping[str, Any]) -> list[str]:
         """The names of the settings that differ from the reference's, but for the length, which a plot shows."""
-        names = {*settings, *self.settings} - set(LENGTH)
+        names = {*settings, *self.settings} - set(RUN_LENGTH)
         return sorted(name for name in names if settings.get(name) != self.settings.get(name))
 
 
