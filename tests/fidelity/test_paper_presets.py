@@ -106,3 +106,11 @@ def test_on_smacv2_qmix_has_that_papers_settings(env):
     }
     settings = schema.flatten(load_config(env=env, map="zerg_5_vs_5", algo="qmix", preset="paper").as_layer())
     assert {name: settings[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize("algo", ["mappo", "qmix", "pqn", "coma"])
+def test_a_paper_preset_that_loads_on_smacv2_in_the_simulator_loads_on_the_game(algo):
+    simulated, real = (
+        load_config(env=env, map="zerg_5_vs_5", algo=algo, preset="paper") for env in ("battle", "smacv2")
+    )
+    assert (real.network, real.steps, real.episodes) == (simulated.network, simulated.steps, simulated.episodes)

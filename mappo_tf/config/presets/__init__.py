@@ -67,6 +67,7 @@ _FILES: dict[str, dict[tuple[str, str], list[str]]] = {
         ("smac", "default"): ["pg", "pg-battle", "game"],
         ("smac", "paper"): ["game", "pg-smac-paper"],
         ("smacv2", "default"): ["pg", "pg-battle", "game"],
+        ("smacv2", "paper"): ["game", "pg-smac-paper"],
         ("hanabi", "default"): ["pg"],
         ("own", "default"): ["pg", "pg-own"],
         ("small", "default"): ["pg", "pg-small"],
