@@ -18,8 +18,8 @@ def check_general(agents: AgentConfig, smac: SmacOptions, q: QConfig) -> None:
         ("policies", agents.policies, agents.policies not in ("auto", "shared")),
         ("q.action_input", q.action_input, q.action_input),
     ]
-    if option := smac.tied_to_one_map:
-        conflicts.append((f"smac.{option}", getattr(smac, option), True))
+    if option := smac.tied_to_one_map:  # first, since it may be the reason why unit_width is 0
+        conflicts.insert(0, (f"smac.{option}", getattr(smac, option), True))
     for name, value, is_conflict in conflicts:
         if is_conflict:
             raise UserError(

@@ -68,6 +68,7 @@ def test_files_are_found_beside_the_settings_and_stored_whole(tmp_path):
         ({"preset": "general", "inputs": {"agent_id": True}}, "inputs.agent_id at True"),
         ({"preset": "general", "policies": "type"}, "policies at type"),
         ({"preset": "general", "smac": {"observation": "paper"}}, "smac.observation at paper"),
+        ({"preset": "general", "smac": {"obs_starcraft": False, "obs_timestep_number": True}}, "smac.obs_starcraft at"),
         ({"preset": "general", "env": "CartPole-v1"}, "is for battle, smac and smacv2"),
         ({"env": "CartPole-v1", "eval": {"maps": "3m"}}, "Only SMAC has several maps"),
         ({"env": "smac", "map": "3m,4m"}, "4m"),
