@@ -30,7 +30,8 @@ def export(run: SavedRun, out: Path, formats: Collection[str], map_name: str | N
     """Write the policy to `out`, and return the paths. An earlier export there is replaced, but no other file is."""
     if "onnx" in formats and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
         raise UserError(
-            "ONNX needs tf2onnx and onnxruntime. Run pip install '.[onnx]', or export with --format savedmodel."
+            "ONNX needs tf2onnx and onnxruntime. "
+            "In a clone, run pip install -e '.[onnx]', or export with --format savedmodel."
         )
     spec = spec_to_play(run, map_name)
     _check_vacant(out)

@@ -49,7 +49,8 @@ def open_launcher(config: Config, opponent: TrainedOpponent | None = None) -> It
             return
         if importlib.util.find_spec("ray") is None:
             raise UserError(
-                "workers needs Ray, which is not installed. Run pip install '.[ray]', or leave workers out."
+                "workers needs Ray, which is not installed. "
+                "In a clone, run pip install -e '.[ray]', or leave workers out."
             )
         from mappo_tf.runtime.cluster.launcher import RayLauncher
 

@@ -39,7 +39,7 @@ class WandbRun:
 
 def check_package() -> None:
     if importlib.util.find_spec("wandb") is None:
-        raise UserError("wandb is not installed. Run pip install '.[wandb]', or leave --wandb out.")
+        raise UserError("wandb is not installed. In a clone, run pip install -e '.[wandb]', or leave --wandb out.")
 
 
 class WandbLogger(Callback):

@@ -73,7 +73,9 @@ def train_on_cluster(
 ) -> Generator[Ending, None, None]:
     """Like `train_here`. The nodes are sent the user's own modules, and must share the sweep's folder."""
     if importlib.util.find_spec("ray") is None:
-        raise UserError("--address needs Ray, which is not installed. Run pip install '.[ray]', or leave it out.")
+        raise UserError(
+            "--address needs Ray, which is not installed. In a clone, run pip install -e '.[ray]', or leave it out."
+        )
     from mappo_tf.runtime.cluster.connection import connected
     from mappo_tf.runtime.cluster.tasks import run_tasks
 

@@ -77,7 +77,9 @@ WRITERS: dict[str, type[GifWriter | Mp4Writer]] = {".gif": GifWriter, ".mp4": Mp
 
 def check_mp4_package() -> None:
     if importlib.util.find_spec("av") is None:
-        raise UserError("An .mp4 needs PyAV, which is not installed. Run pip install '.[video]', or record a .gif.")
+        raise UserError(
+            "An .mp4 needs PyAV, which is not installed. In a clone, run pip install -e '.[video]', or record a .gif."
+        )
 
 
 def as_image(rendered: Any) -> Image.Image:

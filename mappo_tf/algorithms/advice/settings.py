@@ -28,5 +28,9 @@ class ConsConfig:
 
     rate: float = setting(0.6, "How far CONS moves a student's probabilities towards its teachers'.", least=0, most=1)
     temperature: float = setting(0.3, "That of the softmax over the moved probabilities.", above=0)
-    negative_weight: float = setting(0.5, "The final weight of warnings, which falls from 1.", above=0, most=1)
-    negative_episodes: int = setting(5000, "The episodes after advice.start over which that weight falls.", least=1)
+    negative_weight: float = setting(0.5, "The weight of warnings after negative_episodes.", above=0, most=1)
+    negative_episodes: int = setting(
+        5000,
+        "The episodes after advice.start in which that weight falls from 1 to negative_weight. It keeps falling.",
+        least=1,
+    )
