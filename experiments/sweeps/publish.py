@@ -23,14 +23,15 @@ FIGURES = {"methods": DOCS / "methods.png"}
 
 
 def by_map(*sweeps: str) -> Table:
-    for name, seeds in _grouped(_records(*sweeps), "map").items():
-        row = {
-            "Map": f"`{name}`",
-            "Wins": f"**{_median(seeds, 'win_percent')}**",
-            "Each seed": ", ".join(f"{float(seed['win_percent']):.1f}" for seed in seeds),
-            "Steps": _steps(int(seeds[0]["steps"])),
-            "Minutes": _median(seeds, "minutes"),
-        }
+    maps = _grouped(_records(*sweeps), "map")
+    has_seeds = any(len(seeds) > 1 for seeds in maps.values())
+    for name, seeds in maps.items():
+        row = {"Map": f"`{name}`", "Wins": f"**{_median(seeds, 'win_percent')}**"}
+        if has_seeds:
+            row["Each seed"] = ", ".join(f"{rate:.1f}" for rate in _column(seeds, "win_percent"))
+        if "against_hunt_percent" in seeds[0]:
+            row["Against SMAC's enemy"] = _median(seeds, "against_hunt_percent")
+        row |= {"Steps": _steps(int(seeds[0]["steps"])), "Minutes": _median(seeds, "minutes")}
         if published := ON_THE_GAME.get(name):
             row |= {"MAPPO on the game": f"{published.mappo:.1f}", "Best on the game": f"{published.best:.1f}"}
         if name in built_in_maps():
@@ -38,13 +39,12 @@ def by_map(*sweeps: str) -> Table:
         yield row
 
 
-def by_method(sweep: str) -> Table:
+def by_method(sweep: str, with_iqm: bool = False) -> Table:
     for algo, runs in _grouped(_records(sweep), "algo").items():
         maps = _grouped(runs, "map")
         row = {"Method": algo.upper(), **{f"`{name}`": _median(seeds, "win_percent") for name, seeds in maps.items()}}
-        # The bootstrap's draws depend on the order of the maps, which is alphabetical in the report's figure.
-        iqm = interquartile_mean([np.array(_column(maps[name], "win_percent")) / 100 for name in sorted(maps)])
-        row["IQM"] = f"**{100 * iqm.value:.1f}** ({100 * iqm.lower:.1f} to {100 * iqm.upper:.1f})"
+        if with_iqm:
+            row["IQM"] = _iqm(maps)
         yield row | {"Minutes": _median(runs, "minutes")}
 
 
@@ -53,7 +53,8 @@ TABLES: dict[str, Callable[[], Table]] = {
     "smac-hard": partial(by_map, "smac-hard", "smac-long"),
     "line-ups": partial(by_map, "line-ups"),
     "smacv2": partial(by_map, "smacv2"),
-    "methods": partial(by_method, "methods"),
+    "methods": partial(by_method, "methods", with_iqm=True),
+    "more-methods": partial(by_method, "more-methods"),
 }
 
 
@@ -78,6 +79,12 @@ def _column(records: list[Record], column: str) -> list[float]:
 
 def _median(records: list[Record], column: str) -> str:
     return f"{median(_column(records, column)):.1f}"
+
+
+def _iqm(maps: dict[str, list[Record]]) -> str:
+    # The bootstrap's draws depend on the order of the maps, which is alphabetical in the report's figure.
+    iqm = interquartile_mean([np.array(_column(maps[name], "win_percent")) / 100 for name in sorted(maps)])
+    return f"**{100 * iqm.value:.1f}** ({100 * iqm.lower:.1f} to {100 * iqm.upper:.1f})"
 
 
 def _steps(steps: int) -> str:
