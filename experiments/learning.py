@@ -24,6 +24,7 @@ from experiments import results
 from experiments.gauges import peak_gb
 from mappo_tf import load_config
 from mappo_tf.reports import references
+from mappo_tf.reports.naming import differing
 from mappo_tf.reports.results import read_run, settings_of
 
 EPISODES = 500
@@ -92,8 +93,7 @@ def save_reference(folders: Sequence[Path]) -> None:
     """Make these seeds the reference curve of their preset, unless they differ from it, be it only in their length."""
     runs = [read_run(folder, folder.name, notes=[]) for folder in folders]
     settings = runs[0].settings
-    preset = preset_of(settings)
-    if changes := [name for name in settings | preset if settings.get(name) != preset.get(name)]:
+    if changes := differing([settings, preset_of(settings)]):
         print(f"\nNo reference curve is saved, since {changes[0]} is not the preset's.")
     else:
         print(f"\nReference curve: {references.save(runs)}")

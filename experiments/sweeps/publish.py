@@ -39,12 +39,14 @@ def by_map(*sweeps: str) -> Table:
         yield row
 
 
-def by_method(sweep: str, with_iqm: bool = False) -> Table:
+def by_method(sweep: str) -> Table:
     for algo, runs in _grouped(_records(sweep), "algo").items():
         maps = _grouped(runs, "map")
         row = {"Method": algo.upper(), **{f"`{name}`": _median(seeds, "win_percent") for name, seeds in maps.items()}}
-        if with_iqm:
-            row["IQM"] = _iqm(maps)
+        # The bootstrap's draws depend on the order of the maps, which is alphabetical in the report's figure.
+        iqm = interquartile_mean([np.array(_column(maps[name], "win_percent")) / 100 for name in sorted(maps)])
+        if iqm.has_interval:
+            row["IQM"] = f"**{100 * iqm.value:.1f}** ({100 * iqm.lower:.1f} to {100 * iqm.upper:.1f})"
         yield row | {"Minutes": _median(runs, "minutes")}
 
 
@@ -53,7 +55,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "smac-hard": partial(by_map, "smac-hard", "smac-long"),
     "line-ups": partial(by_map, "line-ups"),
     "smacv2": partial(by_map, "smacv2"),
-    "methods": partial(by_method, "methods", with_iqm=True),
+    "methods": partial(by_method, "methods"),
     "more-methods": partial(by_method, "more-methods"),
 }
 
@@ -79,12 +81,6 @@ def _column(records: list[Record], column: str) -> list[float]:
 
 def _median(records: list[Record], column: str) -> str:
     return f"{median(_column(records, column)):.1f}"
-
-
-def _iqm(maps: dict[str, list[Record]]) -> str:
-    # The bootstrap's draws depend on the order of the maps, which is alphabetical in the report's figure.
-    iqm = interquartile_mean([np.array(_column(maps[name], "win_percent")) / 100 for name in sorted(maps)])
-    return f"**{100 * iqm.value:.1f}** ({100 * iqm.lower:.1f} to {100 * iqm.upper:.1f})"
 
 
 def _steps(steps: int) -> str:
