@@ -115,16 +115,17 @@ def test_a_reference_stretches_no_axis(metric):
 
 
 @pytest.mark.parametrize(
-    ("settings", "seeds"),
+    ("settings", "expected"),
     [
-        ({"steps": "200k", "threads": 1}, [9]),
-        ({"steps": "100k"}, [4, 6]),
-        ({"steps": "200k", "ppo": {"clip": 0.1}}, [4, 6]),
+        ({"steps": "200k", "threads": 1}, {9: [1]}),
+        ({"steps": "100k"}, {4: [0.25, 0.75], 6: [0.25, 0.75]}),
+        ({"steps": "200k", "ppo": {"clip": 0.1}}, {4: [0.25, 0.75], 6: [0.25, 0.75]}),
     ],
 )
-def test_only_a_run_of_the_unchanged_preset_replaces_the_reference(tmp_path, reference, settings, seeds):
+def test_only_a_run_of_the_unchanged_preset_replaces_the_reference(tmp_path, reference, settings, expected):
     save_reference([write_run(tmp_path / "run", [1], seed=9, version=RULES_VERSION, **settings)])
-    assert list(references.read(reference).curves) == seeds
+    curves = references.read(reference).curves
+    assert {seed: curve["win_rate"].tolist() for seed, curve in curves.items()} == expected
 
 
 @pytest.mark.parametrize("path", sorted(references.FOLDER.glob("*.json")), ids=lambda path: path.stem)
